@@ -1,0 +1,1 @@
+"""Follows models, optimizers, schedulers and ranks through a program, and emits facts."""

@@ -1,0 +1,1 @@
+"""Source text to small plain trees, and back to positions."""

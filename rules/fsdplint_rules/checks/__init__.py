@@ -1,0 +1,1 @@
+"""One function and one YAML file per rule."""

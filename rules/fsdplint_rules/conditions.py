@@ -1,0 +1,185 @@
+"""When, and on which ranks, something happens.
+
+A condition is a Boolean function of the rank and of the program's undecided tests (`cfg.enable_fsdp`), kept as a
+reduced ordered decision diagram. Equal conditions are the same object, so "FSDP1 when the flag is set" meets a later
+test of that flag exactly, however either was spelled.
+
+Three stand-in ranks represent a job of any size.
+"""
+
+from __future__ import annotations
+
+import enum
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from fsdplint_rules.places import Site
+
+
+class Rank(enum.Enum):
+    MAIN = "rank 0"
+    PEER = "another rank of the first node"
+    REMOTE = "local rank 0 of another node"
+
+
+class TooComplex(Exception):
+    """The conditions of one run outgrew their memory bound."""
+
+
+_MAX_ENTRIES = 1_500_000
+_levels = itertools.count(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Test:
+    """A test that the analysis cannot decide. All ranks are taken to agree on it, unless a field says otherwise."""
+
+    __test__ = False
+
+    site: Site | None = None
+    may_hide_rank: bool = False  # it could be a rank test that was not understood
+    local: str | None = None  # each rank decides alone, from its own "data", "clock", "random" or "file"
+    path: str | None = None  # for "file": the `Path.text` that is tested
+    # Newer tests sit nearer the root, which makes narrowing a path condition a constant-time step.
+    level: int = field(default_factory=lambda: next(_levels))
+
+
+class Condition:
+    __slots__ = ("_inverse", "_tests", "level", "no", "test", "yes")
+
+    def __init__(self, test: Test | None, no: Condition | None, yes: Condition | None) -> None:
+        self.test = test
+        self.level = test.level if test else 0
+        self.no: Condition = no or self
+        self.yes: Condition = yes or self
+        self._inverse: Condition | None = None
+        self._tests: frozenset[Test] | None = None
+
+    def __and__(self, other: Condition) -> Condition:
+        if self is other or other is ALWAYS or self is NEVER:
+            return self
+        if self is ALWAYS or other is NEVER:
+            return other
+        if self._inverse is other:
+            return NEVER
+        found = _conjunctions.get((self, other))
+        if found is None:
+            if self.level == other.level:
+                found = _node(self.test, self.no & other.no, self.yes & other.yes)
+            elif self.level > other.level:
+                found = _node(self.test, self.no & other, self.yes & other)
+            else:
+                found = _node(other.test, self & other.no, self & other.yes)
+            if len(_conjunctions) > _MAX_ENTRIES:
+                raise TooComplex
+            _conjunctions[self, other] = found
+        return found
+
+    def __invert__(self) -> Condition:
+        if self._inverse is None:
+            self._inverse = _node(self.test, ~self.no, ~self.yes)
+            self._inverse._inverse = self
+        return self._inverse
+
+    def __or__(self, other: Condition) -> Condition:
+        if self is NEVER or self is other:
+            return other
+        if other is NEVER:
+            return self
+        return ~(~self & ~other)
+
+    def __repr__(self) -> str:
+        if self.test is None:
+            return "ALWAYS" if self is ALWAYS else "NEVER"
+        return f"<on {'+'.join(rank.name for rank in self.ranks)}, {len(self.tests)} tests>"
+
+    @property
+    def possible(self) -> bool:
+        return self is not NEVER
+
+    def meets(self, other: Condition) -> bool:
+        """Whether both can hold on one rank of one run."""
+        return (self & other) is not NEVER
+
+    def implies(self, other: Condition) -> bool:
+        return (self & ~other) is NEVER
+
+    def on(self, rank: Rank) -> Condition:
+        """What is left of the condition for one rank."""
+        rest = self
+        if rest.test is _FIRST_NODE:
+            rest = rest.no if rank is Rank.REMOTE else rest.yes
+        if rest.test is _FIRST_OF_NODE:
+            rest = rest.no if rank is Rank.PEER else rest.yes
+        return rest
+
+    @property
+    def ranks(self) -> tuple[Rank, ...]:
+        """The ranks on which it can hold."""
+        return tuple(rank for rank in Rank if self.on(rank) is not NEVER)
+
+    @property
+    def by_rank(self) -> bool:
+        """Whether ranks can disagree on it."""
+        return self.level >= _FIRST_OF_NODE.level
+
+    @property
+    def on_some_rank(self) -> Condition:
+        """The runs in which it holds on at least one rank. Compare these to relate what different ranks do."""
+        if not self.by_rank:
+            return self
+        return self.on(Rank.MAIN) | self.on(Rank.PEER) | self.on(Rank.REMOTE)
+
+    @property
+    def tests(self) -> frozenset[Test]:
+        """The undecided tests that it depends on."""
+        if self._tests is None:
+            own = () if self.test is None or self.by_rank else (self.test,)
+            self._tests = frozenset() if self.test is None else self.no.tests.union(self.yes.tests, own)
+        return self._tests
+
+
+NEVER = Condition(None, None, None)
+ALWAYS = Condition(None, None, None)
+NEVER._inverse, ALWAYS._inverse = ALWAYS, NEVER
+
+_FIRST_NODE = Test(level=2**62 + 1)
+_FIRST_OF_NODE = Test(level=2**62)
+_nodes: dict[tuple[int, Condition, Condition], Condition] = {}
+_conjunctions: dict[tuple[Condition, Condition], Condition] = {}
+
+
+def _node(test: Test | None, no: Condition, yes: Condition) -> Condition:
+    if no is yes or test is None:
+        return no
+    key = (test.level, no, yes)
+    found = _nodes.get(key)
+    if found is None:
+        found = _nodes[key] = Condition(test, no, yes)
+    return found
+
+
+def holds(test: Test) -> Condition:
+    return _node(test, NEVER, ALWAYS)
+
+
+def only(*ranks: Rank) -> Condition:
+    """The condition that holds on exactly these ranks."""
+    main, peer, remote = (ALWAYS if rank in ranks else NEVER for rank in Rank)
+    # A later rank of another node has no stand-in: it does what the peer does, unless the test is about nodes.
+    fourth = remote if main is peer else peer
+    return _node(_FIRST_NODE, _node(_FIRST_OF_NODE, fourth, remote), _node(_FIRST_OF_NODE, peer, main))
+
+
+def any_of(conditions: Iterable[Condition]) -> Condition:
+    union = NEVER
+    for condition in conditions:
+        union |= condition
+    return union
+
+
+def forget() -> None:
+    """Free the tables between runs. Conditions made before must not be combined with those made after."""
+    _nodes.clear()
+    _conjunctions.clear()
