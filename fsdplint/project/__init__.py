@@ -1,0 +1,1 @@
+"""What a project is made of: its root, its files and their text."""

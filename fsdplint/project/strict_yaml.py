@@ -1,0 +1,52 @@
+"""YAML for the settings file, where nothing that the user wrote may be dropped or misread."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import yaml
+
+
+class _Loader(yaml.SafeLoader):
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._sizes: dict[int, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        node = super().compose_node(parent, index)
+        if isinstance(node, yaml.MappingNode):
+            _refuse_repeated_keys(node)
+            self._measure(node, [part for pair in node.value for part in pair])
+        elif isinstance(node, yaml.SequenceNode):
+            self._measure(node, node.value)
+        return node
+
+    def _measure(self, node: yaml.Node, children: list[yaml.Node]) -> None:
+        self._sizes[id(node)] = size = 1 + sum(self._sizes.get(id(child), 1) for child in children)
+        if size > 100_000:
+            raise ValueError("its aliases expand to more than 100,000 values")
+
+
+def _refuse_repeated_keys(node: yaml.MappingNode) -> None:
+    seen = set()
+    for key, _ in node.value:
+        if isinstance(key, yaml.ScalarNode):
+            if key.value in seen:
+                raise ValueError(f"line {key.start_mark.line + 1}: {key.value!r} is set twice")
+            seen.add(key.value)
+
+
+# The only numbers with a dot in the settings are versions, and 2.10 is not 2.1.
+_Loader.add_constructor("tag:yaml.org,2002:float", yaml.SafeLoader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+
+
+def parse(text: str) -> object:
+    """Raises ValueError, which names the line."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise ValueError(f"{line}{error.problem}") from None
+    except yaml.YAMLError as error:
+        raise ValueError(str(error).splitlines()[0]) from None
