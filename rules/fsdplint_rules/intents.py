@@ -1,22 +1,36 @@
 """What a fix should do. The linter builds the edits, and offers no fix where the source does not fit an intent.
 
 A template is Python source in which `{0}`, `{1}` stand for the text of `parts`, and `{{torch.save}}` for a qualified
-name, which is spelled as the file's imports allow, or else imported.
+name, which is spelled as the file's imports allow, or else imported. Other braces stand for themselves.
+
+`collective` says that the new code communicates, and gives the event that it serves. An expression is then computed
+outside that event's rank tests; a statement that would lie under one gives no fix.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+from fsdplint_rules.facts.things import At
 from fsdplint_rules.places import Site
 
 
 @dataclass(frozen=True)
 class Part:
-    """An expression, found from a site by steps.
+    """An expression, found from a site by steps. Where it is used, its names must be bound and mean the same.
 
-    A step is "receiver" (`x` of `x.f()` or `x.a`), "callee", "arguments" (all of a call's, as text), "target" (what
-    the statement assigns the value to), or an argument as "position:keyword", such as "0:obj".
+    "receiver"        `x` of `x.f()`, `x.a` or `x[k]`
+    "callee"          `f` of `f()`
+    "0:obj"           an argument, by position or keyword; either half may be empty
+    "arguments"       all of a call's, as text; "rest" leaves out the first
+    "index"           `k` of `x[k]`
+    "key"             the key that a dict display gives this value
+    "parent"          the expression around this one
+    "target"          what the statement assigns the value to, also through a `return`; "target:1" is one of a tuple
+    "value"           what was last assigned to this name
+    "statement"       the simple statement that holds it
+    "call:f", "attribute:a", "name", "del"
+                      go nowhere, but require a call of `f`, an `x.a`, a plain or dotted name, or a lone `del` target
     """
 
     site: Site
@@ -28,6 +42,7 @@ class Replace:
     target: Part
     template: str
     parts: tuple[Part, ...] = ()
+    collective: At | None = None
 
 
 @dataclass(frozen=True)
@@ -36,24 +51,62 @@ class SetKeyword:
     name: str
     template: str
     parts: tuple[Part, ...] = ()
+    collective: At | None = None
+
+
+@dataclass(frozen=True)
+class DropKeyword:
+    call: Site
+    name: str
+
+
+@dataclass(frozen=True)
+class AddEntry:
+    """A new entry after the one that holds `beside`, in a dict display or a `dict(...)` call."""
+
+    beside: Site
+    key: str
+    template: str
+    parts: tuple[Part, ...] = ()
+
+
+@dataclass(frozen=True)
+class DropEntry:
+    """Take the entry whose value is `value` out of its dict display."""
+
+    value: Site
 
 
 @dataclass(frozen=True)
 class Insert:
-    """A new statement next to the one that holds `anchor`. Names in `parts` must be bound there."""
+    """A new statement next to the one that holds `anchor`, or next to the whole `if` when `anchor` is its test."""
 
     anchor: Site
     template: str
     parts: tuple[Part, ...] = ()
     before: bool = False
+    collective: At | None = None
+
+
+@dataclass(frozen=True)
+class Enclose:
+    """Put the statement that holds `anchor` under a header, such as `if {0}:`."""
+
+    anchor: Site
+    template: str
+    parts: tuple[Part, ...] = ()
+    collective: At | None = None
 
 
 @dataclass(frozen=True)
 class Hoist:
-    """Take a collective out of a rank test, so that all ranks make it; what uses its result stays guarded."""
+    """Take a collective out of its rank tests, so that all ranks make it; what uses its result stays guarded.
+
+    `guards` are all of those tests; of an `and` or `or`, the operands that depend on the rank.
+    """
 
     call: Site
-    guard: Site
+    guards: tuple[Site, ...]
 
 
 @dataclass(frozen=True)
@@ -62,6 +115,56 @@ class MoveAfter:
 
     moved: Site
     anchor: Site
+    flattens: bool = False  # after `anchor`, parameters have lost their names and shapes
+
+
+@dataclass(frozen=True)
+class MoveBefore:
+    """Move the statement that holds `moved` above the one that holds `anchor`."""
+
+    moved: Site
+    anchor: Site
+
+
+@dataclass(frozen=True)
+class SetUpApart:
+    """Split `model, optimizer = x.setup(model, optimizer)`, and build the optimizer between the halves."""
+
+    optimizer: Site  # where it is built
+    call: Site
+    method: str  # takes the other arguments: "setup_optimizers" or "prepare"
+    flattens: bool = False
+
+
+@dataclass(frozen=True)
+class SetUpTogether:
+    """Join `model = x.prepare(model)` to the later call that prepares its optimizer."""
+
+    model_call: Site
+    optimizer_call: Site
+
+
+@dataclass(frozen=True)
+class AssignBack:
+    """Turn `x.prepare(a, b)` into `a, b = x.prepare(a, b)`."""
+
+    call: Site
+
+
+@dataclass(frozen=True)
+class BuildOnce:
+    """Return early from the method that holds `site`, once an attribute that `__init__` sets to None is built."""
+
+    site: Site
+
+
+@dataclass(frozen=True)
+class Reimport:
+    """Make an import statement take from the package `new` what it takes from `old`."""
+
+    statement: Site
+    old: str
+    new: str
 
 
 @dataclass(frozen=True)
@@ -74,17 +177,43 @@ class Unrecord:
 
 @dataclass(frozen=True)
 class ReplaceSpan:
-    """Put text in place of a span of a config file."""
+    """Put text in place of a span of a config file. A line break in it follows the file's."""
 
     site: Site
     text: str
 
 
-Intent = Replace | SetKeyword | Insert | Hoist | MoveAfter | Unrecord | ReplaceSpan
+@dataclass(frozen=True)
+class FirstOf:
+    """The first of several ways that fits the source. An empty last way makes the others optional."""
+
+    ways: tuple[tuple[Intent, ...], ...]
+
+
+Intent = (
+    Replace
+    | SetKeyword
+    | DropKeyword
+    | AddEntry
+    | DropEntry
+    | Insert
+    | Enclose
+    | Hoist
+    | MoveAfter
+    | MoveBefore
+    | SetUpApart
+    | SetUpTogether
+    | AssignBack
+    | BuildOnce
+    | Reimport
+    | Unrecord
+    | ReplaceSpan
+    | FirstOf
+)
 
 
 @dataclass(frozen=True)
 class Fix:
     message: str  # for an unsafe fix, also what else must change
-    safe: bool
+    safe: bool  # the linter lowers it where it must move more code than the intent names
     intents: tuple[Intent, ...]  # all or none
