@@ -1,0 +1,154 @@
+"""From a node's number back to its syntax and position. Only the piece that holds it is parsed."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import libcst
+from libcst.metadata import CodePosition, CodeRange, MetadataWrapper, PositionProvider
+
+from fsdplint.syntax import ir
+from fsdplint.syntax.parse import function_in, parse
+from fsdplint.syntax.pieces import SKELETON, Piece, function_piece, skeleton_piece
+from fsdplint.syntax.scan import ORDINAL_BITS, Layout, scan
+from fsdplint.syntax.source import Source, line_starts
+from fsdplint.syntax.stack import on_big_stack
+from fsdplint.syntax.statements import Skeleton, Statements
+from fsdplint_rules.places import Span
+
+
+class Located:
+    """The syntax of a valid file. The trees have LF line ends, whatever the file has: take text from `source`."""
+
+    def __init__(self, source: Source, layout: Layout | None = None) -> None:
+        self.source = source
+        self._layout = layout or scan(source.unix_text)
+        self._cuts = {cut.key: cut for cut in self._layout.cuts}
+        self._trees: list[_Tree] = []
+        self._nodes: dict[int, list[libcst.CSTNode]] = {}
+        self._stubs: dict[int, libcst.FunctionDef] = {}
+        self._roots: dict[libcst.CSTNode, int] = {}
+
+    @cached_property
+    def module(self) -> libcst.Module:
+        """The file, in which a top-level function or a method may be a stub, `def name():pass`; see `whole`."""
+        module = self._parse(skeleton_piece(self.source.unix_text, self._layout))
+        walk = Skeleton(self._keep_stub)
+        on_big_stack(lambda: walk.block(module.body))
+        self._nodes[SKELETON] = walk.nodes
+        return module
+
+    def whole(self, node: libcst.CSTNode) -> libcst.CSTNode:
+        """The function that a stub in `module` stands for; any other node itself."""
+        return next((self._numbered(key)[0] for key, stub in self._stubs.items() if stub is node), node)
+
+    def cst(self, node_id: int) -> libcst.CSTNode:
+        key, ordinal = divmod(node_id, 1 << ORDINAL_BITS)
+        return self._numbered(key)[ordinal]
+
+    def span(self, node_id: int) -> Span:
+        return self.span_of(self.cst(node_id))
+
+    def parent(self, node: libcst.CSTNode) -> libcst.CSTNode | None:
+        """None for the module. The parent of a function lists its stub."""
+        if node in self._roots:
+            _ = self.module
+            node = self._stubs[self._roots[node]]
+        return next((tree.parents[node] for tree in self._trees if node in tree.parents), None)
+
+    def span_of(self, node: libcst.CSTNode) -> Span:
+        """Without the node's own parentheses."""
+        node = self.whole(node)
+        tree = next(tree for tree in self._trees if node is tree.module or node in tree.parents)
+        start, end = tree.offsets(node)
+        return Span(*self.source.position(start), *self.source.position(end))
+
+    def _numbered(self, key: int) -> list[libcst.CSTNode]:
+        if key in self._nodes:
+            return self._nodes[key]
+        if key in self._cuts:
+            function = function_in(self._parse(function_piece(self.source.unix_text, self._cuts[key])))
+            self._roots[function] = key
+        else:
+            _ = self.module
+            if key == SKELETON:
+                return self._nodes[key]
+            function = self._stubs[key]  # the file was parsed whole
+        walk = Statements(key << ORDINAL_BITS)
+        on_big_stack(lambda: walk.define(function))
+        return self._nodes.setdefault(key, walk.nodes)
+
+    def _parse(self, piece: Piece) -> libcst.Module:
+        module, text = on_big_stack(lambda: parse(self.source.file, piece.text))
+        self._trees.append(_Tree(module, Piece(text, piece.anchors)))
+        return module
+
+    def _keep_stub(self, key: int, owner: str | None, node: libcst.FunctionDef) -> ir.Function:
+        self._stubs[key] = node
+        code = ir.Code(0, (), (), None, (), yields=False)
+        return ir.Function(node.name.value, frozenset(), frozenset(), 0, lambda: code)
+
+
+class _Tree:
+    def __init__(self, module: libcst.Module, piece: Piece) -> None:
+        self.module = module
+        self._piece = piece
+
+    @cached_property
+    def parents(self) -> dict[libcst.CSTNode, libcst.CSTNode]:
+        parents: dict[libcst.CSTNode, libcst.CSTNode] = {}
+        pending: list[libcst.CSTNode] = [self.module]
+        while pending:
+            node = pending.pop()
+            for child in _children(node):
+                parents[child] = node
+                pending.append(child)
+        return parents
+
+    def offsets(self, node: libcst.CSTNode) -> tuple[int, int]:
+        """Where the node starts and ends in the file."""
+        where = self._positions[node]
+        return self._offset(where.start, is_end=False), self._offset(where.end, is_end=True)
+
+    @cached_property
+    def _positions(self) -> Mapping[libcst.CSTNode, CodeRange]:
+        return on_big_stack(lambda: MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider))
+
+    @cached_property
+    def _printed(self) -> str:
+        return on_big_stack(lambda: self.module.code)
+
+    @cached_property
+    def _printed_lines(self) -> list[int]:
+        return line_starts(self._printed)
+
+    @cached_property
+    def _ink(self) -> tuple[list[int], list[int]]:
+        printed, written = (
+            [mark.start() for mark in re.finditer(r"[^\s\\]", t)] for t in (self._printed, self._piece.text)
+        )
+        return printed, written
+
+    def _offset(self, position: CodePosition, *, is_end: bool) -> int:
+        lines = self._printed_lines
+        offset = lines[position.line - 1] + position.column if position.line <= len(lines) else len(self._printed)
+        if self._printed != self._piece.text:
+            # Positions are those of the tree printed again, which loses some white space (`except E :`, form feeds).
+            printed, written = self._ink
+            index = max(min(bisect_left(printed, offset) - is_end, len(written) - 1), 0)
+            offset = written[index] + is_end if written else 0
+        here, there = self._piece.anchors[bisect_right(self._piece.anchors, offset, key=lambda pair: pair[0]) - 1]
+        return max(there + offset - here, 0)
+
+
+def _children(node: libcst.CSTNode) -> Iterator[libcst.CSTNode]:
+    """Many times faster than `node.children`, which runs a visitor."""
+    for field in node.__dataclass_fields__:
+        value = getattr(node, field, None)
+        if isinstance(value, list | tuple):
+            yield from (item for item in value if isinstance(item, libcst.CSTNode))
+        elif isinstance(value, libcst.CSTNode):
+            yield value

@@ -1,0 +1,154 @@
+"""From source to the tree of `ir`. A function is parsed when its code is first asked for."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, MutableMapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from fsdplint.syntax import ir
+from fsdplint.syntax.mask import without_remarks, words_and_calls
+from fsdplint.syntax.pieces import SKELETON, function_piece, outside_functions, skeleton_piece
+from fsdplint.syntax.plain import from_plain, to_plain
+from fsdplint.syntax.scan import ORDINAL_BITS, Cut, Layout, assigned_attributes, code_lines, scan, without_constructors
+from fsdplint.syntax.source import Source, SourceError
+from fsdplint.syntax.stack import on_big_stack
+from fsdplint.syntax.validity import MAX_BYTES, TOO_LARGE, validate
+
+if TYPE_CHECKING:
+    import libcst as cst
+
+
+def lower(source: Source) -> ir.Module:
+    """Raises `SourceError` for a file that cannot be checked."""
+    return on_big_stack(lambda: Lowered(source, checked_layout(source)).module)
+
+
+def checked_layout(source: Source) -> Layout:
+    if len(source.data) > MAX_BYTES:
+        raise SourceError(source.file, TOO_LARGE)
+    layout = scan(source.unix_text)
+    validate(source, layout)
+    return layout
+
+
+class Lowered:
+    """One version of a valid file. Needs the big stack.
+
+    `shelf` holds lowered pieces as JSON, by digest, from earlier versions and runs. `on_read` hears the key of a
+    function whenever more than its name is read.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        layout: Layout,
+        shelf: MutableMapping[str, str] | None = None,
+        on_read: Callable[[int], None] = lambda key: None,
+    ) -> None:
+        self.source = source
+        self.layout = layout
+        self.on_read = on_read
+        self._shelf = shelf if layout.sure else None
+        self._cuts = {cut.key: cut for cut in layout.cuts}
+        self._texts: dict[int, str] = {}
+        self._digests: dict[int, str] = {}
+
+    @cached_property
+    def module(self) -> ir.Module:
+        return ir.Module(self.source.file, self.piece(SKELETON), self._rebound)
+
+    def digest(self, key: int) -> str:
+        """Changes whenever what the analysis sees of that piece does. Empty if the file has no such piece."""
+        if key not in self._digests:
+            if key != SKELETON and key not in self._cuts:
+                return ""
+            text = f"{sorted(self._rebound) if key == SKELETON else key}\n{self._text(key)}"
+            self._digests[key] = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
+        return self._digests[key]
+
+    def piece(self, key: int) -> Any:
+        """The skeleton's block, or a function's code."""
+        if self._shelf is None:
+            return self._parse(key)
+        stored = self._shelf.get(self.digest(key))
+        if stored is not None:
+            return from_plain(json.loads(stored), self._cut_function)
+        lowered = self._parse(key)
+        self._shelf[self.digest(key)] = json.dumps(to_plain(lowered), separators=(",", ":"), check_circular=False)
+        return lowered
+
+    @cached_property
+    def _rebound(self) -> frozenset[str]:
+        masked = self.layout.masked
+        functions = (masked[cut.start : cut.end] for cut in self.layout.cuts if cut.name != "__init__")
+        outside = outside_functions(self.layout) if self.layout.sure else without_constructors(masked)
+        return frozenset(assigned_attributes("".join((outside, *functions))))
+
+    def _text(self, key: int) -> str:
+        text = self.source.unix_text
+        if not self.layout.sure:
+            return text
+        if key not in self._texts:
+            piece = skeleton_piece(text, self.layout) if key == SKELETON else function_piece(text, self._cuts[key])
+            self._texts[key] = without_remarks(piece.text)
+        return self._texts[key]
+
+    def _parse(self, key: int) -> ir.Block | ir.Code:
+        # LibCST is slow to import, and a run that finds its pieces on the shelf does without it.
+        from fsdplint.syntax.parse import function_in, parse
+        from fsdplint.syntax.statements import Skeleton, Statements
+
+        try:
+            tree, _ = parse(self.source.file, self._text(key))
+        except SourceError:
+            row, _ = self.source.position(self._cuts[key].start if key in self._cuts else 0)
+            raise SourceError(self.source.file, "LibCST cannot parse the code that starts here", row) from None
+        if key != SKELETON:
+            return Statements(key << ORDINAL_BITS).define(function_in(tree)).function.code()
+        return Skeleton(self._function).block(tree.body)
+
+    def _function(self, key: int, owner: str | None, node: cst.FunctionDef) -> ir.Function:
+        from fsdplint.syntax.statements import Statements
+
+        if self.layout.sure:
+            return self._cut_function(key)
+        return Statements(key << ORDINAL_BITS).define(node).function
+
+    def _cut_function(self, key: int) -> ir.Function:
+        return _CutFunction(self, self._cuts[key])
+
+
+class _CutFunction(ir.Function):
+    """Leaves the fields of a `Function` unset, so that each read of one comes to `__getattr__`."""
+
+    __slots__ = ("_code", "_cut", "_file", "_outline", "key")
+
+    def __init__(self, file: Lowered, cut: Cut) -> None:
+        self.name = cut.name
+        self.code = self._read_code
+        self.key = cut.key
+        self._file = file
+        self._cut = cut
+        self._code: ir.Code | None = None
+        self._outline: dict[str, object] = {}
+
+    def __getattr__(self, field: str) -> object:
+        if field not in ("words", "calls", "lines"):
+            raise AttributeError(field)
+        self._file.on_read(self.key)
+        if field not in self._outline:
+            masked = self._file.layout.masked[self._cut.start : self._cut.end]
+            if field == "lines":
+                self._outline[field] = code_lines(masked)
+            else:
+                self._outline["words"], self._outline["calls"] = words_and_calls(masked)
+        return self._outline[field]
+
+    def _read_code(self) -> ir.Code:
+        self._file.on_read(self.key)
+        if self._code is None:
+            self._code = on_big_stack(lambda: self._file.piece(self.key))
+        return self._code
