@@ -31,6 +31,7 @@ class Part:
     "statement"       the simple statement that holds it
     "call:f", "attribute:a", "name", "del"
                       go nowhere, but require a call of `f`, an `x.a`, a plain or dotted name, or a lone `del` target
+    "only:a,b"        requires a call with no arguments but these
     """
 
     site: Site
