@@ -29,6 +29,7 @@ class Hit:
     path: str = ""  # the way to the culprit in a live payload
     fix: Fix | None = None
     cause: object = None  # hits with equal causes are one fault: the most specific rule reports it
+    assumptions: tuple[str, ...] = ()  # besides those of `at`
 
 
 @dataclass(frozen=True)
