@@ -13,6 +13,7 @@ _CODE = re.compile(rf"{_QUOTE}|#[^\r\n]*|[(\[{{]|[)\]}}]|\\?(?:\r\n?|\n)")
 _IN_FIELD = re.compile(rf"{_QUOTE}|[(\[{{]|[)\]}}]|:")
 _IN_STRING = re.compile(r"""\\(?:\r\n|[^{])|\{\{|\{|'|"|[\r\n]""")
 _DEEPEST_FIELD = 20
+_SHELL = re.compile(r"""(?<!\w)"[^"\r\n]*"|(?<!\w)'[^'\r\n]*'|(?<!\S)#[^\r\n]*|\\?(?:\r\n?|\n)""")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,17 @@ def logical_line(text: str, start: int) -> LogicalLine:
             depth -= 1
         elif token[0] != "\\" and depth <= 0:
             return LogicalLine(position, tuple(comments))
+    return LogicalLine(len(text), tuple(comments))
+
+
+def shell_line(text: str, start: int) -> LogicalLine:
+    """The same for a shell script or YAML, where only a backslash continues a line."""
+    comments = []
+    for match in _SHELL.finditer(text, start):
+        if match.group()[0] == "#":
+            comments.append(match.span())
+        elif match.group()[0] in "\r\n":
+            return LogicalLine(match.end(), tuple(comments))
     return LogicalLine(len(text), tuple(comments))
 
 

@@ -59,6 +59,20 @@ class Notebook:
         cell = self._cells[max(bisect.bisect_right(self._cells, row, key=lambda cell: cell.first_row) - 1, 0)]
         return cell.number, row - cell.first_row + 1
 
+    def file_row(self, row: int) -> int:
+        """The line of the notebook's JSON that holds a row of `text`."""
+        if not self._cells:
+            return 1
+        cell, row = self.position(row)
+        start = list(_source_spans(self._json))[cell - 1][0]
+        if self._json[start] == "[":
+            items = _children(self._json, start)
+            for start, end in items:
+                row -= json.loads(self._json[start:end]).count("\n")
+                if row <= 0:
+                    break
+        return self._json.count("\n", 0, start) + 1
+
     def cell_source(self, number: int) -> str:
         return next((cell.source for cell in self._cells if cell.number == number), "")
 

@@ -1,0 +1,104 @@
+"""The findings that a project already had, so that only new ones fail."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from fsdplint.diagnostics import Diagnostic
+from fsdplint.project.documents import Documents
+from fsdplint.project.roots import is_within, settings_file
+from fsdplint.project.text import decode
+from fsdplint.reports.identity import Identity, identify
+from fsdplint.settings import SettingsError
+
+VERSION = 1
+_FIELDS = ("file", "code", "scope", "source")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    file: str
+    root: str  # what the entries' paths start from
+    entries: tuple[Identity, ...] = ()
+
+    @classmethod
+    def empty(cls, file: str, project_root: str) -> Baseline:
+        folder = os.path.dirname(file)
+        # One file at the top of a repository can serve every project in it.
+        is_top = os.path.exists(os.path.join(folder, ".git")) or settings_file(folder)
+        return cls(file, folder if is_top and is_within(project_root, folder) else project_root)
+
+    @classmethod
+    def read(cls, file: str, project_root: str) -> Baseline:
+        """Raises SettingsError."""
+        try:
+            with open(file, "rb") as stream:
+                entries = _entries(json.loads(decode(stream.read())))
+        except FileNotFoundError:
+            raise SettingsError(f"the baseline {file} does not exist; --update-baseline writes it") from None
+        except OSError as error:
+            raise SettingsError(f"the baseline {file} cannot be read: {error.strerror}") from None
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise SettingsError(f"the baseline {file} is not valid JSON: {error}") from None
+        except ValueError as error:
+            raise SettingsError(f"the baseline {file} cannot be used: {error}") from None
+        return replace(cls.empty(file, project_root), entries=entries)
+
+    def new(self, diagnostics: Sequence[Diagnostic], documents: Documents) -> list[Diagnostic]:
+        """Those that it does not hold. An entry answers for one finding, so a second copy of a fault is new."""
+        unclaimed = Counter(self.entries)
+        identities = (identify(diagnostic, documents, self.root) for diagnostic in diagnostics)
+        left = [pair for pair in zip(diagnostics, identities, strict=True) if not _claim(unclaimed, pair[1])]
+        # What is left may have moved to another function, or its function may have been renamed.
+        unclaimed = Counter(replace(entry, scope="") for entry in unclaimed.elements())
+        return [diagnostic for diagnostic, identity in left if not _claim(unclaimed, replace(identity, scope=""))]
+
+    def updated(
+        self, diagnostics: Iterable[Diagnostic], documents: Documents, was_checked: Callable[[str, str], bool]
+    ) -> Baseline:
+        """Holds `diagnostics`, and the old entries whose file and code this run did not look at."""
+        found = [
+            identify(diagnostic, documents, self.root)
+            for diagnostic in diagnostics
+            if was_checked(diagnostic.file, diagnostic.code)
+        ]
+        kept = [
+            entry
+            for entry in self.entries
+            if not was_checked(os.path.normpath(os.path.join(self.root, entry.file)), entry.code)
+        ]
+        return replace(self, entries=tuple(sorted(found + kept)))
+
+    def encode(self) -> bytes:
+        document = {"version": VERSION, "findings": [asdict(entry) for entry in self.entries]}
+        return (json.dumps(document, indent=2) + "\n").encode()
+
+
+def _claim(unclaimed: Counter[Identity], identity: Identity) -> bool:
+    if not unclaimed[identity]:
+        return False
+    unclaimed[identity] -= 1
+    return True
+
+
+def _entries(document: object) -> tuple[Identity, ...]:
+    if not isinstance(document, dict) or type(document.get("version")) is not int:
+        raise ValueError("it has no `version` number, so fsdplint did not write it")
+    if document["version"] != VERSION:
+        raise ValueError(f"it has version {document['version']}, and this fsdplint reads version {VERSION}")
+    if not isinstance(document.get("findings"), list):
+        raise ValueError("it has no list of `findings`")
+    return tuple(_entry(number, row) for number, row in enumerate(document["findings"], 1))
+
+
+def _entry(number: int, row: object) -> Identity:
+    values = [row.get(field) if isinstance(row, dict) else None for field in _FIELDS]
+    for field, value in zip(_FIELDS, values, strict=True):
+        if not isinstance(value, str):
+            raise ValueError(f"finding {number} has no text for `{field}`")
+    file, code, scope, source = map(str, values)
+    return Identity(file.replace("\\", "/"), code, scope, source)
