@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,8 @@ from fsdplint.syntax.validity import MAX_BYTES, TOO_LARGE, validate
 
 if TYPE_CHECKING:
     import libcst as cst
+
+Shelf = dict[int, list[str]]  # by key: a piece's digest, and its tree as JSON
 
 
 def lower(source: Source) -> ir.Module:
@@ -37,15 +39,15 @@ def checked_layout(source: Source) -> Layout:
 class Lowered:
     """One version of a valid file. Needs the big stack.
 
-    `shelf` holds lowered pieces as JSON, by digest, from earlier versions and runs. `on_read` hears the key of a
-    function whenever more than its name is read.
+    `shelf` holds pieces from earlier versions and runs. `on_read` hears the key of a function whenever more than its
+    name is read.
     """
 
     def __init__(
         self,
         source: Source,
         layout: Layout,
-        shelf: MutableMapping[str, str] | None = None,
+        shelf: Shelf | None = None,
         on_read: Callable[[int], None] = lambda key: None,
     ) -> None:
         self.source = source
@@ -55,6 +57,10 @@ class Lowered:
         self._cuts = {cut.key: cut for cut in layout.cuts}
         self._texts: dict[int, str] = {}
         self._digests: dict[int, str] = {}
+        self._new: Shelf = {}
+        if shelf:
+            for key in shelf.keys() - self._cuts.keys() - {SKELETON}:
+                del shelf[key]
 
     @cached_property
     def module(self) -> ir.Module:
@@ -73,12 +79,17 @@ class Lowered:
         """The skeleton's block, or a function's code."""
         if self._shelf is None:
             return self._parse(key)
-        stored = self._shelf.get(self.digest(key))
-        if stored is not None:
+        digest, stored = self._shelf.get(key, ("", ""))
+        if digest == self.digest(key):
             return from_plain(json.loads(stored), self._cut_function)
         lowered = self._parse(key)
-        self._shelf[self.digest(key)] = json.dumps(to_plain(lowered), separators=(",", ":"), check_circular=False)
+        self._new[key] = [self.digest(key), json.dumps(to_plain(lowered), separators=(",", ":"), check_circular=False)]
         return lowered
+
+    def take_new(self) -> Shelf:
+        """The pieces that were parsed since the last call, for the shelf."""
+        new, self._new = self._new, {}
+        return new
 
     @cached_property
     def _rebound(self) -> frozenset[str]:

@@ -41,6 +41,11 @@ class Source:
             row = len((body[: getattr(error, "start", 0)] + b".").splitlines())
             raise SourceError(file, f"it is not valid {self.encoding}; declare the encoding it has", row) from None
 
+    @classmethod
+    def of_text(cls, file: str, text: str) -> Source:
+        """For text that is decoded already, in which a declared encoding means nothing."""
+        return cls(file, codecs.BOM_UTF8 + text.encode(errors="replace"))
+
     def encode(self, text: str) -> bytes:
         """The bytes of this file if it held `text`. Raises `UnicodeError` if its encoding lacks a character."""
         return self._bom + text.encode(self.encoding)

@@ -1,0 +1,130 @@
+"""The way into the engine. When nothing has changed it answers from the cache, and imports none of the rest."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from fsdplint.engine import records
+from fsdplint.engine.contents import Contents, Stamps, digest_of
+from fsdplint.engine.results import Report, Sighted
+from fsdplint.engine.schedule import Progress, Schedule
+from fsdplint.engine.scope import Scope
+from fsdplint.engine.store import Store
+from fsdplint.project.discovery import discover
+from fsdplint.project.roots import is_within
+from fsdplint.settings import Settings
+from fsdplint.syntax.stack import on_big_stack
+
+if TYPE_CHECKING:
+    from fsdplint.engine.pipeline import Pipeline
+
+Paths = Iterable[str | os.PathLike[str]]
+Overlay = Mapping[str, bytes]  # by absolute path, what stands in for the disk
+
+_ATTEMPTS = 3  # while files change under a check
+
+
+class Checker:
+    """Checks one project, again and again, on one thread at a time.
+
+    `cache` says whether to keep results on disk, or in which folder. `jobs` is a number of processes; by default, as
+    many as pay off.
+    """
+
+    def __init__(
+        self, settings: Settings, cache: bool | str | os.PathLike[str] = True, jobs: int | None = None
+    ) -> None:
+        self.settings = settings
+        self._jobs = jobs
+        self._store = Store(_cache_folder(cache, settings.root), settings.root)
+        self._stamps: Stamps = self._store.load("stamps") or {}
+        self._pipeline: Pipeline | None = None
+
+    def check(self, paths: Paths, overlay: Overlay | None = None, progress: Progress | None = None) -> Report:
+        """Those findings of the whole project that lie under `paths`, or that name such a file as related."""
+        # Unsaved text changes with each key, and is not worth writing down. The rest of the project is, once.
+        scope, saving = Scope(paths), not overlay or self._pipeline is None
+        with _collector_paused():
+            files = self._discover(scope, overlay)
+            key = self._report_key(scope, files)
+            for _ in range(_ATTEMPTS):
+                contents = Contents(overlay, self._stamps)
+                if not overlay and (stored := self._stored_report(key, contents)):
+                    return stored
+                report = self._fresh_report(scope, files, contents, progress)
+                self._keep_stamps(contents, saving=saving)
+                if not contents.moved:
+                    break
+            if saving:
+                self._save(key, report, contents, whole=not overlay)
+            return report
+
+    def sites(self, paths: Paths, overlay: Overlay | None = None, progress: Progress | None = None) -> list[Sighted]:
+        """Every wrap, save and load under `paths`."""
+        scope, contents = Scope(paths), Contents(overlay, self._stamps)
+        with _collector_paused():
+            pipeline = self._update(self._discover(scope, overlay), contents, progress)
+            pipeline.save()
+            return on_big_stack(lambda: pipeline.sites(scope))
+
+    def _discover(self, scope: Scope, overlay: Overlay | None) -> list[str]:
+        unsaved = [file for file in overlay or () if is_within(file, self.settings.root) and not os.path.exists(file)]
+        return discover(self.settings, [*sorted(scope.paths), *unsaved])
+
+    def _report_key(self, scope: Scope, files: list[str]) -> str:
+        settings = self.settings
+        return digest_of(
+            repr((sorted(scope.paths), files, settings.sharding, settings.target_versions, settings.models))
+        )
+
+    def _stored_report(self, key: str, contents: Contents) -> Report | None:
+        stored = self._store.load("report")
+        if not stored or stored["key"] != key or not contents.unchanged(stored["reads"]):
+            return None
+        self._keep_stamps(contents, saving=True)
+        report: Report = records.loads(stored["report"])
+        return report
+
+    def _fresh_report(self, scope: Scope, files: list[str], contents: Contents, progress: Progress | None) -> Report:
+        pipeline = self._update(files, contents, progress)
+        return on_big_stack(lambda: pipeline.report(scope))
+
+    def _update(self, files: list[str], contents: Contents, progress: Progress | None) -> Pipeline:
+        from fsdplint.engine.pipeline import Pipeline
+
+        self._pipeline = self._pipeline or Pipeline(self.settings, self._store)
+        self._pipeline.update(files, contents, Schedule(self._jobs, progress))
+        return self._pipeline
+
+    def _keep_stamps(self, contents: Contents, *, saving: bool) -> None:
+        if saving and contents.stamps != self._stamps:
+            self._store.save("stamps", contents.stamps)
+        self._stamps = contents.stamps
+
+    def _save(self, key: str, report: Report, contents: Contents, *, whole: bool) -> None:
+        if self._store and self._pipeline and not contents.moved:
+            self._pipeline.save()
+            if whole and all(problem.lasting for problem in self._pipeline.problems):
+                self._store.save("report", {"key": key, "reads": contents.seen, "report": records.dumps(report)})
+
+
+def _cache_folder(cache: bool | str | os.PathLike[str], root: str) -> str | None:
+    if cache is True:
+        cache = os.environ.get("FSDPLINT_CACHE_DIR") or os.path.join(root, ".fsdplint_cache")
+    return os.path.abspath(cache) if cache else None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A check makes millions of objects that live long, and the collector would walk them over and over."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -1,0 +1,93 @@
+"""Whether each Python file of a project is valid, and what it defines and calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from fsdplint.engine.contents import Contents
+from fsdplint.engine.faults import Problem, lost, problem_from
+from fsdplint.engine.schedule import Schedule
+from fsdplint.syntax import ir
+from fsdplint.syntax.outline import outline
+from fsdplint.syntax.source import Source, SourceError
+
+# The file's digest, then an outline or the fields of a Problem; one of the two is None.
+Row = list[Any]
+_WORTH_A_PROCESS = 100
+
+
+def read_source(file: str, contents: Contents) -> Source:
+    """For a notebook, its code cells. Raises `SourceError`."""
+    try:
+        data = contents.read(file)
+    except OSError as error:
+        reason = str(error.strerror)
+        raise SourceError(file, reason if reason.startswith("it") else f"it cannot be read ({reason})") from None
+    if not file.endswith(".ipynb"):
+        return Source(file, data)
+    from fsdplint.project.notebooks import Notebook, NotebookError
+
+    try:
+        return Source.of_text(file, Notebook(data).text)
+    except NotebookError as error:
+        raise SourceError(file, str(error)) from None
+
+
+class Outlines:
+    """`rows` is plain data, for the cache and for workers."""
+
+    def __init__(self, rows: dict[str, Row] | None = None) -> None:
+        self.rows = rows or {}
+        self.changed = False
+        self._built: dict[str, ir.Outline] = {}
+
+    def update(self, files: Sequence[str], contents: Contents, schedule: Schedule) -> None:
+        self.rows = {file: row for file in files if (row := self.rows.get(file)) and _holds(row, contents.digest(file))}
+        self._built = {file: built for file, built in self._built.items() if file in self.rows}
+        stale = [file for file in files if file not in self.rows]
+        for file in stale:
+            contents.read_or_none(file)  # here, so that workers see the same bytes
+        for file, row in schedule.run(stale, _reader(contents), partial(_reader, contents), _WORTH_A_PROCESS).items():
+            self.rows[file] = row or _refusal(contents.digest(file), lost(file))
+            contents.saw(file, self.rows[file][0])
+            self.changed = True
+
+    def get(self, file: str) -> ir.Outline | None:
+        if file not in self._built:
+            if not self.is_valid(file):
+                return None
+            definitions, calls, words = self.rows[file][1]
+            self._built[file] = ir.Outline(
+                tuple([ir.Definition(name, owner, frozenset(called.split())) for name, owner, called in definitions]),
+                frozenset(calls.split()),
+                frozenset(words.split()),
+            )
+        return self._built[file]
+
+    def is_valid(self, file: str) -> bool:
+        return file in self.rows and self.rows[file][1] is not None
+
+    def problems(self) -> list[Problem]:
+        return [Problem(file, *row[2]) for file, row in self.rows.items() if row[2]]
+
+
+def _holds(row: Row, digest: str) -> bool:
+    return row[0] == digest and (row[2] is None or Problem("", *row[2]).lasting)
+
+
+def _reader(contents: Contents) -> Callable[[str], Row]:
+    def read(file: str) -> Row:
+        try:
+            found = outline(read_source(file, contents))
+        except Exception as error:
+            return _refusal(contents.digest(file), problem_from(error, file))
+        definitions = [[each.name, each.owner, " ".join(each.calls)] for each in found.definitions]
+        return [contents.digest(file), [definitions, " ".join(found.calls), " ".join(found.words)], None]
+
+    return read
+
+
+def _refusal(digest: str, problem: Problem) -> Row:
+    return [digest, None, [problem.reason, problem.row, problem.column, problem.lasting]]

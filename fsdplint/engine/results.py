@@ -1,0 +1,27 @@
+"""What a check returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fsdplint.diagnostics import Diagnostic
+from fsdplint_rules.places import Span
+
+
+@dataclass(frozen=True)
+class Report:
+    """Before selection and suppression, in the order of files and rows."""
+
+    diagnostics: tuple[Diagnostic, ...] = ()
+    fixed_in_version: tuple[Diagnostic, ...] = ()  # would be reported, but for the versions in use
+    files: tuple[str, ...] = ()  # that were checked
+
+
+@dataclass(frozen=True, order=True)
+class Sighted:
+    """A wrap, save or load, and what is known of it."""
+
+    file: str
+    span: Span
+    kind: str
+    text: str
