@@ -58,11 +58,12 @@ def selectors(value: object) -> tuple[str, ...]:
     """Rule names, codes and code prefixes, as codes and prefixes."""
     from fsdplint_rules import catalogue
 
+    codes = {name: code for code, name in catalogue.names().items()}
     chosen = []
     for word in (word for text in _texts(value) for word in text.replace(",", " ").split()):
-        if rule := catalogue.find(word):
-            chosen.append(rule.code)
-        elif word.upper() == "ALL" or any(code.startswith(word.upper()) for code in catalogue.rules()):
+        if code := codes.get(word.lower().replace("_", "-")):
+            chosen.append(code)
+        elif word.upper() == "ALL" or any(code.startswith(word.upper()) for code in codes.values()):
             chosen.append(word.upper())
         else:
             raise SettingsError(unknown_rule(word))
@@ -72,7 +73,7 @@ def selectors(value: object) -> tuple[str, ...]:
 def unknown_rule(word: str) -> str:
     from fsdplint_rules import catalogue
 
-    names = [rule.name for rule in catalogue.rules().values()]
+    names = catalogue.names().values()
     return f"no rule is called {word!r}{_hint(word, names) or '.'} `fsdplint rules` lists them."
 
 

@@ -24,7 +24,7 @@ _MAGIC = re.compile(
 
 
 def hide_magics(source: str, remember: Callable[[str], str]) -> list[str]:
-    """The lines of a cell, which ends in a line end. `remember` keeps a line and gives the comment that stands for it."""
+    """The lines of a cell, which ends in a line end. `remember` keeps a line and gives a comment to stand for it."""
     lines = split_lines(source)
     cell_magic = _CELL_MAGIC.match(source)
     if cell_magic and not _PYTHON_BODY.match(cell_magic["line"]):

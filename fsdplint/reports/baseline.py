@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from collections import Counter
@@ -10,7 +11,6 @@ from dataclasses import asdict, dataclass, replace
 
 from fsdplint.diagnostics import Diagnostic
 from fsdplint.project.documents import Documents
-from fsdplint.project.roots import is_within, settings_file
 from fsdplint.project.text import decode
 from fsdplint.reports.identity import Identity, identify
 from fsdplint.settings import SettingsError
@@ -22,18 +22,15 @@ _FIELDS = ("file", "code", "scope", "source")
 @dataclass(frozen=True)
 class Baseline:
     file: str
-    root: str  # what the entries' paths start from
     entries: tuple[Identity, ...] = ()
 
-    @classmethod
-    def empty(cls, file: str, project_root: str) -> Baseline:
-        folder = os.path.dirname(file)
-        # One file at the top of a repository can serve every project in it.
-        is_top = os.path.exists(os.path.join(folder, ".git")) or settings_file(folder)
-        return cls(file, folder if is_top and is_within(project_root, folder) else project_root)
+    @property
+    def root(self) -> str:
+        """Paths start from the baseline's own folder, so that they hold wherever a check is run from."""
+        return os.path.dirname(self.file)
 
     @classmethod
-    def read(cls, file: str, project_root: str) -> Baseline:
+    def read(cls, file: str) -> Baseline:
         """Raises SettingsError."""
         try:
             with open(file, "rb") as stream:
@@ -46,7 +43,7 @@ class Baseline:
             raise SettingsError(f"the baseline {file} is not valid JSON: {error}") from None
         except ValueError as error:
             raise SettingsError(f"the baseline {file} cannot be used: {error}") from None
-        return replace(cls.empty(file, project_root), entries=entries)
+        return cls(file, entries)
 
     def new(self, diagnostics: Sequence[Diagnostic], documents: Documents) -> list[Diagnostic]:
         """Those that it does not hold. An entry answers for one finding, so a second copy of a fault is new."""
@@ -73,9 +70,20 @@ class Baseline:
         ]
         return replace(self, entries=tuple(sorted(found + kept)))
 
-    def encode(self) -> bytes:
+    def write(self) -> None:
+        """In one step, so that a full disk leaves the old baseline whole."""
         document = {"version": VERSION, "findings": [asdict(entry) for entry in self.entries]}
-        return (json.dumps(document, indent=2) + "\n").encode()
+        target = os.path.realpath(self.file)
+        staged = f"{target}.{os.getpid()}.tmp"
+        try:
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            with open(staged, "w", encoding="ascii", newline="\n") as stream:
+                stream.write(json.dumps(document, indent=2) + "\n")
+            os.replace(staged, target)
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                os.unlink(staged)
+            raise SettingsError(f"the baseline {self.file} cannot be written: {error.strerror}") from None
 
 
 def _claim(unclaimed: Counter[Identity], identity: Identity) -> bool:

@@ -17,9 +17,9 @@ def unused(
     document: Document, suppressions: Iterable[Suppression], diagnostics: Sequence[Diagnostic]
 ) -> Iterator[Diagnostic]:
     """`diagnostics` are all those of the file, selected or not: a comment stays useful while its rule is off."""
-    rule = catalogue.rules()[CODE]
+    name = catalogue.names()[CODE]
     for suppression in suppressions:
-        if any(catalogue.find(word) is rule for word in suppression.selectors):
+        if any(word.upper() == CODE or word.lower() == name for word in suppression.selectors):
             continue
         idle = [word for word in suppression.selectors if not any(suppression.hides(d, word) for d in diagnostics)]
         if not idle:
@@ -30,12 +30,12 @@ def unused(
         edit = _removal(document, suppression, idle)
         # A misspelt name records a decision that someone made, and only they can restate it.
         repair = Repair("Remove the unused suppression", safe=not unknown, edits=(edit,))
-        yield Diagnostic(CODE, rule.name, "warning", message, document.file, suppression.span, repair=repair)
+        yield Diagnostic(CODE, name, "warning", message, document.file, suppression.span, repair=repair)
 
 
 def _is_known(word: str) -> bool:
-    is_prefix = any(code.startswith(word.upper()) for code in catalogue.rules())
-    return is_prefix or word.upper() == "ALL" or catalogue.find(word) is not None
+    is_prefix = any(code.startswith(word.upper()) for code in catalogue.names())
+    return is_prefix or word.upper() == "ALL" or word.lower().replace("_", "-") in catalogue.names().values()
 
 
 def _removal(document: Document, suppression: Suppression, idle: list[str]) -> Edit:

@@ -1,0 +1,100 @@
+"""Checks one project, and works out its fixes. Nothing is written here."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fsdplint.cli import terminal
+from fsdplint.cli.options import Options
+from fsdplint.cli.projects import Project
+from fsdplint.diagnostics import Diagnostic
+from fsdplint.engine import Checker
+from fsdplint.project.discovery import is_excluded
+from fsdplint.project.documents import Documents
+from fsdplint.reports.selection import visible
+
+if TYPE_CHECKING:
+    from fsdplint.fixing.changes import Change
+    from fsdplint.reports.baseline import Baseline
+
+
+@dataclass(frozen=True)
+class Linted:
+    diagnostics: Sequence[Diagnostic]  # those to report, placed in the files as they are after `changes`
+    files: Sequence[str]
+    changes: Sequence[Change]
+    fixed: int
+    in_baseline: int
+    fixed_in_version: int
+
+
+def lint(project: Project, options: Options, baseline: Baseline | None, stdin: Mapping[str, bytes]) -> Linted:
+    run = _Run(project, options, baseline, stdin)
+    with no_garbage_collection():
+        found = run.check({})
+        shown = run.shown(found, {})
+        if (options.fix or options.diff) and any(diagnostic.repair for diagnostic in shown):
+            return run.fix(found, len(shown))
+    return run.result(shown, (), 0)
+
+
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """Syntax trees hold no cycles, and searching them for some takes a third of a run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+class _Run:
+    def __init__(
+        self, project: Project, options: Options, baseline: Baseline | None, stdin: Mapping[str, bytes]
+    ) -> None:
+        self._project = project
+        self._options = options
+        self._baseline = baseline
+        self._stdin = stdin
+        self._checker = Checker(project.settings, cache=not options.no_cache, jobs=options.jobs)
+        self._files: Sequence[str] = ()
+        self._in_baseline = 0
+        self._fixed_in_version = 0
+
+    def check(self, edited: Mapping[str, bytes]) -> Sequence[Diagnostic]:
+        overlay = {**self._stdin, **edited}
+        with terminal.progress() as progress:
+            report = self._checker.check(self._project.paths, overlay, progress)
+        if not edited:
+            self._files = report.files
+            self._fixed_in_version = len(visible(report.fixed_in_version, self._project.settings, Documents(overlay)))
+        return report.diagnostics
+
+    def shown(self, found: Sequence[Diagnostic], edited: Mapping[str, bytes]) -> list[Diagnostic]:
+        documents = Documents({**self._stdin, **edited})
+        selected = visible(found, self._project.settings, documents, self._files)
+        new = self._baseline.new(selected, documents) if self._baseline else selected
+        self._in_baseline = len(selected) - len(new)
+        return new
+
+    def fix(self, found: Sequence[Diagnostic], shown_before: int) -> Linted:
+        from fsdplint.fixing.apply import fix_all
+
+        fixed = fix_all(
+            lambda edited: self.check(edited) if edited else found,
+            unsafe=self._options.unsafe_fixes,
+            visible=self.shown,
+            read=Documents(self._stdin).data,
+            editable=self._is_editable,
+        )
+        return self.result(fixed.remaining, fixed.changes, max(shown_before - len(fixed.remaining), len(fixed.applied)))
+
+    def result(self, diagnostics: Sequence[Diagnostic], changes: Sequence[Change], fixed: int) -> Linted:
+        return Linted(diagnostics, self._files, changes, fixed, self._in_baseline, self._fixed_in_version)
+
+    def _is_editable(self, file: str) -> bool:
+        return file in self._stdin if self._stdin else not is_excluded(self._project.settings, file)

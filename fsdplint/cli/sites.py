@@ -1,0 +1,35 @@
+"""`fsdplint sites`: what the analysis saw, and so also what it did not understand."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from fsdplint.cli import terminal
+from fsdplint.cli.lint import no_garbage_collection
+from fsdplint.cli.options import Options
+from fsdplint.cli.projects import existing_paths, projects
+from fsdplint.engine import Checker
+from fsdplint.project.documents import Documents
+from fsdplint.reports.escaping import printable
+from fsdplint.reports.formats.json import located
+from fsdplint.reports.results import Results
+from fsdplint.reports.summary import counted
+
+
+def list_sites(options: Options) -> None:
+    results = Results((), Documents(), os.getcwd())
+    with no_garbage_collection():
+        sites = [
+            (results.place(site.file, site.span), site.kind, site.text)
+            for project in projects(existing_paths(options), options)
+            for site in Checker(project.settings, cache=not options.no_cache, jobs=options.jobs).sites(project.paths)
+        ]
+    if options.output_format == "json":
+        rows = [{**located(place), "kind": kind, "message": text} for place, kind, text in sites]
+        terminal.write(json.dumps(rows, indent=2) + "\n", sys.stdout)
+        return
+    paint = terminal.paint_for(sys.stdout)
+    lines = [f"{paint(str(place), 'strong')}: {paint(kind, 'note')}: {printable(text)}" for place, kind, text in sites]
+    terminal.write("\n".join([*lines, f"Found {counted(len(sites), 'site')}."]) + "\n", sys.stdout)
