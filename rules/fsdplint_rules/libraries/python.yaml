@@ -1,0 +1,126 @@
+# The standard library, and small libraries that training code leans on.
+# A key `a.b c d` stands for `a.b`, `a.c` and `a.d`.
+packages: [builtins, abc, argparse, collections, contextlib, copy, dataclasses, datetime, enum, functools, gc, glob,
+  inspect, itertools, json, logging, math, numpy, operator, os, pathlib, pprint, random, re, shutil, statistics, sys,
+  time, tqdm, typing, warnings, yaml]
+aliases:
+  posixpath: os.path
+  typing_extensions: typing
+  pathlib.PosixPath: pathlib.Path
+  pathlib.PurePath: pathlib.Path
+  dill: pickle
+  cloudpickle: pickle
+  tqdm.auto: tqdm
+environment:
+  RANK: global
+  SLURM_PROCID: global
+  OMPI_COMM_WORLD_RANK: global
+  PMI_RANK: global
+  LOCAL_RANK: local
+  SLURM_LOCALID: local
+  OMPI_COMM_WORLD_LOCAL_RANK: local
+  NODE_RANK: node
+  GROUP_RANK: node
+  SLURM_NODEID: node
+  WORLD_SIZE: size
+  SLURM_NTASKS: size
+  OMPI_COMM_WORLD_SIZE: size
+# What a value from outside the analysed code is taken to be, by its name. Findings that rest on this are warnings.
+guesses:
+  rank: global
+  global_rank: global
+  world_rank: global
+  get_rank: global
+  get_global_rank: global
+  local_rank: local
+  get_local_rank: local
+  is_master: first
+  is_main: first
+  is_rank0: first
+  is_rank_0: first
+  is_rank_zero: first
+  master_process: first
+  world_size: size
+  get_world_size: size
+names:
+  builtins.isinstance hasattr getattr setattr super bool int str type callable vars: {effect: builtin}
+  builtins.dict list tuple set frozenset sorted reversed iter next enumerate zip len any all range: {effect: builtin}
+  builtins.exit quit: {effect: exit}
+  builtins.open: {effect: open}
+  sys.exit: {effect: exit}
+  typing.TYPE_CHECKING: {effect: constant, value: true, attribute: true}
+  typing.cast: {effect: same, args: {value: 1}}
+  tqdm.tqdm: {effect: same}
+  itertools.chain: {effect: builtin}
+  builtins.filter: {effect: same, args: {value: 1}}
+  collections.OrderedDict: {effect: builtin}
+  collections.defaultdict: {effect: new, foreign: true}
+  collections.deque: {effect: builtin}
+  functools.partial: {effect: partial}
+  copy.copy: {effect: copy}
+  copy.deepcopy: {effect: copy, deep: true}
+  contextlib.suppress: {effect: tolerate}
+  filelock.FileLock SoftFileLock: {effect: tolerate, versions: optional}
+  threading.Thread: {effect: spawn, background: true, args: {function: target, args: args}}
+
+  argparse.ArgumentParser: {effect: new}
+  argparse.ArgumentParser.parse_args: {effect: part, kind: argparse.Namespace}
+  argparse.Namespace: {effect: new, foreign: true, fields: true}
+  types.SimpleNamespace: {effect: new, foreign: true, fields: true}
+  omegaconf.DictConfig: {effect: new, foreign: true, versions: optional}
+  omegaconf.OmegaConf.create load merge: {effect: part, kind: omegaconf.DictConfig, versions: optional}
+  hydra.utils.instantiate: {effect: instantiate, versions: optional}
+  numpy.ndarray float32 float64 int32 int64: {effect: new, foreign: true}
+  numpy.array asarray zeros ones arange: {effect: part, kind: numpy.ndarray}
+  numpy.mean median std: {effect: part, kind: numpy.float64}
+
+  os.getenv: {effect: environment}
+  os.environ.get: {effect: environment}
+  time.time time_ns monotonic perf_counter strftime localtime gmtime ctime: {effect: unstable, source: clock}
+  datetime.datetime.now utcnow today: {effect: unstable, source: clock}
+  uuid.uuid1 uuid4: {effect: unstable, source: random}
+  secrets.token_hex token_urlsafe: {effect: unstable, source: random}
+  os.getpid urandom: {effect: unstable, source: random}
+  tempfile.mkdtemp mkstemp mktemp TemporaryDirectory NamedTemporaryFile: {effect: unstable, source: random}
+  random.getstate: {effect: per_rank, what: RNG state}
+  numpy.random.get_state: {effect: per_rank, what: RNG state, foreign: numpy.ndarray}
+
+  pickle.dump: {effect: save, args: {payload: "0:obj", path: "1:file"}}
+  pickle.load: {effect: load, weights_only: false, args: {path: "0:file"}}
+  safetensors.torch.save_file: {effect: save, sink: tensors, args: {payload: "0:tensors", path: "1:filename"}}
+  safetensors.torch.load_file: {effect: load, sink: tensors, args: {path: "0:filename"}}
+
+  os.fspath: {effect: path, op: same}
+  os.path.join: {effect: path, op: join}
+  os.path.abspath expanduser normpath realpath: {effect: path, op: same}
+  os.path.dirname: {effect: path, op: parent}
+  os.path.exists isfile isdir islink lexists: {effect: file, op: test}
+  os.makedirs: {effect: file, op: mkdir, args: {path: "0:name", tolerant: "2:exist_ok"}}
+  os.mkdir: {effect: file, op: mkdir}
+  os.remove unlink rmdir: {effect: file, op: delete}
+  os.rename replace: {effect: file, op: rename, args: {source: "0:src", path: "1:dst"}}
+  os.symlink link: {effect: file, op: link, args: {source: "0:src", path: "1:dst"}}
+  os.listdir scandir: {effect: file, op: list}
+  glob.glob iglob: {effect: file, op: list}
+  shutil.rmtree: {effect: file, op: delete, args: {path: "0:path", tolerant: "1:ignore_errors"}}
+  shutil.move: {effect: file, op: rename, args: {source: "0:src", path: "1:dst"}}
+  shutil.copy copy2 copyfile copytree: {effect: file, op: write, args: {source: "0:src", path: "1:dst"}}
+  numpy.save savez: {effect: file, op: write}
+  omegaconf.OmegaConf.save: {effect: file, op: write, args: {path: "1:f"}, versions: optional}
+
+  pathlib.Path: {effect: path, op: make}
+  pathlib.Path.joinpath: {effect: path, op: join, args: {path: self}, anywhere: true}
+  pathlib.Path.resolve absolute expanduser as_posix: {effect: path, op: same, args: {path: self}}
+  pathlib.Path.parent: {effect: path, op: parent, args: {path: self}, attribute: true}
+  pathlib.Path.with_suffix with_name: {effect: path, op: derive, args: {path: self}, anywhere: true}
+  pathlib.Path.open: {effect: open, args: {path: self, mode: "0:mode"}}
+  pathlib.Path.is_file is_dir is_symlink: {effect: file, op: test, args: {path: self}, anywhere: true}
+  pathlib.Path.exists: {effect: file, op: test, args: {path: self}}
+  pathlib.Path.mkdir: {effect: file, op: mkdir, args: {path: self, tolerant: "2:exist_ok"}}
+  pathlib.Path.unlink rmdir: {effect: file, op: delete, args: {path: self, tolerant: "0:missing_ok"}, anywhere: true}
+  pathlib.Path.rename replace: {effect: file, op: rename, args: {source: self, path: "0:target"}}
+  pathlib.Path.symlink_to: {effect: file, op: link, args: {path: self, source: "0:target"}, anywhere: true}
+  pathlib.Path.write_text write_bytes: {effect: file, op: write, args: {path: self, source: "0:data"}, anywhere: true}
+  pathlib.Path.touch: {effect: file, op: write, tolerant: true, args: {path: self}}
+  pathlib.Path.read_text read_bytes: {effect: file, op: read, args: {path: self}, anywhere: true}
+  pathlib.Path.iterdir glob rglob: {effect: file, op: list, args: {path: self}}
