@@ -30,5 +30,9 @@ class Launch:
     gathers_on_save: bool | None = None  # ZeRO-3's `stage3_gather_16bit_weights_on_model_save`
     options: tuple[Option, ...] = ()  # the launcher's settings as written, for `Configured.launcher`
     arguments: tuple[Option, ...] = ()  # the script's own flags on the launch line, such as `--fsdp`
-    trainer: Option | None = None  # a LightningCLI or Hydra node that builds a Trainer or a Fabric
+    trainer: Option | None = None  # a LightningCLI or Hydra node that builds a Trainer or a Fabric; see hydra.py
     model: Option | None = None  # the node of the same config that builds its LightningModule
+    # Whom `wrapper` is for. "accelerate": an Accelerator or Transformers' Trainer; "lightning": a Trainer or a Fabric
+    # whose strategy is not in the code; "setting": any of them; "code": the call that was asked about;
+    # "command": nobody, since the command only starts the ranks.
+    via: str = "command"

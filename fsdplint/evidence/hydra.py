@@ -1,0 +1,84 @@
+"""Nodes that name a class, as Hydra and LightningCLI write them, and Hydra's `defaults` lists."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+
+from fsdplint.evidence.commands import Start
+from fsdplint.evidence.files import Files
+from fsdplint.evidence.options import child, constant, mapping, merged, named, text_of
+from fsdplint_rules.facts import Option
+
+_MAX_FILES = 100  # of one composition
+
+
+def target(node: Option | None) -> str:
+    return text_of(child(node, "_target_") or child(node, "class_path"))
+
+
+def arguments(node: Option | None) -> tuple[Option, ...]:
+    holders = (child(node, "init_args"), child(node, "dict_kwargs")) if child(node, "class_path") else (node,)
+    options = (option for holder in holders if holder for option in holder.children or ())
+    return tuple(option for option in options if not option.key.startswith("_"))
+
+
+def compose(file: str, files: Files, choices: Mapping[str, str] | None = None) -> Option | None:
+    """A file with its `defaults` merged in. `choices` pick other options of its groups."""
+    if files.document(file) is None:
+        return None
+    return mapping("", _composed(file, files, dict(choices or {}), []))
+
+
+def _defaults(document: Option | None) -> Iterator[tuple[str, str]]:
+    """Pairs of a group, which is empty for a file beside this one, and the option."""
+    entries = constant(child(document, "defaults"))
+    for entry in entries if isinstance(entries, tuple) else ():
+        if isinstance(entry, Option):
+            yield from ((option.key, text_of(option)) for option in entry.children or ())
+        else:
+            yield "", str(entry)
+
+
+def _composed(file: str, files: Files, choices: dict[str, str], seen: list[str]) -> tuple[Option, ...]:
+    document = files.document(file)
+    if document is None or len(seen) > _MAX_FILES or seen.count(file) > 2:
+        return ()
+    seen.append(file)
+    own = tuple(option for option in document.children or () if option.key != "defaults")
+    defaults = list(_defaults(document))
+    options: tuple[Option, ...] = ()
+    for entry, name in defaults if ("", "_self_") in defaults else [*defaults, ("", "_self_")]:
+        group, _, package = entry.rpartition(" ")[2].strip("/").partition("@")
+        found = None if name == "_self_" else _option_file(file, group, choices.get(group, name), files)
+        part = own if name == "_self_" else _composed(found, files, choices, seen) if found else ()
+        if found and "@package _global_" not in files.text(found):
+            for key in reversed([key for key in (package or group).replace("/", ".").split(".") if key.strip("_")]):
+                part = part if key in ("_global_", "_here_") else (mapping(key, part),)
+        options = merged(options, part)
+    return options
+
+
+def _option_file(file: str, group: str, name: str, files: Files) -> str | None:
+    stem = os.path.join(group, name.removesuffix(".yaml").lstrip("/"))
+    for folder in files.folders_up(os.path.dirname(file)):
+        found = os.path.normpath(os.path.join(folder, f"{stem}.yaml"))
+        if found in files and found != file:
+            return found
+    return None
+
+
+def chosen(start: Start, candidates: list[str], files: Files) -> Option | None:
+    """The config of a command that names it, or that picks an option of one of its groups or overrides a key."""
+    name = text_of(named(start.arguments, "config_name", "cn")).removesuffix(".yaml")
+    choices = {option.key: text_of(option) for option in start.arguments}
+    stems = {os.path.splitext(os.path.basename(script))[0] for script in start.scripts or ()}
+    fitting = []
+    for file in candidates:
+        stem = os.path.splitext(os.path.basename(file))[0]
+        document = files.document(file)
+        keys = {group for group, _ in _defaults(document)} | {option.key for option in arguments(document)}
+        touched = keys & {key.partition(".")[0] for key in choices} & {"trainer", "fabric", "experiment"}
+        if stem == os.path.basename(name) if name else touched:
+            fitting.append((stem not in stems, file.count(os.sep), file))
+    return compose(min(fitting)[2], files, choices) if fitting else None

@@ -1,0 +1,42 @@
+"""The settings that config files and launch flags give to each reader, for the settings rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from fsdplint.evidence import recipes
+from fsdplint.evidence.files import Files
+from fsdplint.evidence.options import named, site_of
+from fsdplint.evidence.survey import Run, Survey
+from fsdplint_rules.facts import At, Configured, Option
+
+
+def events(files: Files, survey: Survey) -> Iterator[Configured]:
+    """A file that commands name is judged with their flags, which can mend it as well as break it."""
+    launched = {run.config for run in survey.runs}
+    for file, launch in survey.launcher_configs.items():
+        if file not in launched and named(launch.options, "fsdp_config"):
+            yield Configured(At(launch.site), "launcher", launch.options)
+    for run in survey.runs:
+        yield from _of_run(run, survey)
+    given = {recipes.named_by(run.start, files) for run in survey.runs if recipes.is_trainers(run.launch.arguments)}
+    for file, reader, node in recipes.in_files(files):
+        options = node.children or ()
+        if options and (file not in given or reader != "trainer"):
+            at = At(site_of(named(options, "fsdp", "fsdp_config") or options[0]))
+            yield Configured(at, reader, _expanded(options, survey) if reader == "trainer" else options, node.complete)
+
+
+def _of_run(run: Run, survey: Survey) -> Iterator[Configured]:
+    launch = run.launch
+    if run.start.launcher == "accelerate" and named(launch.options, "fsdp_config"):
+        complete = run.start.complete or run.config is not None
+        yield Configured(At(launch.site), "launcher", launch.options, complete)
+    if recipes.is_trainers(launch.arguments) and not recipes.is_axolotls(launch.arguments):
+        at = At(run.start.site, assumptions=(launch.assumption,) if launch.assumption else ())
+        complete = all("\0" not in word for word in run.start.positionals)
+        yield Configured(at, "trainer", _expanded(launch.arguments, survey), complete, launch.options)
+
+
+def _expanded(options: Sequence[Option], survey: Survey) -> tuple[Option, ...]:
+    return tuple(survey.expand(option) if option.key == "fsdp_config" else option for option in options)

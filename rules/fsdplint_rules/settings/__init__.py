@@ -1,0 +1,1 @@
+"""What each reader of FSDP settings accepts, as tables, and settings seen through such a table."""
