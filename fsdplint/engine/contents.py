@@ -9,8 +9,9 @@ import stat
 import time
 from collections.abc import Mapping
 
-MAX_SOURCE_BYTES = 2 << 20
-_LIMITS = {".py": MAX_SOURCE_BYTES, ".ipynb": 128 << 20}  # a notebook is mostly outputs
+from fsdplint.syntax.source import MAX_BYTES
+
+_LIMITS = {".py": MAX_BYTES, ".ipynb": 128 << 20}  # a notebook is mostly outputs
 _OTHER_LIMIT = 16 << 20
 _KEPT_BYTES = 128 << 20
 # Some file systems keep times to two seconds, so a file that new can change again and leave its stamp as it was.

@@ -13,9 +13,9 @@ from fsdplint.syntax.mask import without_remarks, words_and_calls
 from fsdplint.syntax.pieces import SKELETON, function_piece, outside_functions, skeleton_piece
 from fsdplint.syntax.plain import from_plain, to_plain
 from fsdplint.syntax.scan import ORDINAL_BITS, Cut, Layout, assigned_attributes, code_lines, scan, without_constructors
-from fsdplint.syntax.source import Source, SourceError
+from fsdplint.syntax.source import MAX_BYTES, Source, SourceError
 from fsdplint.syntax.stack import on_big_stack
-from fsdplint.syntax.validity import MAX_BYTES, TOO_LARGE, validate
+from fsdplint.syntax.validity import validate
 
 if TYPE_CHECKING:
     import libcst as cst
@@ -30,7 +30,7 @@ def lower(source: Source) -> ir.Module:
 
 def checked_layout(source: Source) -> Layout:
     if len(source.data) > MAX_BYTES:
-        raise SourceError(source.file, TOO_LARGE)
+        raise SourceError(source.file, f"its code is larger than {MAX_BYTES >> 20} MiB")
     layout = scan(source.unix_text)
     validate(source, layout)
     return layout

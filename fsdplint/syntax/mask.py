@@ -14,6 +14,7 @@ _STRING = "|".join(
 _HIDDEN = re.compile(rf"""{_STRING}|\#[^\n]*|"().*|'().*""", re.DOTALL)
 _FORMAT_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])\Z", re.IGNORECASE)
 _FIELD = re.compile(r"\{\{|\{((?:[^{}]|\{[^{}]*\})*)\}|(\{)")
+_LONGEST_FIELD = 10_000
 _DEFINED = re.compile(r"(def|class) +([^\s(:]+)\(")
 _BLANK = re.compile(r"(?<![ \t\\])[ \t]*\n(?:[ \t]*\n)*")
 _CALL_MARK = "\x01"  # for `(` in an f-string, where a bracket may be part of a nested string
@@ -42,6 +43,8 @@ def mask(text: str) -> tuple[str, bool]:
         if "{" not in found or not _FORMAT_PREFIX.search(text, max(start - 2, 0), start):
             return '"' + " " * (len(found) - 2) + '"'
         fields = _FIELD.findall(found)
+        if len(found) > _LONGEST_FIELD and any(len(field) > _LONGEST_FIELD for field, _ in fields):
+            return '"' + "+" * (len(found) - 2) + '"'  # it may be too deep to parse, so it shows as a long chain
         sure = sure and not any(unclosed for _, unclosed in fields)
         return '"' + " ".join(field for field, _ in fields).translate(_IN_FIELD).ljust(len(found) - 2) + '"'
 

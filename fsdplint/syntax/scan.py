@@ -16,8 +16,8 @@ _HEAD = re.compile(r"\n([ \t]*)(?:@|(?:async[ \t]+)?(def|class)[ \t]+([^\s(:\[\\
 _ODD_BACKSLASH = re.compile(r"\n[ \t]*(?:(?:async|def|class)[ \t]*)*\\\n")
 _ODD_FORM_FEED = re.compile(r"\f[ \t]*[^ \t\f\n]")
 _STRING_LINE = re.compile(r'[a-zA-Z]{0,2}" *"')
-_ASSIGNED = re.compile(r"\.(\w+)[ \t]*(?::[^=\n;]+ |[-+*/%&|^@]|//|\*\*|<<|>>)?=(?!=)")
-_UNPACKED = re.compile(r"\n[ \t]*(?:[(\[]\s*)?(\*?[\w.]+(?:,\s*\*?[\w.]+)*,?)(?:\s*[)\]])? =(?!=)")
+_ASSIGNED = re.compile(r"\.(\w+)[ \t]*(?::[^=\n;]{1,300} |[-+*/%&|^@]|//|\*\*|<<|>>)?=(?!=)")
+_UNPACKED = re.compile(r"\n[ \t]*(?:[(\[]\s*)?(\*?[\w.]+(?:,\s*\*?[\w.]+){0,40},?)(?:\s*[)\]])? =(?!=)")
 _LAST_ATTRIBUTE = re.compile(r"\.(\w+)(?![\w.])")
 _CONSTRUCTOR = re.compile(r"\n([ \t]*)def __init__\b.*(?:\n(?:\1[ \t)].*|[ \t]*(?=\n)))*")
 

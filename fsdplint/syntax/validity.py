@@ -9,18 +9,20 @@ import warnings
 from fsdplint.syntax.scan import Layout
 from fsdplint.syntax.source import Source, SourceError
 
-MAX_BYTES = 2 << 20
 MAX_BRACKETS = 200  # Python's own limit
 MAX_CHAIN = 2500  # operators in an expression, or branches of an `if`; Python gives up near 3,000
 
-TOO_LARGE = f"it is larger than {MAX_BYTES >> 20} MiB"
 _TOO_DEEP = "it is nested too deeply to parse"
 _LINK = re.compile(r"[-+*/%@&|^~<>.=]+|[()\[\]{},;\n]|\\\n|\b(?:and|or|not|if|for|lambda|await|yield)\b")
+_LINKS = (*"+-*/%@&|^~<>.([", "and", "or", "not")
+_STATEMENT = re.compile(r"\n[ \t]*(?:def|class|return|import|with|try|raise|assert|while)\b")
 _BRANCH = re.compile(r"\n([ \t]*)(el)?if\b")
 
 
 def validate(source: Source, layout: Layout) -> None:
     """Raises `SourceError`. Needs the big stack."""
+    if _may_be_deep(layout.masked):
+        _check_depth(source, layout.masked)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -32,9 +34,6 @@ def validate(source: Source, layout: Layout) -> None:
     except (SyntaxError, ValueError) as error:
         _check_depth(source, layout.masked)
         _accept_newer_syntax(source, error)
-    else:
-        if _may_be_deep(layout.masked):
-            _check_depth(source, layout.masked)
 
 
 def _accept_newer_syntax(source: Source, error: Exception) -> None:
@@ -54,19 +53,9 @@ def _same_fault(error: SyntaxError, refusal: SourceError) -> bool:
 
 
 def _may_be_deep(masked: str) -> bool:
-    """A quick test that nearly all files fail. A statement cannot span a line that starts with one of these words."""
-    runs = re.split(r"\n[ \t]*(?:def|class|return|import|with|try|raise|assert|while)\b", masked)
-    return masked.count("elif") > MAX_CHAIN or any(
-        sum(
-            map(
-                run.count,
-                ("+", "-", "*", "/", "%", "@", "&", "|", "^", "~", "<", ">", ".", "(", "[", "and", "or", "not"),
-            )
-        )
-        > MAX_CHAIN
-        for run in runs
-        if len(run) > MAX_CHAIN
-    )
+    """A quick test that nearly all files fail. No expression spans a line that `_STATEMENT` matches."""
+    runs = (run for run in _STATEMENT.split(masked) if len(run) > MAX_CHAIN)
+    return masked.count("elif") > MAX_CHAIN or any(sum(map(run.count, _LINKS)) > MAX_CHAIN for run in runs)
 
 
 def _check_depth(source: Source, masked: str) -> None:
