@@ -40,7 +40,7 @@ def run_check(options: Options) -> int:
     linted = [_record(project, each, baselines, documents) for project, each in zip(found, linted, strict=True)]
     baselines.write()
     results = _results(linted, documents)
-    if not results.files:
+    if not results.files and any(os.path.isdir(path) for project in found for path in project.paths):
         terminal.complain("no file was checked; see `exclude` and .gitignore if you expected some", "warning")
     if options.diff:
         output.patch(changes, results, options)

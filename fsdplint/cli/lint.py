@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -34,22 +32,11 @@ class Linted:
 
 def lint(project: Project, options: Options, baseline: Baseline | None, stdin: Mapping[str, bytes]) -> Linted:
     run = _Run(project, options, baseline, stdin)
-    with no_garbage_collection():
-        found = run.check({})
-        shown = run.shown(found, {})
-        if (options.fix or options.diff) and any(diagnostic.repair for diagnostic in shown):
-            return run.fix(found, len(shown))
+    found = run.check({})
+    shown = run.shown(found, {})
+    if (options.fix or options.diff) and any(diagnostic.repair for diagnostic in shown):
+        return run.fix(found, len(shown))
     return run.result(shown, (), 0)
-
-
-@contextmanager
-def no_garbage_collection() -> Iterator[None]:
-    """Syntax trees hold no cycles, and searching them for some takes a third of a run."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 class _Run:

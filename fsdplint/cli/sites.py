@@ -7,7 +7,6 @@ import os
 import sys
 
 from fsdplint.cli import terminal
-from fsdplint.cli.lint import no_garbage_collection
 from fsdplint.cli.options import Options
 from fsdplint.cli.projects import existing_paths, projects
 from fsdplint.engine import Checker
@@ -20,12 +19,12 @@ from fsdplint.reports.summary import counted
 
 def list_sites(options: Options) -> None:
     results = Results((), Documents(), os.getcwd())
-    with no_garbage_collection():
-        sites = [
-            (results.place(site.file, site.span), site.kind, site.text)
-            for project in projects(existing_paths(options), options)
-            for site in Checker(project.settings, cache=not options.no_cache, jobs=options.jobs).sites(project.paths)
-        ]
+    sites = []
+    for project in projects(existing_paths(options), options):
+        checker = Checker(project.settings, cache=not options.no_cache, jobs=options.jobs)
+        with terminal.progress() as progress:
+            found = checker.sites(project.paths, progress=progress)
+        sites += [(results.place(site.file, site.span), site.kind, site.text) for site in found]
     if options.output_format == "json":
         rows = [{**located(place), "kind": kind, "message": text} for place, kind, text in sites]
         terminal.write(json.dumps(rows, indent=2) + "\n", sys.stdout)

@@ -1,0 +1,1 @@
+"""A tiny language model, and what it takes to train it."""
