@@ -11,7 +11,8 @@ from collections.abc import Mapping
 
 from fsdplint.syntax.source import MAX_BYTES
 
-_LIMITS = {".py": MAX_BYTES, ".ipynb": 128 << 20}  # a notebook is mostly outputs
+# A notebook is mostly outputs, and a JSON file past this size is a data set.
+_LIMITS = {".py": MAX_BYTES, ".ipynb": 128 << 20, ".json": 1 << 20}
 _OTHER_LIMIT = 16 << 20
 _KEPT_BYTES = 128 << 20
 # Some file systems keep times to two seconds, so a file that new can change again and leave its stamp as it was.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fsdplint.engine import records
 from fsdplint.engine.contents import Contents, digest_of
-from fsdplint.engine.faults import Problem
+from fsdplint.engine.faults import Problem, problem_from
 from fsdplint.engine.store import Store
 from fsdplint.settings import Settings
 from fsdplint_rules.findings import Verdict
@@ -42,22 +42,14 @@ class Outside:
         else:
             self._built, self._summary, self.reads = None, {}, {}
 
-    def summarise(self) -> tuple[str, Verdict, list[Problem]]:
+    def summarise(self) -> tuple[str, list[Verdict], list[Problem]]:
         """The evidence's fingerprint, the findings in config files, and the files that could not be read."""
         if not self._summary:
-            from fsdplint_rules.facts import Facts, Job
-            from fsdplint_rules.judge import judge
-
             evidence = self._evidence()
-            verdict = judge(Facts(evidence.events(), Job(versions=evidence.versions)))
-            self._summary = {
-                "found": records.dumps((evidence.fingerprint, verdict, [Problem(*each) for each in evidence.problems])),
-                "key": self._key,
-                "reads": self.reads,
-            }
-            self._unsaved = True
-        found: tuple[str, Verdict, list[Problem]] = records.loads(self._summary["found"])
-        return found
+            found = records.dumps((evidence.fingerprint, *_judge_configs(evidence)))
+            self._summary, self._unsaved = {"key": self._key, "reads": self.reads, "found": found}, True
+        summary: tuple[str, list[Verdict], list[Problem]] = records.loads(self._summary["found"])
+        return summary
 
     def save(self) -> None:
         if self._unsaved:
@@ -82,3 +74,20 @@ class Outside:
         data = self._contents.read_or_none(file)
         self.reads[file] = self._contents.digest(file)
         return data
+
+
+def _judge_configs(evidence: Evidence) -> tuple[list[Verdict], list[Problem]]:
+    from fsdplint_rules.facts import Event, Facts, Job
+    from fsdplint_rules.judge import judge
+
+    by_file: dict[str, list[Event]] = {}
+    for event in evidence.events():
+        if event.at.site:
+            by_file.setdefault(event.at.site.file, []).append(event)
+    verdicts, problems = [], [Problem(file, reason) for file, reason in evidence.problems]
+    for file, events in by_file.items():
+        try:
+            verdicts.append(judge(Facts(events, Job(versions=evidence.versions_for(file)))))
+        except Exception as error:
+            problems.append(problem_from(error, file))
+    return verdicts, problems

@@ -21,7 +21,7 @@ from fsdplint.engine.sources import Sources
 from fsdplint.engine.store import Store
 from fsdplint.engine.units import Result, Units, analyse
 from fsdplint.settings import Settings
-from fsdplint_rules.findings import Finding, Verdict
+from fsdplint_rules.findings import Finding
 from fsdplint_rules.library import Library, load_library
 
 if TYPE_CHECKING:
@@ -40,8 +40,7 @@ class Pipeline:
         self._units = Units(self._sources, store)
         self._placer = Placer(store)
         self._files: Sequence[str] = ()
-        self._outcome: Outcome = merge([])
-        self._verdict = Verdict()
+        self._outcome = Outcome()
 
     def update(self, files: Sequence[str], contents: Contents, schedule: Schedule) -> None:
         program = self._look(files, contents, schedule)
@@ -49,17 +48,15 @@ class Pipeline:
         key = digest_of(repr((fingerprint, self._sources.files, self._settings.models)))
         elsewhere = partial(_worker, self._settings, self._store, self._sources.outlines.rows, files, contents)
         outcomes, unit_problems = self._units.update(key, program, schedule, elsewhere)
+        outcomes += [Outcome(verdict.findings, verdict.fixed_in_version) for verdict in configs]
         self._outcome = outcome = merge(outcomes)
-        self._verdict = Verdict(
-            _joined(outcome.findings, configs.findings), _joined(outcome.fixed_in_version, configs.fixed_in_version)
-        )
-        self._placer.update(contents, [*self._verdict.findings, *self._verdict.fixed_in_version])
+        self._placer.update(contents, [*outcome.findings, *outcome.fixed_in_version])
         self.problems = [*self._sources.outlines.problems(), *config_problems, *unit_problems]
         self.problems += [Problem(file, reason) for file, reason in outcome.problems]
 
     def report(self, scope: Scope) -> Report:
         """Needs the big stack."""
-        found, fixed = self._place(self._verdict.findings, scope), self._place(self._verdict.fixed_in_version, scope)
+        found, fixed = self._place(self._outcome.findings, scope), self._place(self._outcome.fixed_in_version, scope)
         first = {problem.file: problem for problem in reversed(self.problems)}
         found += [unchecked(problem) for problem in first.values() if problem.file in scope]
         return Report(_in_order(found), _in_order(fixed), tuple(file for file in self._files if file in scope))
@@ -85,7 +82,7 @@ class Pipeline:
 
     def _place(self, findings: Iterable[Finding], scope: Scope) -> list[Diagnostic]:
         placed = []
-        for finding in findings:
+        for finding in sorted(findings, key=lambda finding: finding.site.file if finding.site else ""):
             site = finding.site
             if site and (site.file in scope or any(note.site.file in scope for note in finding.related)):
                 try:
@@ -100,15 +97,6 @@ def _worker(
 ) -> Callable[[str], Result]:
     pipeline = Pipeline(settings, store, outlines)
     return partial(analyse, pipeline._look(files, contents, Schedule()), pipeline._sources)
-
-
-def _joined(*groups: Iterable[Finding]) -> tuple[Finding, ...]:
-    """One finding for each rule and site, file by file."""
-    first: dict[object, Finding] = {}
-    for group in groups:
-        for finding in group:
-            first.setdefault((finding.code, finding.site), finding)
-    return tuple(sorted(first.values(), key=lambda finding: finding.site.file if finding.site else ""))
 
 
 def _in_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
