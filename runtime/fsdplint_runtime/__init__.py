@@ -1,1 +1,58 @@
-"""The runtime guard."""
+"""The runtime guard. Use it as `fsdplint.runtime`.
+
+Names are imported when first used, so that `watch()` can be a script's first line, before torch is imported.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fsdplint_runtime.errors import CheckpointError, CheckpointWarning
+from fsdplint_runtime.watch import watch
+
+if TYPE_CHECKING:
+    from fsdplint_runtime.callback import GuardCallback as GuardCallback
+    from fsdplint_runtime.live.checking import check
+    from fsdplint_runtime.live.table import describe
+    from fsdplint_runtime.loading import load
+    from fsdplint_runtime.rehearsal import preflight
+    from fsdplint_runtime.saving import sanitize, save
+
+# `GuardCallback` is left out because a star import must work without Lightning.
+__all__ = [
+    "CheckpointError",
+    "CheckpointWarning",
+    "check",
+    "describe",
+    "load",
+    "preflight",
+    "sanitize",
+    "save",
+    "watch",
+]
+
+_HOMES = {
+    "GuardCallback": "callback",
+    "check": "live.checking",
+    "describe": "live.table",
+    "load": "loading",
+    "preflight": "rehearsal",
+    "sanitize": "saving",
+    "save": "saving",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"fsdplint.runtime has no attribute {name!r}")
+    try:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise ModuleNotFoundError(f"`{name}` needs torch: install fsdplint[runtime]", name="torch") from error
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "GuardCallback"]

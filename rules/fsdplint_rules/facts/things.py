@@ -140,6 +140,7 @@ class Foreign:
     """A value that pickles, but that `torch.load(weights_only=True)` rejects."""
 
     type_name: str  # qualified: "argparse.Namespace"
+    pickles: bool = True  # False when even the save fails: a lambda, a lock, an open file
 
 
 @dataclass(frozen=True)

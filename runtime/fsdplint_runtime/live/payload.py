@@ -1,0 +1,132 @@
+"""Finds the values of a payload that a rule may have something to say about."""
+
+from __future__ import annotations
+
+import enum
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+from torch.utils.data import DataLoader, Dataset
+
+from fsdplint_runtime import private
+from fsdplint_runtime.live.paths import Keys, subscript
+from fsdplint_runtime.plain import arrays, atoms, containers, statefuls
+
+_DEEPEST_ATTRIBUTE = 6
+_NOT_SEARCHED = (type, types.ModuleType, types.FunctionType, enum.Enum, Dataset, Tensor)
+
+
+class Role(enum.Enum):
+    MODULE = enum.auto()
+    OPTIMIZER = enum.auto()
+    SCHEDULER = enum.auto()
+    STATEFUL = enum.auto()
+    OPTIMIZER_STATE = enum.auto()  # a dict in the form of `Optimizer.state_dict()`
+    TENSORS = enum.auto()  # a tensor, or a container that directly holds some
+    OTHER = enum.auto()  # anything that is not plain data
+
+
+@dataclass(frozen=True)
+class Place:
+    path: str
+    keys: Keys = ()
+    objects: int = 0  # how many objects that are no containers lie on the way: only pickle looks into those
+
+    def under(self, key: Any, attribute: bool = False) -> Place:
+        return replace(self, path=self.path + (f".{key}" if attribute else subscript(key)), keys=(*self.keys, key))
+
+
+@dataclass(frozen=True)
+class Found:
+    role: Role
+    value: Any
+    place: Place
+
+
+def search(payload: object, name: str = "state") -> list[Found]:
+    return list(_Search().visit(payload, Place(name)))
+
+
+def is_scheduler(value: object) -> bool:
+    """Also one of another library, which has no common base class."""
+    held = getattr(value, "__dict__", {}).get("optimizer")
+    steps = callable(getattr(type(value), "step", None)) and not hasattr(value, "zero_grad")
+    return isinstance(value, LRScheduler) or (isinstance(held, Optimizer) and steps and bool(statefuls.access(value)))
+
+
+def role_of(value: object) -> Role | None:
+    """The role of a live object; None for data."""
+    inner = private.unwrap(value)[0]
+    if isinstance(inner, nn.Module):
+        return Role.MODULE
+    if isinstance(inner, Optimizer):
+        return Role.OPTIMIZER
+    if isinstance(inner, DataLoader) or statefuls.access(inner):
+        return Role.SCHEDULER if is_scheduler(inner) else Role.STATEFUL
+    return None
+
+
+class _Search:
+    def __init__(self) -> None:
+        self._seen: dict[tuple[int, bool], object] = {}  # holds each value, so that no id is used again
+
+    def visit(self, value: Any, place: Place) -> Iterator[Found]:
+        if atoms.is_plain(value):
+            return
+        again = (id(value), bool(place.objects)) in self._seen
+        self._seen[id(value), bool(place.objects)] = value
+        if isinstance(value, Tensor):
+            yield Found(Role.TENSORS, value, place)
+        elif role := role_of(value):
+            yield Found(role, value, place)
+            if role is Role.STATEFUL and not again:
+                yield from self._attributes(value, place)
+        elif again:
+            return
+        elif opened := containers.opened(value):
+            if opened[1] and not place.objects:
+                yield Found(Role.OTHER, value, place)
+            yield from self._contents(opened[0], place, containers.has_fields(value))
+        else:
+            if not place.objects:
+                yield Found(Role.OTHER, value, place)
+            yield from self._attributes(value, place)
+
+    def _contents(self, contents: containers.Container, place: Place, fields: bool) -> Iterator[Found]:
+        if isinstance(contents, dict) and isinstance(contents.get("state"), dict) and "param_groups" in contents:
+            yield Found(Role.OPTIMIZER_STATE, contents, place)
+            yield from self.visit(contents["param_groups"], place.under("param_groups"))
+            return
+        values = contents.values() if isinstance(contents, dict) else contents
+        # A state dict is one culprit. A tensor beside other things is its own.
+        together = len(contents) > 1 and all(isinstance(value, Tensor) for value in values)
+        if together:
+            yield Found(Role.TENSORS, contents, place)
+        for key, value in containers.entries(contents):
+            if not atoms.is_plain(key):
+                yield from self.visit(key, place.under(key))
+            if key == private.FLAT_KEY or (isinstance(key, str) and key.endswith(f".{private.FLAT_KEY}")):
+                if not together and isinstance(value, Tensor):
+                    yield Found(Role.TENSORS, {key: value}, place.under(key))
+            elif not together and not atoms.is_plain(value):
+                yield from self.visit(value, place.under(key, fields))
+
+    def _attributes(self, value: Any, place: Place) -> Iterator[Found]:
+        if place.objects >= _DEEPEST_ATTRIBUTE or isinstance(value, _NOT_SEARCHED) or arrays.is_array(value):
+            return
+        inner = replace(place, objects=place.objects + 1)
+        if isinstance(value, types.MethodType):
+            yield from self.visit(value.__self__, inner.under("__self__", attribute=True))
+            return
+        names = {
+            name: getattr(value, name)
+            for name in ("func", "args", "keywords")
+            if private.is_a(value, "functools:partial")
+        }
+        for name, held in {**getattr(value, "__dict__", {}), **names}.items():
+            yield from self.visit(held, inner.under(name, attribute=True))
