@@ -29,7 +29,7 @@ def peer(name: str) -> str:
     """The peer's command, in an environment of its own under FSDPLINT_PEERS, or else under `.peers_cache/`."""
     home = Path(os.environ.get("FSDPLINT_PEERS") or REPOSITORY / ".peers_cache").resolve() / f"{name}-{PEERS[name]}"
     if not (home / "installed").exists():
-        venv.create(home, with_pip=True, clear=True)
+        venv.create(home, with_pip=True, clear=True, upgrade_deps=True)  # an old pip cannot resolve Semgrep
         subprocess.run([home / "bin/python", "-m", "pip", "install", "--quiet", f"{name}=={PEERS[name]}"], check=True)
         (home / "installed").touch()
     return str(home / "bin" / name)

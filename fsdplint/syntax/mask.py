@@ -53,7 +53,8 @@ def mask(text: str) -> tuple[str, bool]:
 
 def without_remarks(text: str) -> str:
     """The same program without comments and blank lines. Only for text whose mask can be trusted."""
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     pending = ""
     for match in _HIDDEN.finditer(text):
         pending += text[done : match.start()]
