@@ -36,6 +36,7 @@ class Message:
     text: str  # a `str.format` template
     affects: Mapping[str, str] = field(default_factory=dict)  # by library, the versions in which it is true
     warn_if_allowed: bool = False  # warn when the project uses a newer version but does not rule these out
+    live_only: bool = False  # for a risk that source would settle, but that live objects cannot
 
 
 @dataclass(frozen=True)
@@ -147,14 +148,14 @@ def parse(data: Any, stem: str) -> Rule:
 def _message(entry: Any) -> Message:
     if isinstance(entry, str):
         return Message(entry.strip())
-    _require_keys(entry, {"text", "affects", "warn_if_allowed"}, {"text"})
+    _require_keys(entry, {"text", "affects", "warn_if_allowed", "live_only"}, {"text"})
     affects = entry.get("affects", {})
     _require(isinstance(entry["text"], str), "a message's `text` must be text")
     _require(
         isinstance(affects, dict) and all(isinstance(versions, str) for versions in affects.values()),
         "`affects` must map libraries to version ranges",
     )
-    return Message(entry["text"].strip(), affects, bool(entry.get("warn_if_allowed")))
+    return Message(entry["text"].strip(), affects, bool(entry.get("warn_if_allowed")), bool(entry.get("live_only")))
 
 
 def _require_keys(data: Any, allowed: set[str], required: set[str]) -> None:

@@ -68,7 +68,8 @@ def _hits(facts: Facts, runtime: bool) -> Iterator[tuple[Rule, Hit]]:
             rule = catalogue.load(stem)
             if not any((place != "static") == runtime for place in rule.runs):
                 break
-            if hit.at.when.possible and (runtime or hit.site or hit.at.site):
+            placed = bool(hit.site or hit.at.site) and not rule.messages[hit.message].live_only
+            if hit.at.when.possible and (runtime or placed):
                 yield rule, hit
 
 

@@ -172,6 +172,7 @@ class Item:
     keyed_by_rank: bool | None = False  # one of its keys holds the rank
     hparam: bool = False  # recorded by `save_hyperparameters`: `site` is that call and `keys[1]` the argument's name
     inside: bool = False  # it is returned by the `state_dict` method of a stateful object in the payload
+    reused: bool = False  # the program also takes it out of its container, as in `state["scheduler"].step()`
 
 
 @dataclass(frozen=True)
