@@ -106,7 +106,9 @@ def _finding(case: _Case, runtime: bool) -> Finding:
     if case.assumptions:
         text += f" (Assumed: {'; '.join(dict.fromkeys(case.assumptions))}.)"
     severity = "warning" if case.warning else "error"
-    return Finding(rule.code, rule.name, severity, text, case.site, _notes(case), hit.path, None if runtime else hit.fix)
+    return Finding(
+        rule.code, rule.name, severity, text, case.site, _notes(case), hit.path, None if runtime else hit.fix
+    )
 
 
 def _notes(case: _Case) -> tuple[Note, ...]:

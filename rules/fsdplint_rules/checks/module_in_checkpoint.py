@@ -1,0 +1,39 @@
+from collections.abc import Iterator
+
+from fsdplint_rules.facts import Facts, Model, Sink, Wrapper
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.payloads import Stored, rejecting_reader, stored
+from fsdplint_rules.repairs.hyperparameters import argument_name, leave_out
+from fsdplint_rules.repairs.to_state import save_state_instead
+from fsdplint_rules.wording import wrap_notes
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    for entry in stored(facts, Model):
+        if entry.pickled and (hit := _judge(facts, entry)):
+            yield hit
+
+
+def _judge(facts: Facts, entry: Stored[Model]) -> Hit | None:
+    model, hparam = entry.value, entry.item.hparam
+    if hparam and model.has_parameters is False:
+        return None
+    fix = leave_out(facts, entry, {argument_name(entry): model.site}) if hparam else save_state_instead(facts, entry)
+    if failure := _sharded_failure(model):
+        return entry.hit(failure, *wrap_notes(model), fix=fix, wrapper=model.wrapper)
+    if entry.nested:
+        return entry.hit("nested", warning=entry.save.sink is Sink.DCP)
+    if found := rejecting_reader(facts, entry):
+        note = (found.load.at.site, "this load rejects it")
+        return entry.hit("rejected", note, fix=fix, assumptions=found.assumptions)
+    return None if hparam else entry.hit("fragile", warning=True, fix=fix)
+
+
+def _sharded_failure(model: Model) -> str | None:
+    if model.wrapper is None or not model.wrapper.sharded or model.has_parameters is False:
+        return None
+    if model.wrapper is Wrapper.FSDP2:
+        return "slices" if model.child else "fsdp2"
+    if model.wrapper.flat and (model.nested or not model.bypassed):
+        return "fsdp1"
+    return None if model.gathered else "slices"

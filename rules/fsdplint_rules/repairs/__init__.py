@@ -1,0 +1,1 @@
+"""Fixes that several rules offer, or that edit both a save and its loads."""

@@ -1,0 +1,89 @@
+"""Gathers whole weights in place of one rank's part, and makes their readers expect that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from fsdplint_rules.facts import Facts, Framework, Model, Restore, Sink, Snapshot, State, Wrapper
+from fsdplint_rules.intents import Fix, Intent, Part, Replace, SetKeyword
+from fsdplint_rules.payloads import Stored, readers, restores_of, stored
+from fsdplint_rules.places import Site
+from fsdplint_rules.repairs.parts import FULL_OPTIONS, dcp, first_of
+from fsdplint_rules.timeline import same
+
+_GET_STATE = "{0}.get_state_dict({1})"
+
+
+def gather_instead(facts: Facts, entry: Stored[State]) -> Fix | None:
+    state = entry.value
+    model, taken = state.owner, state.taken
+    if not isinstance(model, Model) or taken is None or taken.site is None or _has_other_use(facts, entry):
+        return None
+    if model.framework is Framework.ACCELERATE:
+        ways, safe = list(_through_accelerate(entry, taken.site)), True
+    elif model.framework is None and model.wrapper is not None and model.wrapper.flat:
+        ways, safe = list(_through_wrapper(entry, taken.site)), _always_flat(facts, taken.site)
+    elif model.wrapper is Wrapper.FSDP2:
+        ways, safe = list(_through_getter(entry, taken.site)), False
+    else:
+        return None
+    restores = [
+        restore
+        for found in readers(facts, entry.save)
+        for restore in restores_of(facts, found.load)
+        if restore.keys == entry.item.keys
+    ]
+    reading = list(restore_full(restores))
+    safe = safe and not reading and not taken.when.by_rank
+    message = "Gather the whole weights on all ranks"
+    caveat = "" if safe else "; every rank must get here, and readers elsewhere must expect whole tensors"
+    return Fix(message + caveat, safe, (first_of(*ways), *reading)) if ways else None
+
+
+def restore_full(restores: Iterable[Restore]) -> Iterator[Intent]:
+    """An FSDP2 model takes whole tensors only through the setter."""
+    for restore in restores:
+        model, site = restore.target, restore.at.site
+        if site and isinstance(model, Model) and model.wrapper is Wrapper.FSDP2 and restore.via == "load_state_dict":
+            parts = (Part(site, ("only:state_dict", "receiver")), Part(site, ("0:state_dict",)))
+            yield Replace(Part(site), f"{dcp('set_model_state_dict')}({{0}}, {{1}}, {FULL_OPTIONS})", parts, restore.at)
+
+
+def _has_other_use(facts: Facts, entry: Stored[State]) -> bool:
+    """DCP, and a load that fills the dict in place, need the shards as they are."""
+    return any(same(other.value, entry.value) and other.save.sink is Sink.DCP for other in stored(facts, State))
+
+
+def _always_flat(facts: Facts, site: Site) -> bool:
+    """Under another wrapper, dropping `.module` would change the keys."""
+    owners = [snapshot.state.owner for snapshot in facts.of(Snapshot) if snapshot.at.site == site]
+    return all(isinstance(owner, Model) and owner.wrapper is not None and owner.wrapper.flat for owner in owners)
+
+
+def _through_wrapper(entry: Stored[State], site: Site) -> Iterator[Intent]:
+    wrapper = Part(site, ("call:state_dict", "only:", "receiver", "attribute:module", "receiver"))
+    yield Replace(Part(site), "{0}.state_dict()", (wrapper,), entry.value.taken)
+
+
+def _through_getter(entry: Stored[State], site: Site) -> Iterator[Intent]:
+    for model in ("call:state_dict", "only:", "receiver"), ("call:get_model_state_dict", "only:model", "0:model"):
+        template = f"{dcp('get_model_state_dict')}({{0}}, {FULL_OPTIONS})"
+        yield Replace(Part(site), template, (Part(site, model),), entry.value.taken)
+
+
+def _through_accelerate(entry: Stored[State], site: Site) -> Iterator[Intent]:
+    taken = entry.value.taken
+    for to_unwrap in ("receiver",), ("receiver", "value"):
+        call = (*to_unwrap, "call:unwrap_model")
+        parts = (Part(site, (*call, "receiver")), Part(site, (*call, "0:model")))
+        yield Replace(Part(site, ("call:state_dict", "only:")), _GET_STATE, parts, taken)
+        if site == entry.save.at.site:
+            checked = (*parts, Part(site, ("call:save_pretrained",)))
+            yield SetKeyword(site, "state_dict", _GET_STATE, checked, taken)
+    argument = ("0:model", "call:unwrap_model")
+    yield Replace(Part(site, argument), "{0}", (Part(site, (*argument, "0:model")),))
+    model = entry.value.owner
+    if isinstance(model, Model) and model.wrap_site is not None and not model.bypassed and not model.child:
+        parts = (Part(model.wrap_site, ("call:prepare", "receiver")), Part(site, ("receiver",)))
+        yield Replace(Part(site, ("call:state_dict", "only:")), _GET_STATE, parts, taken)
+        yield SetKeyword(site, "state_dict", _GET_STATE, (*parts, Part(site, ("call:save_pretrained",))), taken)
