@@ -8,6 +8,7 @@ from fsdplint.evidence import recipes
 from fsdplint.evidence.files import Files
 from fsdplint.evidence.options import named, site_of
 from fsdplint.evidence.survey import Run, Survey
+from fsdplint.evidence.words import UNKNOWN
 from fsdplint_rules.facts import At, Configured, Option
 
 
@@ -15,7 +16,7 @@ def events(files: Files, survey: Survey) -> Iterator[Configured]:
     """A file that commands name is judged with their flags, which can mend it as well as break it."""
     launched = {run.config for run in survey.runs}
     for file, launch in survey.launcher_configs.items():
-        if file not in launched and named(launch.options, "fsdp_config"):
+        if file not in launched and _about_fsdp(launch.options):
             yield Configured(At(launch.site), "launcher", launch.options)
     for run in survey.runs:
         yield from _of_run(run, survey)
@@ -29,13 +30,17 @@ def events(files: Files, survey: Survey) -> Iterator[Configured]:
 
 def _of_run(run: Run, survey: Survey) -> Iterator[Configured]:
     launch = run.launch
-    if run.start.launcher == "accelerate" and named(launch.options, "fsdp_config"):
+    if run.start.launcher == "accelerate" and _about_fsdp(launch.options):
         complete = run.start.complete or run.config is not None
         yield Configured(At(launch.site), "launcher", launch.options, complete)
     if recipes.is_trainers(launch.arguments) and not recipes.is_axolotls(launch.arguments):
         at = At(run.start.site, assumptions=(launch.assumption,) if launch.assumption else ())
-        complete = all("\0" not in word for word in run.start.positionals)
+        complete = all(UNKNOWN not in word for word in run.start.positionals)
         yield Configured(at, "trainer", _expanded(launch.arguments, survey), complete, launch.options)
+
+
+def _about_fsdp(options: Sequence[Option]) -> bool:
+    return any(option.key.startswith("fsdp") for option in options)
 
 
 def _expanded(options: Sequence[Option], survey: Survey) -> tuple[Option, ...]:

@@ -64,7 +64,7 @@ class Survey:
         started = Launch(site=start.site, distributed=start.launcher != "python" and size != 1, world_size=size)
         if start.launcher == "accelerate":
             configs = launcher.named_files(start, self._files)
-            for config in configs or [None]:
+            for config in tuple(configs or ()) or (None,):
                 options = launcher.settings(config, start, self._files)
                 says = named(options, "distributed_type") is not None
                 launch = self._of_launcher(options, start.folder) if says else started

@@ -32,6 +32,7 @@ foreign:
   backward_prefetch_policy: null
   forward_prefetch: null
   limit_all_gathers: null
+harmless: {sharding_strategy: FULL_SHARD, limit_all_gathers: true, forward_prefetch: false}
 
 no_effect:
   - {at: state_dict_type, when: {version: 2, state_dict_type: LOCAL_STATE_DICT}, message: local-under-2}

@@ -3,7 +3,7 @@
 who: Accelerate's launcher
 library: accelerate
 section: fsdp_config
-prefix_optional_since: "1.1"
+strict_outside: true
 active:
   - {top.distributed_type: FSDP}
 
@@ -45,6 +45,7 @@ keys:
     any_case: true
     numbered: true
     default: NO_PREFETCH
+    used: {version: 1}
     error: KeyError
     since: "0.26"
   - {<<: *prefetch, name: backward_prefetch_policy, since: "0", until: "1.0"}
@@ -54,8 +55,8 @@ keys:
   - {name: cpu_ram_efficient_loading, type: boolean, default: true}
   - {name: offload_params, type: boolean, default: false}
   - {name: activation_checkpointing, type: boolean, default: false, since: "0.31"}
-  - {name: activation_checkpointing_offload, type: boolean, default: false, since: "1.11"}
-  - {name: ignored_modules, type: pattern, flag: false, since: "1.7"}
+  - {name: activation_checkpointing_offload, type: boolean, default: false, since: "1.15"}
+  - {name: ignored_modules, type: pattern, flag: false, since: "1.10"}
 
 # Names from other readers and older versions, with the key that does their job here.
 foreign:
@@ -64,9 +65,11 @@ foreign:
   transformer_cls_names_to_wrap: transformer_layer_cls_to_wrap
   limit_all_gathers: null
   mixed_precision_policy: null
+harmless: {limit_all_gathers: true}
 
 invalid:
   - {at: state_dict_type, when: {version: 1, state_dict_type: LOCAL_STATE_DICT}, message: local, warning: true}
+  - {at: auto_wrap_policy, when: {version: 2, auto_wrap_policy: SIZE_BASED_WRAP}, message: size-under-2, warning: true}
 
 no_effect:
   - at: top.fsdp_config

@@ -29,6 +29,10 @@ class Row:
     def covers(self, release: Version) -> bool:
         return Version(self.since) <= release < Version(self.until)
 
+    def reaches(self, release: Version) -> bool:
+        """It had begun by that release."""
+        return Version(self.since) <= release
+
 
 @dataclass(frozen=True, kw_only=True)
 class Key(Row):
@@ -46,6 +50,7 @@ class Key(Row):
     flag: bool = True  # the launcher has a flag of this name
     outside: str | None = None  # a key beside the section that says the same, and wins
     checked: When | bool = True  # when the value is looked at
+    used: When | bool = True  # when it changes anything
     error: str | None = None  # what a wrong value raises
 
 
@@ -69,9 +74,10 @@ class Table(Row):
     library: str
     keys: tuple[Key, ...]
     section: str | None = None
-    prefix_optional_since: str = "0"
+    strict_outside: bool = False  # one of the section's keys raises when it is written beside the section
     active: list[When] | None = None  # FSDP is on when one of these holds
     foreign: Mapping[str, str | None] = field(default_factory=dict)
+    harmless: Mapping[str, object] = field(default_factory=dict)  # dropped keys that ask for what happens anyway
     invalid: tuple[Clause, ...] = ()
     no_effect: tuple[Clause, ...] = ()
     conflicts: tuple[Clause, ...] = ()
@@ -83,7 +89,7 @@ class Table(Row):
     def eras(self) -> list[Version]:
         """The releases at which the table changes, newest first."""
         rows = (self, *self.keys, *self.invalid, *self.no_effect, *self.conflicts)
-        bounds = {"0", self.prefix_optional_since, *(bound for row in rows for bound in (row.since, row.until))}
+        bounds = {"0", *(bound for row in rows for bound in (row.since, row.until))}
         return sorted(map(Version, bounds - {NEVER_ENDS}), reverse=True)
 
     def releases(self, versions: Mapping[str, SpecifierSet]) -> list[Version]:

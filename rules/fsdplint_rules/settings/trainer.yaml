@@ -54,6 +54,7 @@ keys:
     any_case: true
     numbered: true
     default: NO_PREFETCH
+    used: {version: 1}
     checked: {version: 1}
     error: KeyError
   - {name: limit_all_gathers, type: boolean, default: true, checked: {version: 1}}
@@ -70,6 +71,7 @@ foreign:
   ignored_modules: null
   mixed_precision_policy: null
   activation_checkpointing_offload: null
+harmless: {sharding_strategy: FULL_SHARD, activation_checkpointing_offload: false}
 
 invalid:
   - {at: state_dict_type, when: {version: 1, state_dict_type: LOCAL_STATE_DICT}, message: local, warning: true}
@@ -82,7 +84,7 @@ no_effect:
     warning: true
     since: "5.10"
   - at: top.fsdp
-    when: {version: 2, top.fsdp: {word: [no_shard, hybrid_shard, hybrid_shard_zero2, FULL_SHARD, SHARD_GRAD_OP, NO_SHARD, HYBRID_SHARD]}}
+    when: {version: 2, top.fsdp: {word: [no_shard, hybrid_shard, hybrid_shard_zero2, FULL_SHARD, SHARD_GRAD_OP, NO_SHARD, HYBRID_SHARD, HYBRID_SHARD_ZERO2]}}
     message: word-under-2
     since: "5.10"
   - at: top.fsdp
@@ -146,6 +148,11 @@ no_effect:
     since: "5.10"
 
 conflicts:
+  - at: top.deepspeed
+    when: {top.deepspeed: {set: true}}
+    also: [top.fsdp]
+    message: refused
+    quote: Using --fsdp xxx together with --deepspeed is not possible
   - &double
     at: top.gradient_checkpointing
     when: {top.gradient_checkpointing: true, top.activation_checkpointing: {written: false}, activation_checkpointing: true}

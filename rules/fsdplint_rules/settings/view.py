@@ -14,6 +14,7 @@ from fsdplint_rules.settings.tables import Clause, Key, When, table
 
 PREFIX = "fsdp_"
 UNKNOWN = object()
+_NUMBER = re.compile(r"[0-9](_?[0-9]){0,30}")
 _TRUTH = dict.fromkeys(("y", "yes", "t", "true", "on", "1"), True) | dict.fromkeys(
     ("n", "no", "f", "false", "off", "0"), False
 )
@@ -38,11 +39,11 @@ def _meaning(key: Key, value: object) -> object:
         truth = as_boolean(value)
         return str(value).upper() if truth is None else truth
     text = str(value)
-    if key.type == "integer" and text.isdecimal():
+    if key.type == "integer" and _NUMBER.fullmatch(text):
         return int(text)
     if key.type != "choice":
         return value
-    if key.numbered and text.isdecimal() and 1 <= int(text) <= len(key.values):
+    if key.numbered and _NUMBER.fullmatch(text) and 1 <= int(text) <= len(key.values):
         return key.values[int(text) - 1]
     return next((choice for choice in key.values if str(choice) == (text.upper() if key.any_case else text)), value)
 
@@ -61,6 +62,7 @@ class View:
         self.table = table(reader)
         self.release = self.table.releases(versions)[0] if release is None else release
         self._launcher = (launcher, versions)
+        self.options = options
         self._top = {option.key: option for option in options}
         self._top_complete = complete
         self.entries, self._complete = self._section(options)
@@ -80,17 +82,11 @@ class View:
     def name(option: Option) -> str:
         return option.key.removeprefix(PREFIX)
 
-    @property
-    def needs_prefix(self) -> bool:
-        return self.release < Version(self.table.prefix_optional_since)
-
     def key(self, name: str) -> Key | None:
         return self.table.key(name, self.release)
 
     def reads(self, option: Option) -> bool:
         """Whether the reader knows this entry of the section."""
-        if self.needs_prefix and not option.key.startswith(PREFIX):
-            return False
         return self.table.section is None or self.key(self.name(option)) is not None
 
     def _owner(self, name: str) -> tuple[View, str]:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from fsdplint_rules.facts import Option
-from fsdplint_rules.intents import Intent, Part, Replace, ReplaceSpan
+from fsdplint_rules.intents import AddEntry, Intent, Part, Replace, ReplaceSpan
 from fsdplint_rules.places import Site, Span
 from fsdplint_rules.settings.view import PREFIX
 
@@ -50,8 +50,10 @@ def rename(option: Option, key: str) -> Intent | None:
     return ReplaceSpan(option.key_site, key) if option.key_site and option.start else None
 
 
-def add_before(option: Option, key: str, value: object) -> Intent | None:
-    if not isinstance(option, Written) or option.start is None or option.key_site is None:
+def add_beside(option: Option, key: str, value: object) -> Intent | None:
+    if not isinstance(option, Written):
+        return AddEntry(option.value_site, key, json.dumps(value)) if option.value_site else None
+    if option.start is None or option.key_site is None:
         return None
     form = {"yaml": "{}: {}", "json": '"{}": {}', "flag": "--{} {}"}[option.syntax]
     entry = form.format(key, _literal(value, option.syntax))
