@@ -1,0 +1,204 @@
+"""Reads what `torch.save` writes: a zip archive, or the legacy run of pickles and storages."""
+
+from __future__ import annotations
+
+import errno
+import io
+import struct
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from typing import IO
+
+from fsdplint.checkpoints import pickles
+from fsdplint.checkpoints.contents import CUT, DAMAGED, MISSING
+from fsdplint.checkpoints.files import blocks, size_of
+from fsdplint.checkpoints.limits import Limits, Refusal, past_limit
+from fsdplint.checkpoints.tensors import Storage, storage
+
+_ZIP = b"PK\x03\x04"
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_LEGACY_MARKS = (_LEGACY_MAGIC.to_bytes(10, "little"), str(_LEGACY_MAGIC).encode())
+_NAME_OFFSET, _HEAD = 30, 400
+_CLOSING_RECORDS = {"version", "byteorder", ".data/serialization_id"}  # written even when the save fails
+# `zipfile` meets damage with all of these.
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, OverflowError, RuntimeError, ValueError)
+
+
+class NotAnArchive(Refusal):
+    pass
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    text: str
+    storage: str | None = None
+
+
+@dataclass
+class Archive:
+    legacy: bool = False
+    pickle: pickles.Pickle | None = None
+    faults: list[Fault] = field(default_factory=list)
+    checksummed: bool = True
+
+
+def read_archive(stream: IO[bytes], limits: Limits, *, verify: bool = True) -> Archive:
+    size = size_of(stream)
+    head = stream.read(_HEAD)
+    legacy = not head.startswith(_ZIP) and any(mark in head[:32] for mark in _LEGACY_MARKS)
+    archive = Archive(legacy, checksummed=not legacy)
+    try:
+        if legacy:
+            _read_legacy(stream, size, limits, archive)
+        else:
+            _read_zip(stream, head, size, limits, archive, verify)
+    except pickles.BrokenPickle as error:
+        archive.faults.append(Fault(DAMAGED, str(error)))
+    return archive
+
+
+def _read_zip(stream: IO[bytes], head: bytes, size: int, limits: Limits, archive: Archive, verify: bool) -> None:
+    try:
+        zipped = zipfile.ZipFile(stream)
+    except _ZIP_ERRORS as error:
+        _raise_if_unreadable(error)
+        if not _starts_like_torch(head):
+            raise NotAnArchive("it was not written by torch.save") from None
+        stream.seek(max(0, size - 22))
+        ended = stream.read(4) == b"PK\x05\x06"
+        text = "the archive's index is damaged" if ended else f"the archive ends after {size:,} bytes, before its index"
+        archive.faults.append(Fault(DAMAGED if ended else CUT, text))
+        return
+    records = {info.filename.partition("/")[2]: info for info in zipped.infolist()}
+    if "version" in records and records.keys() <= _CLOSING_RECORDS:
+        archive.faults.append(Fault(MISSING, "the archive holds nothing: torch.save raised an error while it pickled"))
+        return
+    if "data.pkl" not in records and not _starts_like_torch(head):
+        raise NotAnArchive("it is a zip archive that was not written by torch.save")
+    if "constants.pkl" in records:
+        raise NotAnArchive("it is a TorchScript program, which is for torch.jit.load")
+    if fault := _check_index(zipped, records, size, limits):
+        archive.faults.append(fault)
+        return
+    archive.checksummed = _drop_absent_checksums(zipped)
+    data = _read_record(zipped, records["data.pkl"], archive)
+    for info in zipped.infolist() if verify else ():
+        if info is not records["data.pkl"]:
+            _read_record(zipped, info, archive, keep=False)
+    if data is not None:
+        archive.pickle = pickles.load(io.BytesIO(data), limits)
+        for key, stored in _storages(archive.pickle).items():
+            if (record := records.get(f"data/{key}")) is None:
+                archive.faults.append(Fault(MISSING, "the archive has no record of its data", key))
+            elif record.file_size != stored.bytes:
+                text = f"its data has {record.file_size:,} bytes, not {stored.bytes:,}"
+                archive.faults.append(Fault(CUT if record.file_size < stored.bytes else DAMAGED, text, key))
+
+
+def _starts_like_torch(head: bytes) -> bool:
+    """Whether the first record is `data.pkl`, or the file ends before it says."""
+    name_end = _NAME_OFFSET + int.from_bytes(head[26:28], "little")
+    return head.startswith(_ZIP) and (head[:name_end].endswith(b"/data.pkl") or len(head) < min(name_end, _HEAD))
+
+
+def _check_index(
+    zipped: zipfile.ZipFile, records: dict[str, zipfile.ZipInfo], size: int, limits: Limits
+) -> Fault | None:
+    infos = zipped.infolist()
+    if "data.pkl" not in records or not records.keys() & {"version", ".data/version"}:
+        return Fault(MISSING, "the archive lacks its data.pkl or its version record")
+    if records["data.pkl"].file_size > limits.pickle_bytes:
+        raise past_limit("its pickle", limits.pickle_bytes, "bytes")
+    if sum(info.file_size for info in infos) - size > limits.inflated_bytes:
+        if any(info.compress_type != zipfile.ZIP_STORED for info in infos):
+            raise past_limit("what decompression adds", limits.inflated_bytes, "bytes")
+        return Fault(DAMAGED, "the archive's index lists more data than the file holds")
+    if sum(info.compress_size for info in infos) > size:
+        return Fault(DAMAGED, "the archive's index lists more data than the file holds")
+    if any(info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for info in infos):
+        return Fault(DAMAGED, "the archive uses a compression that torch cannot read")
+    if min(info.header_offset for info in infos) != 0:
+        return Fault(DAMAGED, "the archive does not begin where its index says")
+    return None
+
+
+def _drop_absent_checksums(zipped: zipfile.ZipFile) -> bool:
+    """Whether there are checksums. With `set_crc32_options(False)`, torch writes 0 for each."""
+    if any(info.CRC for info in zipped.infolist()):
+        return True
+    for info in zipped.infolist():
+        del info.CRC  # which makes `zipfile` skip the comparison
+    return False
+
+
+def _read_record(
+    zipped: zipfile.ZipFile, info: zipfile.ZipInfo, archive: Archive, *, keep: bool = True
+) -> bytes | None:
+    name = info.filename.partition("/")[2]
+    try:
+        with zipped.open(info) as record:
+            return b"".join(block for block in blocks(record) if keep)
+    except _ZIP_ERRORS as error:
+        _raise_if_unreadable(error)
+        what = "does not match its checksum" if "CRC" in str(error) else "cannot be read"
+        key = name.removeprefix("data/") if name.startswith("data/") else None
+        archive.faults.append(Fault(DAMAGED, f"the record {name} {what}", key))
+        return None
+
+
+def _raise_if_unreadable(error: Exception) -> None:
+    """A failing disk says nothing about the checkpoint; a seek to a damaged offset does."""
+    if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+        raise error
+
+
+def _storages(pickle: pickles.Pickle) -> dict[str, Storage]:
+    found: dict[str, Storage] = {}
+    for reference in pickle.persistent:
+        if (stored := storage(reference)) is not None:
+            found.setdefault(stored.key, stored)
+        elif not (isinstance(reference.id, tuple) and reference.id[:1] == ("module",)):  # legacy: a class's source
+            raise pickles.BrokenPickle("its pickle refers to something that is not a storage")
+    return found
+
+
+def _read_legacy(stream: IO[bytes], size: int, limits: Limits, archive: Archive) -> None:
+    stream.seek(0)
+    # Nothing says where the pickles end, so take more until they fit.
+    wanted, data = min(2**20, limits.pickle_bytes), b""
+    while True:
+        data += stream.read(wanted - len(data))
+        head = io.BytesIO(data)
+        try:
+            *_, archive.pickle, keys = (pickles.load(head, limits) for _ in range(5))
+            break
+        except pickles.BrokenPickle:
+            if head.tell() < len(data):
+                raise
+        if len(data) >= size or len(data) < wanted:
+            archive.faults.append(Fault(CUT, f"the file ends after {size:,} bytes, inside its pickle"))
+            return
+        if wanted >= limits.pickle_bytes:
+            raise past_limit("its pickle", limits.pickle_bytes, "bytes")
+        wanted = min(wanted * 8, limits.pickle_bytes)
+    if fault := _check_legacy_storages(stream, head.tell(), size, _storages(archive.pickle), keys.value):
+        archive.faults.append(fault)
+
+
+def _check_legacy_storages(
+    stream: IO[bytes], position: int, size: int, storages: dict[str, Storage], keys: object
+) -> Fault | None:
+    if not isinstance(keys, list) or not all(isinstance(key, str) and key in storages for key in keys):
+        return Fault(DAMAGED, "its list of storages does not match its pickle")
+    for key in keys:
+        stream.seek(position)
+        position += 8 + storages[key].bytes
+        if position > size:
+            return Fault(CUT, f"the file ends after {size:,} bytes, inside its data", key)
+        if int.from_bytes(stream.read(8), "little") != storages[key].count:
+            return Fault(DAMAGED, "its data has the wrong length", key)
+    if absent := storages.keys() - set(keys):
+        return Fault(MISSING, "the file has no record of its data", min(absent))
+    return None

@@ -1,0 +1,113 @@
+"""What the readers find in a checkpoint, in the same form for every format."""
+
+from __future__ import annotations
+
+import enum
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+Key = str | int
+Keys = tuple[Key, ...]
+Shape = tuple[int, ...]
+
+DAMAGED, CUT, MISSING = "damaged-data", "cut-data", "missing-data"
+
+
+class Kind(enum.Enum):
+    CONTAINER = "container"
+    TENSOR = "tensor"
+    VALUE = "value"
+    MODULE = "module"
+    OPTIMIZER = "optimizer"
+    SCHEDULER = "scheduler"
+    SCALER = "gradient scaler"
+    LOADER = "data loader"
+    OBJECT = "object"
+
+
+@dataclass(frozen=True)
+class Part:
+    """The share of a distributed tensor that one rank wrote."""
+
+    shape: Shape
+    rank: int | None
+    ranks: int  # 0 when it is not recorded
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Kind
+    type: str
+    children: tuple[tuple[Key, Entry], ...] = field(default=(), repr=False)
+    dtype: str | None = None
+    shape: Shape | None = None
+    bytes: int = 0  # of tensor data, with that of the children
+    value: str | None = None  # a short rendering
+    chunks: int | None = None
+    storage: str | None = None  # the key of its data in a `torch.save` archive
+    part: Part | None = None
+    flat: bool = False  # FSDP1 marked it as a flat parameter, or as a view of one
+    hollow: str | None = None  # why its values are not in the file: "meta" or "freed"
+    wrapped: bool = False  # a module that is sharded, or a scheduler on a framework's optimizer wrapper
+    rejected: tuple[str, ...] = ()  # globals in it that the default `torch.load` does not accept
+
+    def walk(self, keys: Keys = ()) -> Iterator[tuple[Keys, Entry]]:
+        yield keys, self
+        for key, child in self.children:
+            yield from child.walk((*keys, key))
+
+
+def container(type_name: str, children: list[tuple[Key, Entry]]) -> Entry:
+    return Entry(Kind.CONTAINER, type_name, tuple(children), bytes=sum(child.bytes for _, child in children))
+
+
+def nest(leaves: list[tuple[Keys, Entry]]) -> Entry:
+    """The tree that has these entries at these paths."""
+    branches: dict[Key, list[tuple[Keys, Entry]]] = {}
+    for keys, entry in leaves:
+        branches.setdefault(keys[0], []).append((keys[1:], entry))
+    children: list[tuple[Key, Entry]] = []
+    for key, below in branches.items():
+        children += [(key, entry) for keys, entry in below if not keys]
+        if deeper := [(keys, entry) for keys, entry in below if keys]:
+            children.append((key, nest(deeper)))
+    return container("list" if children and all(isinstance(key, int) for key, _ in children) else "dict", children)
+
+
+def spell(keys: Keys) -> str:
+    return "checkpoint" + "".join(f"[{json.dumps(key, ensure_ascii=False)}]" for key in keys)
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str  # a rule's name, or a kind of damage
+    message: str
+    keys: Keys | None = None
+    file: str | None = None  # in a directory
+    code: str | None = None
+    severity: str = "error"
+
+
+@dataclass
+class Checkpoint:
+    format: str
+    root: Entry | None = None  # None when it cannot be read
+    bytes: int = 0  # on disk
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # What `torch.load` rejects that belongs to no one entry, by file.
+    unloadable: list[tuple[str | None, str]] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def absorb(self, member: Checkpoint, file: str, under: Keys = ()) -> None:
+        """Takes over what was found in one file of a directory, whose entries go `under` these keys."""
+        for problem in member.problems:
+            keys = None if problem.keys is None else (*under, *problem.keys)
+            self.problems.append(replace(problem, keys=keys, file=problem.file or file))
+        self.unloadable += [(file, what) for _, what in member.unloadable]
+        for text in member.notes:
+            self.note(text)

@@ -1,0 +1,26 @@
+"""How much of a file is read before it is refused."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+
+
+class Refusal(Exception):
+    """There is no verdict: the path is not a checkpoint, cannot be read, or is past a limit."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    pickle_bytes: int = 64 * 2**20  # everything but tensor data, for one pickle or header
+    instructions: int = 20_000_000  # in one pickle
+    entries: int = 1_000_000  # with each reference to a shared container counted in full
+    inflated_bytes: int = 2**30  # what decompression may add to one archive
+    depth: int = 100
+
+
+UNLIMITED = Limits(sys.maxsize, sys.maxsize, sys.maxsize, sys.maxsize)
+
+
+def past_limit(what: str, limit: int, unit: str) -> Refusal:
+    return Refusal(f"{what} is past the limit of {limit:,} {unit}; if you trust the file, pass --no-limits")

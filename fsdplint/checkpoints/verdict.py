@@ -1,0 +1,86 @@
+"""Picks the reader for a path, and judges what it finds."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from fsdplint.checkpoints import folders, guarded
+from fsdplint.checkpoints.archives import NotAnArchive
+from fsdplint.checkpoints.contents import Checkpoint, Entry, Problem
+from fsdplint.checkpoints.dcp import is_dcp
+from fsdplint.checkpoints.entries import Describer
+from fsdplint.checkpoints.hazards import BYPASSED, MODEL_SHARD, OPTIMIZER_SHARD, find_hazards, unloadable_shards
+from fsdplint.checkpoints.limits import Limits, Refusal
+from fsdplint.checkpoints.siblings import other_ranks
+from fsdplint_rules import catalogue
+
+_ONE_RANKS = (MODEL_SHARD, OPTIMIZER_SHARD, BYPASSED)
+
+
+def examine(name: str, limits: Limits) -> Checkpoint:
+    if re.match(r"\w[\w+.-]+://", name):
+        raise Refusal("it is a URL; download the checkpoint first")
+    path = Path(name)
+    try:
+        checkpoint = _read(path, limits)
+        checkpoint.bytes = _size_on_disk(path)
+        hazards = _excuse_shards(path, checkpoint, find_hazards(checkpoint), limits)
+    except NotAnArchive as error:
+        raise Refusal(f"not a checkpoint: {error}") from None
+    except OSError as error:
+        culprit = f" ({error.filename})" if error.filename not in (None, str(path)) else ""
+        raise Refusal(f"{error.strerror or error}{culprit}{guarded.recovery_hint(path)}") from None
+    checkpoint.problems = [_with_code(problem) for problem in dict.fromkeys([*checkpoint.problems, *hazards])]
+    return checkpoint
+
+
+def _read(path: Path, limits: Limits) -> Checkpoint:
+    describer = Describer(limits)
+    if not path.is_dir():
+        if path.is_file() and (path.suffix == ".distcp" or path.name == ".metadata"):
+            raise Refusal("it is one file of a DCP checkpoint; inspect its directory")
+        return guarded.read_any_file(path, limits, describer)
+    if (path / guarded.MANIFEST).is_file():
+        return guarded.read_guarded(path, limits, describer)
+    if is_dcp(path):
+        return guarded.require_manifest(folders.read_sharded(path, limits, describer))
+    if folders.is_bundle(path):
+        return folders.read_bundle(path, limits, describer)
+    inner = [
+        child.name
+        for child in sorted(path.iterdir())
+        if (is_dcp(child) if child.is_dir() else child.suffix in folders.SUFFIXES)
+    ]
+    raise NotAnArchive(f"name one of those in it, such as {inner[0]}" if inner else "it holds no shards or weights")
+
+
+def _size_on_disk(path: Path) -> int:
+    files = [Path(folder, name) for folder, _, names in os.walk(path) for name in names] or [path]
+    return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def _excuse_shards(path: Path, checkpoint: Checkpoint, hazards: list[Problem], limits: Limits) -> list[Problem]:
+    """Drops the findings about shards for a file that is one of a whole set, with a file for each rank."""
+    roots = dict(_holder(path, checkpoint, problem) for problem in hazards if problem.name in _ONE_RANKS)
+    excused = set()
+    for file, root in roots.items():
+        if root and file.is_file() and (others := other_ranks(file, root, limits)):
+            checkpoint.note(f"{file.name} is one of {len(others) + 1} shards, which load only on as many ranks.")
+            excused.add(file)
+            hazards = [*hazards, *unloadable_shards(root, file.name)]
+    return [p for p in hazards if p.name not in _ONE_RANKS or _holder(path, checkpoint, p)[0] not in excused]
+
+
+def _holder(path: Path, checkpoint: Checkpoint, problem: Problem) -> tuple[Path, Entry | None]:
+    """The file that a finding lies in, and its tree."""
+    if checkpoint.root and checkpoint.root.type == "directory" and problem.keys:
+        return path / str(problem.keys[0]), dict(checkpoint.root.children).get(problem.keys[0])
+    return path, checkpoint.root
+
+
+def _with_code(problem: Problem) -> Problem:
+    """Damage has no rule, and so no code."""
+    return replace(problem, code=next((code for code, name in catalogue.names().items() if name == problem.name), None))
