@@ -1,0 +1,45 @@
+"""The texts that are open in the editor."""
+
+from __future__ import annotations
+
+import io
+import json
+import tokenize
+from dataclasses import dataclass
+from functools import cached_property
+
+import yaml
+
+from fsdplint.project.discovery import kind
+
+
+@dataclass(frozen=True)
+class Buffer:
+    uri: str
+    file: str  # absolute; there may be no such file yet
+    text: str
+    version: int | None
+
+    @cached_property
+    def data(self) -> bytes:
+        """What saving would write. A character that the encoding lacks becomes one `?`, so that columns stay."""
+        data = self.text.encode(errors="replace")
+        if kind(self.file) != "python" or self.text.startswith("\ufeff"):
+            return data
+        try:
+            return self.text.encode(tokenize.detect_encoding(io.BytesIO(data).readline)[0], "replace")
+        except (SyntaxError, LookupError, ValueError):
+            return data
+
+    @cached_property
+    def is_broken_config(self) -> bool:
+        """The linter passes over a config that does not parse, so it would not say."""
+        try:
+            if self.file.endswith(".json"):
+                json.loads(self.data)
+            elif self.file.endswith((".yaml", ".yml")):
+                for _ in yaml.parse(self.data, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+                    pass
+        except (ValueError, RecursionError, yaml.YAMLError):
+            return True
+        return False
