@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,10 @@ from fsdplint.project.roots import find_root, settings_file
 
 SHARDINGS = ("ddp", "fsdp1", "fsdp2", "deepspeed")
 SEVERITIES = ("error", "warning")
+_LIBRARIES = (
+    *("torch", "lightning", "pytorch-lightning", "lightning-fabric"),
+    *("accelerate", "transformers", "peft", "deepspeed", "fairscale", "axolotl"),
+)
 
 
 class SettingsError(ValueError):
@@ -79,7 +83,6 @@ def unknown_rule(word: str) -> str:
 
 def target_versions(value: object) -> dict[str, str]:
     """Versions by package, from a table or from pins such as `lightning==2.0.8`."""
-    from packaging.utils import canonicalize_name
     from packaging.version import InvalidVersion, Version
 
     pairs = value.items() if isinstance(value, dict) else map(_pin, _texts(value))
@@ -88,7 +91,7 @@ def target_versions(value: object) -> dict[str, str]:
         if not isinstance(version, str):
             raise SettingsError(f"put the version of {package} in quotes: as a number, 2.10 is 2.1")
         try:
-            versions[canonicalize_name(str(package))] = str(Version(version.strip().removeprefix("==")))
+            versions[_package(str(package))] = str(Version(version.strip().removeprefix("==")))
         except InvalidVersion:
             raise SettingsError(f"{version!r} is not one version of {package}, such as 2.0.8") from None
     return versions
@@ -160,10 +163,10 @@ def _validate(document: object) -> dict[str, Any]:
     return values
 
 
-def _hint(word: str, known: Iterable[str]) -> str:
+def _hint(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     import difflib
 
-    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    close = difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=likeness)
     return f"; did you mean {close[0]!r}?" if close else ""
 
 
@@ -199,6 +202,14 @@ def _one_of(allowed: tuple[str, ...]) -> Callable[[object], str]:
     return read
 
 
+def _package(text: str) -> str:
+    """Any package may be pinned, but a slip in the name of one that matters would pass unseen."""
+    name = re.sub(r"[-_.]+", "-", text.strip()).lower()
+    if name not in _LIBRARIES and not name.startswith("torch") and (hint := _hint(name, _LIBRARIES, 0.8)):
+        raise SettingsError(f"unknown library {text!r}{hint}")
+    return name
+
+
 def _pin(text: str) -> tuple[str, str]:
     package, equals, version = text.partition("==")
     if not equals or not package.strip():
@@ -213,12 +224,21 @@ def _per_file(value: object) -> dict[str, tuple[str, ...]]:
 def _models(value: object) -> dict[str, Any]:
     from fsdplint_rules.library import ModelError, load_library
 
-    rows = _table(value)
+    rows = dict(_rows(_table(value)))
     try:
         load_library(rows)
     except ModelError as error:
         raise SettingsError(str(error)) from None
     return rows
+
+
+def _rows(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML makes nested tables of a dotted name that has no quotes."""
+    for name, fields in table.items():
+        if isinstance(fields, dict) and fields and all(isinstance(item, dict) for item in fields.values()):
+            yield from _rows(fields, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", fields
 
 
 _READERS: Mapping[str, Callable[[object], object]] = {

@@ -11,6 +11,7 @@ from fsdplint.cli import terminal
 from fsdplint.cli.options import Options
 from fsdplint.cli.projects import Project
 from fsdplint.diagnostics import Diagnostic
+from fsdplint.project.discovery import is_excluded
 from fsdplint.project.documents import Documents
 from fsdplint.project.roots import is_within
 from fsdplint.reports.baseline import Baseline
@@ -37,7 +38,8 @@ class Baselines:
 
     def record(self, project: Project, diagnostics: Sequence[Diagnostic], documents: Documents) -> None:
         def was_checked(file: str, code: str) -> bool:
-            return is_selected(code, project.settings) and any(is_within(file, path) for path in project.paths)
+            is_named = any(is_within(file, path) for path in project.paths)
+            return is_named and is_selected(code, project.settings) and not is_excluded(project.settings, file)
 
         if (self._is_update or self._is_first) and (file := project.settings.baseline):
             self._by_file[file] = self._by_file[file].updated(diagnostics, documents, was_checked)

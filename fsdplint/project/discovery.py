@@ -49,7 +49,7 @@ def discover(settings: Settings, extra_paths: Iterable[str] = ()) -> list[str]:
             continue
         if os.path.isdir(path):
             walk.enter(path, forced=True)
-        elif kind(path):
+        elif kind(path) and (os.path.isfile(path) or not os.path.exists(path)):
             walk.files.add(path)
     return sorted(walk.files)
 

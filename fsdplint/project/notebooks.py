@@ -16,7 +16,7 @@ from fsdplint.project.text import split_lines
 # The text carries these marks, so that an edited text can be cut into cells again and get its magics back.
 _CELL_END = "# <fsdplint: end of cell>\n"
 _CELL_END_LINE = re.compile(r"^[ \t]*# <fsdplint: end of cell>(?:\r\n?|\n|\Z)", re.M)
-_HIDDEN = re.compile(r"^([ \t]*).*# <fsdplint: magic (\d+)>[^\r\n]*", re.M)
+_HIDDEN = re.compile(r"(?<![^\r\n])([ \t]*)[^\r\n]*# <fsdplint: magic (\d+)>[^\r\n]*")
 _BETWEEN = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 

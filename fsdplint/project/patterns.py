@@ -8,6 +8,9 @@ from collections.abc import Iterable
 
 from fsdplint.project.roots import is_within
 
+# pathspec also matches all that lies below a match, so `!out` would bring back `out/a.py`. No name holds this mark.
+_END = "\0"
+
 
 class Patterns:
     def __init__(self, folder: str, lines: Iterable[str]) -> None:
@@ -33,7 +36,7 @@ class Patterns:
             if line not in self._compiled:
                 self._compiled[line] = _compile(line)
             compiled = self._compiled[line]
-            if compiled and compiled[0].search(relative):
+            if compiled and compiled[0].search(relative + _END):
                 return compiled[1]
         return None
 
@@ -54,10 +57,9 @@ def _literal(line: str) -> str:
 def _compile(line: str) -> tuple[re.Pattern[str], bool] | None:
     from pathspec import GitIgnoreSpec
 
+    line = re.sub(r"(?<!\\)\s+$", "", line).removesuffix("/")
     try:
-        (pattern,) = GitIgnoreSpec.from_lines(
-            [line.rstrip().removesuffix("/") if line.rstrip().endswith("/") else line]
-        ).patterns
+        (pattern,) = GitIgnoreSpec.from_lines([line + ("/*" if line.endswith("/**") else "") + _END]).patterns
     except (ValueError, re.error):
         return None
     regex = getattr(pattern, "regex", None)

@@ -11,7 +11,10 @@ _MARKERS = (".git", ".hg", "pyproject.toml", "setup.py", "setup.cfg")
 # Folders such as docs/ hold these too, so they count only where nothing better is found.
 _WEAK_MARKERS = ("requirements.txt", "environment.yml", "environment.yaml", "Pipfile")
 _OUR_TABLE = re.compile(
-    rb"""^(?:\xef\xbb\xbf)?[ \t]*(?:\[+[ \t]*)?["']?tool["']?[ \t]*\.[ \t]*["']?fsdplint(?![\w-])""", re.M
+    rb"""^(?:\xef\xbb\xbf)?[ \t]*
+    (?: (?:\[+[ \t]*)?["']?tool["']?[ \t]*\. | \[[ \t]*tool[ \t]*\](?:.*\n(?![ \t]*\[))+? )
+    [ \t]*["']?fsdplint(?![\w-])""",
+    re.M | re.X,
 )
 
 

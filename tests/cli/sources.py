@@ -1,0 +1,43 @@
+"""Small programs with one fault each."""
+
+# An error with a safe fix.
+CLIP = """\
+import torch
+from torch.distributed.fsdp import FullyShardedDataParallel as FSDP
+
+model = FSDP(torch.nn.Linear(8, 8))
+model(torch.randn(4, 8)).sum().backward()
+torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+"""
+CLIP_FIXED = CLIP.replace("torch.nn.utils.clip_grad_norm_(model.parameters(), ", "model.clip_grad_norm_(")
+
+# A warning with an unsafe fix.
+RAW_MODULE = """\
+import torch
+
+model = torch.nn.Linear(4, 2)
+torch.save({"model": model, "epoch": 3}, "last.pt")
+"""
+
+# An error under FSDP, and right under DDP.
+SAVE_ON_MAIN = """\
+import torch
+from accelerate import Accelerator
+
+accelerator = Accelerator()
+model = accelerator.prepare(torch.nn.Linear(4, 2))
+if accelerator.is_main_process:
+    accelerator.save_state("checkpoint")
+"""
+
+# Fails before Lightning 2.1.
+FABRIC_SCHEDULER = """\
+import lightning as L
+import torch
+
+fabric = L.Fabric()
+model = torch.nn.Linear(4, 2)
+model, optimizer = fabric.setup(model, torch.optim.Adam(model.parameters()))
+scheduler = torch.optim.lr_scheduler.StepLR(optimizer, step_size=10)
+fabric.save("last.ckpt", {"model": model, "optimizer": optimizer, "scheduler": scheduler})
+"""

@@ -1,0 +1,43 @@
+import json
+
+import torch
+
+from fsdplint import __version__
+from fsdplint_rules import catalogue
+from tests.cli.sources import CLIP, RAW_MODULE
+
+
+def test_rules_say_where_they_run_and_what_they_fix(project):
+    rows = {line.split()[0]: line.split()[1:4] for line in project.run("rules").out.splitlines()[1:]}
+    assert list(rows) == list(catalogue.names())
+    assert rows["FSDP001"] == ["unchecked-file", "static", "-"]
+    assert rows["FSDP408"] == ["local-grad-clip", "both", "safe"]
+    listed = json.loads(project.run("rules", "--output-format", "json").out)
+    assert [rule["code"] for rule in listed if rule["opt_in"]] == ["FSDP002"]
+
+
+def test_explain(project):
+    pages = {project.run("explain", word).out for word in ("FSDP408", "fsdp408", "408", "local-grad-clip")}
+    assert pages == {catalogue.find("FSDP408").markdown()}
+
+
+def test_sites(project):
+    project.write({"a.py": CLIP, "b.py": RAW_MODULE})
+    sites = json.loads(project.run("sites", "--output-format", "json").out)
+    places = {(site["filename"], site["location"]["row"], site["kind"]) for site in sites}
+    assert places >= {("a.py", 4, "wrap"), ("b.py", 4, "save")}
+    finished = project.run("sites", "b.py")
+    assert (finished.status, finished.out.startswith("b.py:4:1: save: ")) == (0, True)
+
+
+def test_inspect_sets_the_status(project):
+    torch.save({"weight": torch.ones(2)}, "sound.pt")
+    torch.save({"model": torch.nn.Linear(2, 2)}, "pickled.pt")
+    project.write({"notes.txt": "no checkpoint"})
+    assert [project.run("inspect", name).status for name in ("sound.pt", "pickled.pt", "notes.txt")] == [0, 1, 2]
+
+
+def test_help_and_version(project):
+    assert project.run("--version").out == f"fsdplint {__version__}\n"
+    text = project.run("-h").out
+    assert all(f"\n  {name} " in text for name in ("check", "rules", "explain", "sites", "server", "inspect"))
