@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from fsdplint.diagnostics import Diagnostic, Edit
 from fsdplint.fixing.changes import Change, read_file
-from fsdplint.fixing.documents import edited
+from fsdplint.fixing.edits import edited
 
 Overlay = Mapping[str, bytes]  # by absolute name, the bytes that stand in for a file's own
 Check = Callable[[Overlay], Sequence[Diagnostic]]

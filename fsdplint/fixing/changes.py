@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fsdplint.fixing.documents import open_document
+from fsdplint.project.documents import Document
 
 
 class WriteError(OSError):
@@ -36,7 +36,7 @@ def diff(changes: Iterable[Change], directory: str) -> bytes:
 
 def changed_text(change: Change) -> tuple[str, str]:
     """The text before and after, as rows and columns count it."""
-    return open_document(change.file, change.before).text, open_document(change.file, change.after).text
+    return Document(change.file, change.before).text, Document(change.file, change.after).text
 
 
 def write(changes: Sequence[Change]) -> None:

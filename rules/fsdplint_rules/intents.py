@@ -1,7 +1,8 @@
 """What a fix should do. The linter builds the edits, and offers no fix where the source does not fit an intent.
 
 A template is Python source in which `{0}`, `{1}` stand for the text of `parts`, and `{{torch.save}}` for a qualified
-name, which is spelled as the file's imports allow, or else imported. Other braces stand for themselves.
+name, which is spelled as the file's imports allow, or else imported. `{{new:rest}}` is a variable that the function
+does not use yet. Other braces stand for themselves. A part that the template leaves out must still be found.
 
 `collective` says that the new code communicates, and gives the event that it serves. An expression is then computed
 outside that event's rank tests; a statement that would lie under one gives no fix.
@@ -31,6 +32,7 @@ class Part:
     "statement"       the simple statement that holds it
     "call:f", "attribute:a", "name", "del"
                       go nowhere, but require a call of `f`, an `x.a`, a plain or dotted name, or a lone `del` target
+    "alone"           requires an expression that is a whole statement
     "only:a,b"        requires a call with no arguments but these
     """
 

@@ -1,0 +1,100 @@
+"""Leaves arguments out of `save_hyperparameters`, and mends the code in the file that relied on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from fsdplint.fixing import commas, expressions, nodes, parts, scopes
+from fsdplint.fixing.draft import Draft
+from fsdplint.fixing.nodes import Unfit, expect, only, require
+from fsdplint.fixing.scopes import Place
+from fsdplint.fixing.tree import Tree
+from fsdplint_rules.intents import Unrecord
+
+
+def unrecord(draft: Draft, intent: Unrecord) -> None:
+    tree, node = draft.find(intent.call)
+    call, constructor = expect(node, cst.Call), expect(tree.scope(node), cst.FunctionDef)
+    owner = expect(tree.scope(constructor), cst.ClassDef)
+    require(intent.names and not any(arg.star for arg in call.args))
+    listed = [arg for arg in call.args if not arg.keyword]
+    if listed:
+        _unlist(draft, tree, call, listed, intent.names)
+    else:
+        _ignore(draft, Place(tree, call), intent.names)
+    for name in intent.names:
+        _redirect_reads(draft, tree, owner, constructor, name)
+        _supply_at_loads(draft, tree, owner, constructor, name)
+
+
+def _unlist(draft: Draft, tree: Tree, call: cst.Call, listed: list[cst.Arg], names: tuple[str, ...]) -> None:
+    recorded = [nodes.string(arg.value) for arg in listed]
+    require(None not in recorded and set(names) <= set(recorded))
+    dropped = [arg for arg in listed if nodes.string(arg.value) in names]
+    if len(dropped) < len(listed):
+        commas.drop(draft, tree, call.args, dropped)
+    else:  # with no name left, the call would record every argument
+        draft.remove(tree, [tree.statement(expect(tree.parent(call), cst.Expr))])
+
+
+def _ignore(draft: Draft, place: Place, names: tuple[str, ...]) -> None:
+    tree = place.tree
+    code = ", ".join(f"{tree.quote}{name}{tree.quote}" for name in names)
+    given = nodes.keyword(expect(place.node, cst.Call), "ignore")
+    value = given.value if given else None
+    if isinstance(value, cst.List | cst.Tuple) and value.elements:
+        commas.add_after(draft, tree, value.elements[-1], code)
+    elif isinstance(value, cst.SimpleString):
+        draft.replace(tree, value, f"[{tree.source(value)}, {code}]")
+    else:
+        require(value is None or nodes.is_none(value) or isinstance(value, cst.List | cst.Tuple))
+        expressions.set_argument(draft, place, "ignore", f"[{code}]")
+
+
+def _redirect_reads(draft: Draft, tree: Tree, owner: cst.ClassDef, constructor: cst.FunctionDef, name: str) -> None:
+    """`self.hparams.net` becomes the argument itself, or the attribute that keeps it."""
+    for method in tree.methods(owner):
+        for node in nodes.walk(method):
+            if _reads_hyperparameter(node, name):
+                require(name in nodes.parameters(constructor) and not scopes.bindings(constructor, name))
+                draft.safe = False
+                draft.put(tree, *tree.bounds(node), name if method is constructor else _keeper(tree, constructor, name))
+
+
+def _reads_hyperparameter(node: cst.CSTNode, name: str) -> bool:
+    if isinstance(node, cst.Subscript) and nodes.path(node.value) == "self.hparams":
+        return any(nodes.string(each) == name for each in nodes.walk(node))
+    return nodes.path(node) == f"self.hparams.{name}"
+
+
+def _keeper(tree: Tree, constructor: cst.FunctionDef, name: str) -> str:
+    for target, value in filter(None, map(nodes.assignment, tree.body(constructor))):
+        if nodes.path(target).startswith("self.") and (nodes.path(value) == name or _reads_hyperparameter(value, name)):
+            return nodes.path(target)
+    raise Unfit
+
+
+def _supply_at_loads(draft: Draft, tree: Tree, owner: cst.ClassDef, constructor: cst.FunctionDef, name: str) -> None:
+    """`load_from_checkpoint` now needs the argument. It gets a new one, made as for the constructor."""
+    loader = f"{owner.name.value}.load_from_checkpoint"
+    made = list(_calls(tree, tree.located.module)) if loader in tree.text else []
+    for load in (call for call in made if nodes.path(call.func) == loader):
+        if nodes.keyword(load, name) or any(arg.star == "**" for arg in load.args):
+            continue
+        built = next((call for call in made if nodes.path(call.func) == owner.name.value), None)
+        position = only(at for at, each in enumerate(nodes.parameters(constructor)[1:]) if each == name)
+        value = parts.argument(expect(built, cst.Call), position, name).value
+        value = expect(scopes.last_value(tree, value) if nodes.path(value) else value, cst.Call)
+        scopes.check_meaning(tree, value, Place(tree, load))
+        draft.safe = False
+        expressions.set_argument(draft, Place(tree, load), name, tree.source(value))
+
+
+def _calls(tree: Tree, scope: cst.CSTNode) -> Iterator[cst.Call]:
+    for node in nodes.walk(scope):
+        if isinstance(node, cst.Call):
+            yield node
+        elif isinstance(node, cst.FunctionDef) and (whole := tree.located.whole(node)) is not node:
+            yield from _calls(tree, whole)

@@ -1,0 +1,244 @@
+"""What must leave a rank test for a collective to be made by all ranks, and whether it can."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import libcst as cst
+
+from fsdplint.fixing import effects, guards, nodes, scopes, templates
+from fsdplint.fixing.draft import Draft
+from fsdplint.fixing.guards import Test
+from fsdplint.fixing.nodes import Unfit, require
+from fsdplint.fixing.scopes import Place
+from fsdplint.fixing.tree import Scope, Tree
+
+# Experiment trackers are started on one rank, and are None or hollow on the others.
+_ONE_RANK_ONLY = re.compile(r"wandb|mlflow|neptune|comet|tracker|\.logger\.|\bexperiment\b|writer\.", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Lift:
+    """An expression that is computed beforehand into the variable `name`, or, with no name, a whole statement."""
+
+    tree: Tree
+    node: cst.CSTNode
+    ranks: tuple[cst.CSTNode, ...]  # the operands of tests that depend on the rank
+    top: cst.CSTNode  # the statement that holds the first of those
+    name: str = ""
+    code: str = ""  # of the expression
+    needed: bool = False  # it is no collective, but an assignment that one reads
+
+    @cached_property
+    def statement(self) -> cst.CSTNode:
+        return self.tree.statements(self.node)[0]
+
+    @cached_property
+    def tests(self) -> list[Test]:
+        start = self.tree.start(self.top)
+        return [test for test in guards.tests_over(self.tree, self.node) if self.tree.start(test.statement) >= start]
+
+    @cached_property
+    def conditions(self) -> list[str]:
+        """What all ranks test in place of `tests`."""
+        require(all(test.outcome is not None for test in self.tests))
+        found = (guards.conjuncts(self.tree, test.node, bool(test.outcome), self.ranks) for test in self.tests)
+        return [condition for conditions in found for condition in conditions]
+
+    @cached_property
+    def frames(self) -> list[cst.CSTNode]:
+        """The statements around it, outermost first, from the block of `top` on."""
+        around = self.tree.statements(self.node)
+        depth = next(i for i, each in enumerate(around) if self.tree.parent(each) is self.tree.parent(self.top))
+        return around[depth:0:-1]
+
+    @cached_property
+    def passed(self) -> list[cst.CSTNode]:
+        """The statements that run between the start of `top` and this."""
+        start = self.tree.start(self.top)
+        return [each for each in Place(self.tree, self.node).passed() if self.tree.start(each) >= start]
+
+    @cached_property
+    def contexts(self) -> list[cst.WithItem]:
+        """Those that it must take along."""
+        items = [item for frame in self.frames if isinstance(frame, cst.With) for item in frame.items]
+        require(all(effects.is_mode(item.item) or (self.name and effects.is_resource(item.item)) for item in items))
+        return [item for item in items if effects.is_mode(item.item)]
+
+    @cached_property
+    def computed(self) -> list[cst.CSTNode]:
+        """The code that all ranks will run, its conditions aside. The collective, or what holds it, comes first."""
+        if self.name:
+            return [templates.expression(self.code), *self.contexts]
+        if isinstance(self.statement, cst.With):
+            return [*(item.item for item in self.statement.items), *self.contexts]
+        small = self.tree.small(self.node)
+        return [
+            small.value if isinstance(small, cst.Expr | cst.Assign | cst.AnnAssign) and small.value else small,
+            *self.contexts,
+        ]
+
+    @cached_property
+    def reads(self) -> set[str]:
+        read = (*self.computed, *map(templates.expression, self.conditions))
+        return {dotted for each in read for dotted in nodes.reads(each)}
+
+
+def for_call(draft: Draft, tree: Tree, call: cst.CSTNode, ranks: Sequence[cst.CSTNode]) -> Lift:
+    node = _with_its_comprehension(tree, call)
+    lift = Lift(tree, node, tuple(ranks), _top(draft, tree, node, ranks))
+    parent = tree.parent(node)
+    if isinstance(parent, cst.Expr | cst.WithItem):
+        return lift
+    assigned = nodes.assignment(lift.statement)
+    if assigned and assigned[1] is node and _is_private(lift, assigned[0]):
+        return lift
+    lift = _named(draft, lift, tree.source(node))
+    draft.put(tree, *tree.bounds(node), lift.name)
+    return lift
+
+
+def for_code(draft: Draft, tree: Tree, node: cst.CSTNode, code: str, ranks: Sequence[cst.CSTNode]) -> Lift:
+    """For new code, which will be used at the node under the lift's name."""
+    require(_with_its_comprehension(tree, node) is node)
+    return _named(draft, Lift(tree, node, tuple(ranks), _top(draft, tree, node, ranks)), code)
+
+
+def with_needs(draft: Draft, lift: Lift) -> Iterator[Lift]:
+    """The lift, and the assignments under the guard that it reads. Raises `Unfit` if other ranks cannot run them."""
+    _check_code(draft, lift)
+    carried = [each for each in lift.passed if any(nodes.within(r, w) for w in nodes.changes(each) for r in lift.reads)]
+    for statement in carried:
+        assigned = nodes.assignment(statement)
+        require(assigned and _is_private(lift, assigned[0]))
+        assert assigned is not None
+        decides = any(nodes.overlap(nodes.writes(statement), nodes.reads(test.node)) for test in lift.tests)
+        require(effects.is_uniform(assigned[1]) if decides else not effects.unknown_calls(assigned[1]))
+        draft.safe = False
+        yield from with_needs(draft, Lift(lift.tree, assigned[1], lift.ranks, lift.top, needed=True))
+    for dotted in lift.reads:
+        if not any(nodes.root(dotted) in nodes.writes(statement) for statement in carried):
+            _check_on_all_ranks(lift, dotted)
+    yield lift
+
+
+def _named(draft: Draft, lift: Lift, code: str) -> Lift:
+    if "optim" in code.partition("(")[0] and "state" in code:
+        wishes: tuple[str, ...] = ("optimizer_state", "full_optimizer_state")
+    else:
+        wishes = ("state_dict", "full_state_dict") if "state_dict" in code else ("gathered",)
+    name = scopes.fresh_name(lift.tree, lift.node, wishes, draft.names)
+    draft.names.add(name)
+    return replace(lift, name=name, code=templates.fitted(code, templates.expression(code), set_off=True))
+
+
+def _with_its_comprehension(tree: Tree, node: cst.CSTNode) -> cst.CSTNode:
+    require(isinstance(tree.scope(node), cst.FunctionDef | cst.Module))
+    whole = [node, *(parent for _, parent in tree.ascent(node) if isinstance(parent, cst.BaseComp))][-1]
+    require(not isinstance(whole, cst.GeneratorExp))
+    return whole
+
+
+def _top(draft: Draft, tree: Tree, node: cst.CSTNode, ranks: Sequence[cst.CSTNode]) -> cst.CSTNode:
+    tests = guards.tests_over(tree, node)
+    holders = {each: test.statement for test in tests for each in guards.operands(test.node)}
+    require(ranks and all(each in holders for each in ranks))
+    for each in holders:
+        if each in ranks:
+            _check_rank_alone(draft, tree, each)
+        else:
+            require(not guards.mentions_rank(each))
+    return min((holders[each] for each in ranks), key=tree.start)
+
+
+def _check_rank_alone(draft: Draft, tree: Tree, operand: cst.CSTNode) -> None:
+    """Dropping a test such as `should_save = rank == 0 and step % 100 == 0` would gather at every step."""
+    scope = scopes.owner(tree, operand, nodes.root(nodes.path(operand)))
+    places = bindings_of(tree, operand, nodes.path(operand)) if "." in nodes.path(operand) else []
+    places += scopes.bindings(scope, nodes.path(operand)) if nodes.path(operand) else []
+    values = [found[1] for each in places if (found := nodes.assignment(tree.statements(each)[0]))]
+    parts = [part for value in values for part in guards.operands(value)] or [operand]
+    require(len(parts) == max(len(values), 1) or all(map(_is_about_ranks, parts)))
+    if not guards.mentions_rank(operand) and not all(map(_is_about_ranks, parts)):
+        require(not any(call.args for part in parts for call in nodes.calls(part)))
+        draft.safe = False
+
+
+def _is_about_ranks(node: cst.CSTNode) -> bool:
+    return guards.mentions_rank(node) or bool(nodes.words(node) & {"is_initialized", "is_available"})
+
+
+def bindings_of(tree: Tree, node: cst.CSTNode, dotted: str) -> list[cst.CSTNode]:
+    """Where a path is assigned or changed: in its variable's scope, and for `self` in all methods of the class."""
+    home = scopes.owner(tree, node, nodes.root(dotted))
+    homes: list[Scope] = [home]
+    is_self = isinstance(home, cst.FunctionDef) and nodes.parameters(home)[:1] == [nodes.root(dotted)]
+    if is_self and isinstance(outer := tree.scope(home), cst.ClassDef):
+        homes = list(tree.methods(outer))
+    changed = (place for each in homes for place, name in nodes.mutations(scopes.inside(each)) if name == dotted)
+    return [*(target for each in homes for target in scopes.bindings(each, dotted)), *changed]
+
+
+def _is_private(lift: Lift, target: cst.CSTNode) -> bool:
+    """Whether other ranks can be given this variable without any code of theirs seeing it."""
+    tree, scope = lift.tree, lift.tree.scope(lift.node)
+    if not isinstance(target, cst.Name) or scopes.owner(tree, target, target.value) is not scope:
+        return False
+    line = tree.statements(target)[0]
+    uses = [node for name, node in scopes.mentions(tree, scope, target.value) if name == target.value]
+    seen_later = (any(tree.holds(each, use) for each in tree.later(line)) for use in uses if use is not target)
+    return all(seen_later)
+
+
+def _check_code(draft: Draft, lift: Lift) -> None:
+    tested = [templates.expression(condition) for condition in lift.conditions]
+    require(all(map(effects.is_uniform, tested)))
+    for each in (*lift.computed, *tested):
+        require(not any(isinstance(node, cst.NamedExpr | cst.Await | cst.Yield) for node in nodes.walk(each)))
+    require(not any(_ONE_RANK_ONLY.search(dotted) for dotted in lift.reads))
+    for frame in lift.frames:
+        require(isinstance(frame, cst.If | cst.With) or (lift.name and _in_try_body(lift, frame)))
+    others = [call for each in lift.computed for call in effects.unknown_calls(each) if call is not lift.computed[0]]
+    if others or any(isinstance(frame, cst.Try) for frame in lift.frames):
+        draft.safe = False
+
+
+def _in_try_body(lift: Lift, frame: cst.CSTNode) -> bool:
+    return isinstance(frame, cst.Try) and lift.tree.holds(frame.body, lift.node)
+
+
+def _check_on_all_ranks(lift: Lift, dotted: str) -> None:
+    tree, place = lift.tree, Place(lift.tree, lift.top)
+    require(scopes.is_bound(place, nodes.root(dotted)))
+    for target in _in_force(place, dotted, bindings_of(tree, lift.node, dotted)):
+        assigned = nodes.assignment(tree.statements(target)[0])
+        choices = (each for each in nodes.walk(assigned[1]) if isinstance(each, cst.IfExp)) if assigned else ()
+        require(not any(guards.mentions_rank(each.test) for each in choices))
+        if guards.is_under_rank_test(tree, target, lift.ranks) and not _set_in_both_branches(tree, target, dotted):
+            raise Unfit
+
+
+def _in_force(place: Place, dotted: str, targets: list[cst.CSTNode]) -> list[cst.CSTNode]:
+    """Leaves out what a later assignment replaces, and what comes only after the place."""
+    tree = place.tree
+    last = next((each for each in reversed(place.passed()) if scopes.always_binds(each, dotted)), None)
+    first = tree.start(last) if last else 0
+    loops = [each for each in tree.statements(place.node) if isinstance(each, nodes.LOOPS)]
+    end = tree.end(loops[-1] if loops else place.node)
+    local = "." not in dotted
+    return [
+        each for each in targets if not local or tree.scope(each) is not place.scope or first <= tree.start(each) < end
+    ]
+
+
+def _set_in_both_branches(tree: Tree, target: cst.CSTNode, dotted: str) -> bool:
+    """As when rank 0 loads a model and the others build an empty one."""
+    name = nodes.path(target)
+    choice = next((each for each in tree.statements(target) if isinstance(each, cst.If)), None)
+    if not name or choice is None or not scopes.always_binds(choice, name):
+        return False
+    assigned = filter(None, (nodes.assignment(each) for each in nodes.executed(choice)))
+    return all(nodes.reads(value) for each, value in assigned if nodes.path(each) == name)

@@ -1,0 +1,199 @@
+"""Finds the expression that a `Part` describes, and spells it for the place where it is wanted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import libcst as cst
+
+from fsdplint.fixing import nodes, scopes
+from fsdplint.fixing.draft import Draft
+from fsdplint.fixing.nodes import Unfit, expect, only, require
+from fsdplint.fixing.scopes import Place
+from fsdplint.fixing.tree import Scope, Tree
+from fsdplint_rules.intents import Part
+
+_LISTS = ("arguments", "rest")
+_WRAPPERS = (cst.Arg, cst.Element, cst.DictElement, cst.Index, cst.SubscriptElement, cst.AssignTarget)
+
+
+def resolve(draft: Draft, part: Part, place: Place | None = None) -> tuple[Tree, cst.CSTNode]:
+    tree, node = draft.find(part.site)
+    if isinstance(node, cst.Expr):
+        node = node.value
+    for step in part.steps:
+        name, _, detail = step.partition(":")
+        if name == "target":
+            node = _target(tree, node, int(detail) if detail else None, place)
+        elif name in _CHECKS:
+            require(_CHECKS[name](tree, node, detail))
+        elif name in _MOVES:
+            node = _MOVES[name](tree, node)
+        elif name == "" or name.isdigit():
+            node = argument(expect(node, cst.Call), int(name) if name else None, detail).value
+        elif step not in _LISTS:
+            raise ValueError(f"unknown step {step!r}")
+    return tree, node
+
+
+def spelled(draft: Draft, part: Part, place: Place) -> tuple[str, cst.CSTNode | None]:
+    """The text, and its syntax unless it is a list of arguments."""
+    tree, node = resolve(draft, part, place)
+    if part.steps and part.steps[-1] in _LISTS:
+        return _arguments(tree, expect(node, cst.Call), part.steps[-1] == "rest", place), None
+    try:
+        scopes.check_meaning(tree, node, place)
+    except Unfit:
+        return _parameter_for(tree, node, place), node
+    return tree.source(node), node
+
+
+def argument(call: cst.Call, position: int | None, name: str) -> cst.Arg:
+    if found := nodes.keyword(call, name):
+        return found
+    require(position is not None and position < len(call.args))
+    leading = call.args[: (position or 0) + 1]
+    require(not any(arg.star or arg.keyword for arg in leading))
+    return leading[-1]
+
+
+def _arguments(tree: Tree, call: cst.Call, skip_first: bool, place: Place) -> str:
+    if skip_first:
+        require(call.args and not call.args[0].star)
+    wanted = call.args[skip_first:]
+    for arg in wanted:
+        scopes.check_meaning(tree, arg.value, place)
+    if wanted and not skip_first:
+        return tree.text[tree.masked.index("(", tree.end(call.func)) + 1 : _closing(tree, call)]
+    return tree.text[tree.start(wanted[0]) : tree.end(wanted[-1].value)] if wanted else ""
+
+
+def _closing(tree: Tree, call: cst.Call) -> int:
+    return tree.masked.index(")", tree.end(call.args[-1].value))
+
+
+def _parameter_for(tree: Tree, node: cst.CSTNode, place: Place) -> str:
+    """The parameter under which the function at the place gets this object."""
+    function, dotted = expect(place.scope, cst.FunctionDef), nodes.path(node)
+    require(tree is place.tree and dotted)
+    found: set[str] = set()
+    for call in _calls_of(tree, function, tree.scope(node)):
+        scopes.check_meaning(tree, node, Place(tree, call))
+        arg = only(arg for arg in call.args if nodes.path(arg.value) == dotted)
+        position = list(call.args).index(arg) + isinstance(call.func, cst.Attribute)
+        require(not any(each.star for each in call.args) and not function.decorators)
+        named = [each.name.value for each in (*function.params.posonly_params, *function.params.params)]
+        require(arg.keyword or position < len(named))
+        found.add(arg.keyword.value if arg.keyword else named[position])
+    name = only(found)
+    require(name in nodes.parameters(function) and not scopes.bindings(function, name))
+    return name
+
+
+def _calls_of(tree: Tree, function: cst.FunctionDef, scope: Scope) -> list[cst.Call]:
+    is_method = isinstance(tree.scope(function), cst.ClassDef)
+    spelling = f"self.{function.name.value}" if is_method else function.name.value
+    return [call for call in nodes.calls(scopes.inside(scope)) if nodes.path(call.func) == spelling]
+
+
+def _target(tree: Tree, node: cst.CSTNode, index: int | None, place: Place | None) -> cst.CSTNode:
+    small, parent = tree.small(node), tree.parent(node)
+    if isinstance(parent, cst.Element) and tree.parent(parent) is getattr(small, "value", None):
+        whole = expect(tree.parent(parent), cst.Tuple)
+        require(index is None)
+        node, index = whole, list(whole.elements).index(parent)
+    require(node is getattr(small, "value", None))
+    if isinstance(small, cst.Return):
+        return _received(tree, small, index, place)
+    assigned = nodes.assignment(small)
+    require(assigned)
+    assert assigned is not None
+    target = _element(assigned[0], index)
+    if place and isinstance(target, cst.Name) and (returned := _returned(tree, target, place)):
+        return _target(tree, returned, None, place)
+    return target
+
+
+def _element(target: cst.CSTNode, index: int | None) -> cst.CSTNode:
+    if index is None or (index == 0 and not isinstance(target, cst.Tuple | cst.List)):
+        return target
+    elements = getattr(target, "elements", ())
+    require(index < len(elements) and all(isinstance(each, cst.Element) for each in elements))
+    return expect(elements[index], cst.Element).value
+
+
+def _returned(tree: Tree, name: cst.Name, place: Place) -> cst.CSTNode | None:
+    """Where the function returns this variable, if the place lies in one of its callers."""
+    function = tree.scope(name)
+    if (
+        tree is not place.tree
+        or not isinstance(function, cst.FunctionDef)
+        or not _calls_of(tree, function, place.scope)
+    ):
+        return None
+    value = expect(only(nodes.exits(function.body)), cst.Return).value
+    found = only(each for each in nodes.unpacked(value or function) if nodes.path(each) == name.value)
+    scopes.check_meaning(tree, name, Place(tree, found))
+    return found
+
+
+def _received(tree: Tree, small: cst.Return, index: int | None, place: Place | None) -> cst.CSTNode:
+    """The target at the call. Of several calls, that one counts whose other results are used at the place."""
+    function = expect(tree.scope(small), cst.FunctionDef)
+    require(place and place.tree is tree)
+    assert place is not None
+    made = [call for call in _calls_of(tree, function, place.scope) if tree.end(call) <= place.offset]
+    if len(made) > 1:
+        used = nodes.reads(tree.statements(place.node)[0])
+        made = [call for call in made if nodes.overlap(nodes.writes(tree.small(call)), used)][-1:]
+    return _target(tree, only(made), index, place)
+
+
+def _receiver(tree: Tree, node: cst.CSTNode) -> cst.CSTNode:
+    node = expect(node.func, cst.Attribute) if isinstance(node, cst.Call) else node
+    return node.value if isinstance(node, cst.Attribute) else expect(node, cst.Subscript).value
+
+
+def _index(tree: Tree, node: cst.CSTNode) -> cst.CSTNode:
+    return expect(only(expect(node, cst.Subscript).slice).slice, cst.Index).value
+
+
+def _key(tree: Tree, node: cst.CSTNode) -> cst.CSTNode:
+    element = expect(tree.parent(node), cst.DictElement)
+    require(element.value is node)
+    return element.key
+
+
+def _parent(tree: Tree, node: cst.CSTNode) -> cst.CSTNode:
+    parent = next(each for each in tree.ancestors(node) if not isinstance(each, _WRAPPERS))
+    require(isinstance(parent, cst.BaseExpression))
+    return parent
+
+
+def _has_only(tree: Tree, node: cst.CSTNode, names: str) -> bool:
+    """Positional arguments count as the first of the names."""
+    allowed = [name for name in names.split(",") if name]
+    return (
+        isinstance(node, cst.Call)
+        and len(node.args) <= len(allowed)
+        and all(not arg.star and (not arg.keyword or arg.keyword.value in allowed) for arg in node.args)
+    )
+
+
+_MOVES: dict[str, Callable[[Tree, cst.CSTNode], cst.CSTNode]] = {
+    "receiver": _receiver,
+    "callee": lambda tree, node: expect(node, cst.Call).func,
+    "index": _index,
+    "key": _key,
+    "parent": _parent,
+    "value": scopes.last_value,
+    "statement": Tree.small,
+}
+_CHECKS: dict[str, Callable[[Tree, cst.CSTNode, str], object]] = {
+    "call": lambda tree, node, name: isinstance(node, cst.Call) and name in ("", nodes.callee(node)),
+    "attribute": lambda tree, node, name: isinstance(node, cst.Attribute) and node.attr.value == name,
+    "name": lambda tree, node, _: nodes.path(node),
+    "del": lambda tree, node, _: isinstance(tree.parent(node), cst.Del),
+    "alone": lambda tree, node, _: isinstance(tree.parent(node), cst.Expr),
+    "only": _has_only,
+}

@@ -1,0 +1,179 @@
+"""Which names are bound where, and whether they still mean the same."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import libcst as cst
+
+from fsdplint.fixing import nodes
+from fsdplint.fixing.nodes import Unfit, require
+from fsdplint.fixing.tree import Scope, Tree
+
+# After `x = prepare(x)`, the name stands for the same model, optimizer or scheduler.
+_REWRAPS = re.compile(r"prepare\w*|setup\w*|compile|to|cuda")
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where new code runs: in place of a node, or just before or after a statement."""
+
+    tree: Tree
+    node: cst.CSTNode
+    after: bool = False
+
+    @property
+    def offset(self) -> int:
+        return self.tree.bounds(self.node)[self.after]
+
+    @property
+    def scope(self) -> Scope:
+        return self.tree.scope(self.node)
+
+    def passed(self) -> list[cst.CSTNode]:
+        """The statements of this scope that have always run by now, in order."""
+        holders = reversed(self.tree.statements(self.node))
+        return [each for holder in holders for each in self.tree.earlier(holder)] + [self.node] * self.after
+
+
+def inside(scope: Scope) -> cst.CSTNode:
+    return scope if isinstance(scope, cst.Module) else scope.body
+
+
+def bindings(scope: Scope, dotted: str) -> list[cst.CSTNode]:
+    """The targets in a scope that give the path, or an object that holds it, a new value."""
+    return [each for each in nodes.targets(inside(scope)) if nodes.within(dotted, nodes.path(each))]
+
+
+def owner(tree: Tree, node: cst.CSTNode, name: str) -> Scope:
+    """The scope whose variable the name is at this node."""
+    for scope in tree.ancestors(node):
+        if isinstance(scope, cst.FunctionDef | cst.Lambda) and _is_local(scope, name):
+            return scope
+    return tree.located.module
+
+
+def is_bound(place: Place, name: str) -> bool:
+    """False if some way to this place leaves a variable of its scope without a value."""
+    tree, scope = place.tree, place.scope
+    if owner(tree, place.node, name) is not scope or not (found := bindings(scope, name)):
+        return True
+    if any(isinstance(tree.parent(each), cst.Del) and tree.start(each) < place.offset for each in found):
+        return False
+    if isinstance(scope, cst.FunctionDef | cst.Lambda) and name in nodes.parameters(scope):
+        return True
+    headers = (_header_binds(parent, name) for child, parent in tree.ascent(place.node) if _is_body(child, parent))
+    return any(headers) or any(always_binds(statement, name) for statement in place.passed())
+
+
+def always_binds(node: cst.CSTNode | None, dotted: str) -> bool:
+    """Whether the path has been assigned when control comes out at the end of this."""
+    if isinstance(node, cst.IndentedBlock | cst.SimpleStatementSuite | cst.SimpleStatementLine):
+        return any(always_binds(each, dotted) for each in node.body)
+    if isinstance(node, cst.If):
+        return always_binds(node.body, dotted) and always_binds(node.orelse, dotted)
+    if isinstance(node, cst.With | cst.Else):
+        return _header_binds(node, dotted) or always_binds(node.body, dotted)
+    if isinstance(node, cst.Try):
+        return always_binds(node.body, dotted) and all(always_binds(each.body, dotted) for each in node.handlers)
+    if isinstance(node, cst.Return | cst.Raise | cst.Break | cst.Continue):
+        return True
+    return isinstance(node, cst.BaseSmallStatement | cst.FunctionDef | cst.ClassDef) and dotted in nodes.writes(node)
+
+
+def last_value(tree: Tree, name: cst.CSTNode) -> cst.BaseExpression:
+    """What every way to this name assigned to it last."""
+    dotted, place = nodes.path(name), Place(tree, name)
+    for statement in reversed(place.passed()):
+        found = nodes.assignment(statement)
+        if dotted and found and nodes.path(found[0]) == dotted:
+            require(not any(_rebindings(found[0], place, dotted)))
+            return found[1]
+    raise Unfit
+
+
+def check_meaning(tree: Tree, part: cst.CSTNode, place: Place) -> None:
+    """Raises `Unfit` unless the text of `part`, put at the place, stands for the same objects."""
+    if tree is place.tree and tree.holds(place.node, part) and not place.after:
+        return
+    for dotted in nodes.reads(part):
+        name = nodes.root(dotted)
+        require(tree is place.tree)
+        require(owner(tree, part, name) is owner(tree, place.node, name) or _same_self(tree, part, place.node, name))
+        require(is_bound(place, name))
+        require(all(_rewraps(tree, each) for each in _rebindings(part, place, dotted)))
+
+
+def fresh_name(tree: Tree, node: cst.CSTNode, wishes: tuple[str, ...], taken: set[str]) -> str:
+    used = {name for name, _ in mentions(tree, tree.scope(node), wishes[0])} | taken
+    numbered = (f"{wishes[0]}_{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain(wishes, numbered) if name not in used)
+
+
+def mentions(tree: Tree, scope: Scope, like: str = "") -> Iterator[tuple[str, cst.Name]]:
+    """Each use of a variable whose name holds `like`, in the scope and in the functions inside it."""
+    for node in nodes.walk(scope):
+        if isinstance(node, cst.FunctionDef) and (whole := tree.located.whole(node)) is not node:
+            yield from mentions(tree, nodes.expect(whole, cst.FunctionDef), like)
+        elif isinstance(node, cst.Name) and like in node.value:
+            parent = tree.parent(node)
+            if node is not getattr(parent, "attr", None) and node is not getattr(parent, "keyword", None):
+                yield node.value, node
+
+
+def _is_local(function: cst.FunctionDef | cst.Lambda, name: str) -> bool:
+    declared = (each for each in nodes.executed(function.body) if isinstance(each, cst.Global | cst.Nonlocal))
+    if any(item.name.value == name for each in declared for item in each.names):
+        return False
+    return name in nodes.parameters(function) or name in nodes.writes(function.body)
+
+
+def _is_body(child: cst.CSTNode, parent: cst.CSTNode) -> bool:
+    return child is getattr(parent, "body", None)
+
+
+def _header_binds(node: cst.CSTNode, name: str) -> bool:
+    if isinstance(node, cst.For):
+        return name in map(nodes.path, nodes.unpacked(node.target))
+    return isinstance(node, cst.With) and any(name in nodes.writes(item) for item in node.items)
+
+
+def _same_self(tree: Tree, first: cst.CSTNode, second: cst.CSTNode, name: str) -> bool:
+    methods = [owner(tree, node, name) for node in (first, second)]
+    if not all(isinstance(each, cst.FunctionDef) and nodes.parameters(each)[:1] == [name] for each in methods):
+        return False
+    static = any("staticmethod" in nodes.words(d) for each in methods for d in getattr(each, "decorators", ()))
+    classes = [tree.scope(each) for each in methods]
+    return isinstance(classes[0], cst.ClassDef) and classes[0] is classes[1] and not static
+
+
+def _rebindings(part: cst.CSTNode, place: Place, dotted: str) -> Iterator[cst.CSTNode]:
+    """The targets that may be assigned between the part and the place."""
+    tree, home = place.tree, place.tree.scope(part)
+    here, there = tree.start(part), place.offset
+    loops = [
+        each for each in tree.statements(place.node) if isinstance(each, nodes.LOOPS) and not tree.holds(each, part)
+    ]
+    for scope in {home, place.scope}:
+        for target in bindings(scope, dotted):
+            holder = tree.statements(target)[0]
+            done = tree.end(holder if isinstance(holder, cst.SimpleStatementLine) else target)
+            if home is place.scope:
+                between = min(here, there) < done <= max(here, there)
+            else:
+                between = done > here if scope is home else done <= there
+            if target is not part and (between or any(tree.holds(loop, target) for loop in loops)):
+                yield target
+
+
+def _rewraps(tree: Tree, target: cst.CSTNode) -> bool:
+    found = nodes.assignment(tree.statements(target)[0])
+    call = found[1] if found else None
+    return (
+        isinstance(call, cst.Call)
+        and bool(_REWRAPS.fullmatch(nodes.callee(call)))
+        and nodes.path(target) in nodes.handed(call)
+    )
