@@ -1,0 +1,221 @@
+"""Names the ranks that do not come to a gather, a save or a barrier.
+
+Ranks meet in the store before such a call, because a collective that pairs with the wrong one may abort the process
+before anything can be said. A thread publishes where this rank is stuck, and judges the waits that last.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+
+import torch.distributed as dist
+
+from fsdplint_rules.places import Site
+from fsdplint_runtime.watch import absence, frames, internals
+from fsdplint_runtime.watch.absence import Absence, Status
+from fsdplint_runtime.watch.peers import Peers, digest, wait_for
+from fsdplint_runtime.watch.probes import Call
+from fsdplint_runtime.watch.reporter import Options, Reporter, error_for, log_fault
+from fsdplint_runtime.watch.stalls import Sampler, Stall
+
+_PATIENCE = 29.0  # seconds; the report comes at the next tick
+_TICK = 0.5
+_LATE_START = 5.0  # how long, once, ranks wait for the others' `watch()`
+_EVERY_KIND = "*"
+
+
+@dataclass
+class _Meeting:
+    kind: str
+    ranks: Sequence[int]
+    status: Status
+    sometimes: bool
+    since: float
+    leads: bool = False  # the first to come does the asking
+    over: bool = False
+    verdict: Absence | None = None
+
+    def key(self, part: str, back: int = 0) -> str:
+        return f"meeting/{self.status.meeting}/{self.status.number - back}/{part}"
+
+
+class Presence:
+    def __init__(self, peers: Peers, options: Options, reporter: Reporter) -> None:
+        self._peers, self._options, self._reporter = peers, options, reporter
+        self._attended: Counter[str] = Counter()
+        self._met_at: set[Site] = set()
+        self._meeting: _Meeting | None = None
+        self._published = Status()
+        self._closed: set[str] = set()
+        self._led: dict[Status, bool] = {}
+        self._waited_for_start = False
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="fsdplint-watch", daemon=True)
+        self._thread.start()
+
+    @contextmanager
+    def meeting(self, call: Call, kind: str, ranks: Sequence[int]) -> Iterator[bool]:
+        """Wait for `ranks` to make a call of this kind too. Yields whether they all did."""
+        inner = self._meeting is not None or threading.current_thread() is not threading.main_thread()
+        if inner or self._closed & {kind, _EVERY_KIND}:
+            yield False
+            return
+        try:
+            complete = False
+            with suppress(dist.DistError):  # rank 0 has gone, and the store with it; the call itself will say so
+                complete = self._attend(call, kind, ranks)
+            yield complete
+        finally:
+            self._meeting = None
+
+    def close(self, kind: str = _EVERY_KIND) -> None:
+        """This rank attends no more such meetings, so none may wait for it there."""
+        if kind not in self._closed:
+            self._closed.add(kind)
+            self._tell(lambda: self._peers.put(f"closed/{kind}", True))
+
+    def stop(self, leaving: bool) -> None:
+        self._stopping.set()
+        self._thread.join(timeout=2)
+        if leaving:
+            self._publish(Status(left=True))
+        else:
+            self.close()
+
+    @property
+    def _patience(self) -> float:
+        return min(_PATIENCE, self._options.timeout)
+
+    def _attend(self, call: Call, kind: str, ranks: Sequence[int]) -> bool:
+        peers, raises = self._peers, self._options.raises
+        meeting = self._arrive(call, kind, ranks)
+        if not self._waited_for_start:
+            self._waited_for_start = True
+            wait_for(lambda: peers.everyone, _LATE_START)
+        self._meeting = meeting
+
+        def settled() -> bool:
+            meeting.over = meeting.over or peers.add(meeting.key("count"), 0) >= len(ranks)
+            return meeting.over or meeting.verdict is not None or bool(self._closed & {kind, _EVERY_KIND})
+
+        if peers.everyone:
+            wait_for(settled, self._options.timeout + 10 * _TICK if raises else self._patience)
+        if meeting.verdict and raises:
+            raise error_for(meeting.verdict.findings(self._reporter))
+        if meeting.over:
+            self._met_at.add(call.site)
+        return meeting.over
+
+    def _arrive(self, call: Call, kind: str, ranks: Sequence[int]) -> _Meeting:
+        peers, site = self._peers, call.site
+        series = kind if len(ranks) == peers.size else f"{kind}-{digest(ranks)}"
+        urgent = kind != "barrier" or any("save" in name for name in call.within)
+        name = (*call.within, call.name)[0] if kind != "barrier" or urgent else call.name
+        status = Status(site.file, frames.row_of(site), name, internals.collectives_issued(), series, 0, urgent)
+        while True:
+            self._attended[series] += 1
+            status = replace(status, number=self._attended[series])
+            meeting = _Meeting(kind, ranks, status, site in self._met_at, time.monotonic())
+            # The others have raised and left that meeting. If the job goes on, the next one is where they will be.
+            if not (self._options.raises and peers.has(meeting.key("verdict"))):
+                break
+        peers.append(meeting.key("ranks"), peers.rank)
+        count = peers.add(meeting.key("count"))
+        meeting.leads, meeting.over = count == 1, count >= len(ranks)
+        if count == len(ranks):
+            peers.delete(meeting.key("count", back=1))
+            peers.delete(meeting.key("ranks", back=1))
+        return meeting
+
+    def _run(self) -> None:
+        sampler = Sampler()
+        while not self._stopping.wait(_TICK) and _EVERY_KIND not in self._closed:
+            try:
+                meeting = self._meeting
+                if meeting and not meeting.over and meeting.verdict is None:
+                    self._judge_meeting(meeting)
+                elif stall := sampler.sample():
+                    self._judge_stall(stall)
+                else:
+                    self._publish(Status())
+            except Exception as error:
+                # The group may be destroyed, or its store lost, between any two lines of this thread.
+                if not isinstance(error, dist.DistError) and self._peers.current:
+                    log_fault("absent ranks", error)
+                self.close()
+
+    def _judge_meeting(self, meeting: _Meeting) -> None:
+        peers = self._peers
+        if time.monotonic() - meeting.since < _TICK or not peers.everyone:
+            return
+        self._publish(meeting.status)
+        if told := peers.get(meeting.key("verdict")):
+            meeting.verdict = Absence.from_json(told)
+            return
+        self._closed |= {kind for kind in (meeting.kind, _EVERY_KIND) if peers.has(f"closed/{kind}")}
+        if meeting.leads and not self._closed & {meeting.kind, _EVERY_KIND}:
+            self._lead(meeting)
+
+    def _lead(self, meeting: _Meeting) -> None:
+        peers = self._peers
+        # Statuses first: a rank that comes and then moves on between the two readings must not look as if it went by.
+        statuses = self._statuses()
+        came = set(peers.appended(meeting.key("ranks")))
+        others = {rank: statuses[rank] for rank in meeting.ranks if rank not in came}
+        if not others or peers.rank not in came:
+            meeting.over = True
+            return
+        found = absence.from_meeting(meeting.status, others, self._attended)
+        waited = time.monotonic() - meeting.since
+        if found is None or not self._is_due(found, waited):
+            return
+        found = replace(found, sometimes=meeting.sometimes)
+        if self._options.raises and not found.certain and waited < self._options.timeout:
+            self._reporter.log(found.findings(self._reporter))
+            return
+        if not self._options.raises:
+            self._warn(found)
+        peers.put(meeting.key("verdict"), asdict(found))
+        meeting.verdict = found
+
+    def _judge_stall(self, stall: Stall) -> None:
+        peers = self._peers
+        # Inside a save that all ranks have entered, some only write for longer than others.
+        call = f"torch.distributed.{stall.collective}" if stall.collective and not self._meeting else ""
+        mine = Status(stall.site.file, frames.row_of(stall.site), call, stall.issued, urgent="gather" in call)
+        self._publish(mine)
+        if not call or not peers.everyone or peers.has(f"closed/{_EVERY_KIND}"):
+            return
+        if mine not in self._led:
+            self._led = {mine: peers.add(f"stall/{call}/{stall.issued}") == 1}
+        found = absence.from_collective(mine, self._statuses()) if self._led[mine] else None
+        if found and self._is_due(found, time.monotonic() - stall.since):
+            self._warn(found)
+
+    def _is_due(self, found: Absence, waited: float) -> bool:
+        return found.certain or waited >= (self._patience if found.waiting.urgent else self._options.timeout)
+
+    def _warn(self, found: Absence) -> None:
+        # Ranks that wait for each other have one fault between them, and are out of step from then on.
+        if not found.certain or self._peers.add("deadlock") == 1:
+            self._reporter.log(found.findings(self._reporter))
+            if found.certain:
+                self.close()
+
+    def _statuses(self) -> list[Status]:
+        return [Status(**data) for data in self._peers.get_all(f"status/{rank}" for rank in range(self._peers.size))]
+
+    def _publish(self, status: Status) -> None:
+        if status != self._published:
+            self._published = status
+            self._tell(lambda: self._peers.put(f"status/{self._peers.rank}", asdict(status)))
+
+    def _tell(self, write: Callable[[], None]) -> None:
+        with suppress(dist.DistError):
+            if self._peers.reachable:
+                write()

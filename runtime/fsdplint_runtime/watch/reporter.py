@@ -1,0 +1,94 @@
+"""Judges facts with the linter's rules, and tells the user each finding once."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from fsdplint_rules.facts import Event, Facts, Job
+from fsdplint_rules.findings import Finding
+from fsdplint_rules.judge import judge
+from fsdplint_rules.places import Site
+from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.watch.frames import row_of
+
+_LIBRARIES = {
+    "torch": ("torch",),
+    "lightning": ("lightning", "pytorch_lightning", "lightning_fabric"),
+    "accelerate": ("accelerate",),
+    "transformers": ("transformers",),
+}
+
+
+@dataclass
+class Options:
+    raises: bool
+    timeout: float
+
+
+class Reporter:
+    def __init__(self, options: Options, claim: Callable[[str], bool], world_size: Callable[[], int]) -> None:
+        self._options, self._claim, self._world_size = options, claim, world_size
+        self._told: set[str] = set()
+        judge(Facts(()), runtime=True)  # loads the rules now, so that no save pays for it
+
+    def judge(self, events: Iterable[Event], codes: Collection[str]) -> list[Finding]:
+        """A check gathers all the facts of some rules only. The others would take what is missing for absent."""
+        job = Job(_versions(), self._world_size(), has_lightning_module=True)
+        return [finding for finding in judge(Facts(events, job), runtime=True).findings if finding.code in codes]
+
+    def report(self, events: Iterable[Event], *codes: str) -> None:
+        self.deliver(self.judge(events, codes))
+
+    def deliver(self, findings: Sequence[Finding]) -> None:
+        if findings and self._options.raises:
+            raise error_for(findings)
+        self.log(findings)
+
+    def log(self, findings: Sequence[Finding]) -> None:
+        for finding in findings:
+            key = f"{finding.code} {place(finding.site)} {finding.path}"
+            if key not in self._told:
+                self._told.add(key)
+                if self._claim(key):
+                    _logger().warning("%s", describe(finding))
+
+
+def error_for(findings: Sequence[Finding]) -> CheckpointError:
+    return CheckpointError("\n".join(map(describe, findings)), findings)
+
+
+def describe(finding: Finding) -> str:
+    notes = "".join(f"\n    {place(note.site)}: {note.message}" for note in finding.related)
+    return f"{place(finding.site)}: fsdplint {finding.code} [{finding.name}] {finding.message}{notes}"
+
+
+def place(site: Site | None) -> str:
+    return f"{site.file}:{row_of(site)}" if site else "?"
+
+
+def log_fault(check: str, fault: Exception) -> None:
+    _logger().warning("fsdplint: the check %r failed and is now off; the job is not affected", check, exc_info=fault)
+
+
+def _logger() -> logging.Logger:
+    logger = logging.getLogger("fsdplint")
+    # Jobs often silence the root logger on ranks other than 0, and a finding is told by one rank only.
+    if logger.level == logging.NOTSET:
+        logger.setLevel(logging.WARNING)
+    return logger
+
+
+def _versions() -> dict[str, SpecifierSet]:
+    versions = {}
+    for library, modules in _LIBRARIES.items():
+        for module in filter(None, map(sys.modules.get, modules)):
+            try:
+                versions[library] = SpecifierSet(f"=={getattr(module, '__version__', '')}".partition("+")[0])
+            except InvalidSpecifier:
+                continue
+    return versions

@@ -1,0 +1,65 @@
+"""Sees from another thread that a rank is blocked in a collective, at no cost to the collectives themselves."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from types import FrameType
+
+import torch.distributed as dist
+
+from fsdplint_rules.places import Site
+from fsdplint_runtime.watch import frames, internals
+
+_C10D = "torch.distributed.distributed_c10d"
+_COMMUNICATING = ("torch.distributed.", "torch.autograd", "torch.nn.parallel.", "torch._ops")
+_COLLECTIVES = ("all_", "barrier", "broadcast", "gather", "reduce", "scatter")
+_POINT_TO_POINT = ("send", "recv", "isend", "irecv", "batch_isend_irecv")
+_LONG_ENOUGH = 1.0  # seconds
+
+
+@dataclass(frozen=True)
+class Stall:
+    collective: str | None  # the function of `torch.distributed`, if it was called on all ranks
+    site: Site
+    since: float
+    issued: int  # the collectives that this rank has started on the default group
+
+
+class Sampler:
+    def __init__(self) -> None:
+        self._position: tuple[object, ...] | None = None
+        self._since = 0.0
+        self._last = (time.monotonic(), time.process_time())
+
+    def sample(self) -> Stall | None:
+        frame = sys._current_frames().get(threading.main_thread().ident or 0)
+        before, self._last = self._last, (time.monotonic(), time.process_time())
+        idle = self._last[1] - before[1] < (self._last[0] - before[0]) / 10
+        # Gloo sleeps in the call. NCCL returns at once, and the rank spins wherever it next needs a result.
+        if frame is None or not ("nccl" in dist.get_backend() or (idle and _communicates(frame))):
+            self._position = None
+            return None
+        issued = internals.collectives_issued()
+        position = (frame.f_code, frame.f_lasti, issued)
+        if position != self._position:
+            self._position, self._since = position, before[0]
+        if self._last[0] - self._since < _LONG_ENOUGH:
+            return None
+        return Stall(_collective(frame), frames.site_of(frames.users_frame(frame)), self._since, issued)
+
+
+def _communicates(frame: FrameType) -> bool:
+    return frames.module_of(frame).startswith(_COMMUNICATING) and frame.f_code.co_name not in _POINT_TO_POINT
+
+
+def _collective(frame: FrameType) -> str | None:
+    name = frame.f_code.co_name
+    if frames.module_of(frame) != _C10D or not name.startswith(_COLLECTIVES):
+        return None
+    if any(frames.is_guards(outer) for outer in frames.outwards(frame)):
+        return None
+    group = frame.f_locals.get("group")
+    return name if group is None or group is dist.group.WORLD else None

@@ -1,0 +1,80 @@
+"""Keeps each library function tapped by exactly those of its probes that are armed."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Iterable
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from fsdplint_runtime.watch.imports import ImportHooks
+from fsdplint_runtime.watch.probes import Probe
+from fsdplint_runtime.watch.reporter import log_fault
+from fsdplint_runtime.watch.taps import Tap
+
+if TYPE_CHECKING:
+    from fsdplint_runtime.watch.session import Session
+
+
+class Switchboard:
+    def __init__(self, session: Session, probes: Iterable[Probe]) -> None:
+        self._session = session
+        self._probes: dict[str, list[Probe]] = {}
+        for probe in probes:
+            for target in probe.targets:
+                self._probes.setdefault(target, []).append(probe)
+        self._armed = {probe for probes in self._probes.values() for probe in probes if probe.armed}
+        self._broken: set[Probe] = set()
+        self._calls: Counter[Probe] = Counter()
+        self._taps: dict[str, Tap] = {}
+
+    def connect(self, hooks: ImportHooks) -> None:
+        for target in self._probes:
+            hooks.when_imported(target.partition(":")[0], functools.partial(self._tap, target))
+
+    def disconnect(self) -> None:
+        self._armed.clear()
+        self._refresh(self._taps)
+        self._taps.clear()
+
+    def arm(self, *probes: Probe) -> None:
+        """Watch the next few calls, as when the job has built another optimizer."""
+        for probe in set(probes) - self._broken:
+            self._calls[probe] = 0
+            self._armed.add(probe)
+            self._refresh(probe.targets)
+
+    def count(self, probe: Probe) -> None:
+        self._calls[probe] += 1
+        if self._calls[probe] == probe.calls:
+            self._disarm(probe)
+
+    def turn_off(self, probe: Probe, fault: Exception) -> None:
+        if probe not in self._broken:
+            self._broken.add(probe)
+            log_fault(probe.body.__name__, fault)
+            self._disarm(probe)
+
+    def _disarm(self, probe: Probe) -> None:
+        self._armed.discard(probe)
+        self._refresh(probe.targets)
+        if probe.meets:
+            self._session.stop_attending(probe.meets)
+
+    def _refresh(self, targets: Iterable[str]) -> None:
+        for target in targets:
+            if target in self._taps:
+                self._taps[target].set_probes(tuple(probe for probe in self._probes[target] if probe in self._armed))
+
+    def _tap(self, target: str, module: ModuleType) -> None:
+        module_name, _, name = target.partition(":")
+        *classes, attribute = name.split(".")
+        try:
+            owner = functools.reduce(getattr, classes, module)
+            self._taps[target] = Tap(self._session, owner, attribute, name if classes else f"{module_name}.{name}")
+            self._refresh([target])
+        except AttributeError:
+            pass  # this version of the library has no such call
+        except Exception as error:  # it would surface in the job's import statement
+            log_fault(target, error)
