@@ -118,7 +118,7 @@ def _read(file: str) -> object:
     except OSError as error:
         raise SettingsError(error.strerror) from None
     try:
-        return _parse_toml(text, file) if file.endswith(".toml") else _parse_yaml(text)
+        return _parse_toml(text, file) if file.lower().endswith(".toml") else _parse_yaml(text)
     except RecursionError:
         raise SettingsError("it is nested too deeply") from None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import click
@@ -11,7 +11,7 @@ import click
 from fsdplint.cli import terminal
 from fsdplint.cli.options import Options
 from fsdplint.project.discovery import kind, nested_roots
-from fsdplint.project.roots import find_root, is_within
+from fsdplint.project.roots import find_root
 from fsdplint.settings import Settings, load_settings
 
 
@@ -34,7 +34,7 @@ def projects(paths: Sequence[str], options: Options) -> list[Project]:
     """Outer projects come before those inside them."""
     found: dict[str, Project] = {}
     roots: dict[tuple[str, bool], str] = {}  # a hook names many files of one folder
-    pending = list(reversed(paths))
+    pending, seen = list(reversed(paths)), set(paths)
     while pending:
         path = pending.pop()
         is_folder = os.path.isdir(path)
@@ -42,14 +42,12 @@ def projects(paths: Sequence[str], options: Options) -> list[Project]:
         root = roots[key] = roots.get(key) or find_root(path)
         if root not in found:
             found[root] = Project(options.over(load_settings(path, options.config)), [])
-        if path not in found[root].paths:
-            found[root].paths.append(path)
-            pending.extend(_projects_in(path, found[root].settings) if is_folder else ())
+        found[root].paths.append(path)
+        if is_folder:
+            nested = set(nested_roots(found[root].settings, path)) - seen
+            seen |= nested
+            pending.extend(nested)
     return [found[root] for root in sorted(found)]
-
-
-def _projects_in(folder: str, settings: Settings) -> Iterator[str]:
-    return (root for root in nested_roots(settings) if is_within(root, folder))
 
 
 def _command_hint(word: str) -> str:

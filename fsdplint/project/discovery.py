@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from fsdplint.project.patterns import Patterns
-from fsdplint.project.roots import SETTINGS_FILES, is_within, settings_file
+from fsdplint.project.roots import SETTINGS_FILES, is_commons, is_within, settings_file
 from fsdplint.project.text import decode
 from fsdplint.settings import Settings
 
@@ -43,8 +43,11 @@ def kind(path: str) -> str | None:
 def discover(settings: Settings, extra_paths: Iterable[str] = ()) -> list[str]:
     """Absolute paths, sorted. `extra_paths` count even if git ignores them or they are not saved yet."""
     walk = _Walk(settings)
-    walk.enter(settings.root)
-    for path in map(os.path.abspath, extra_paths):
+    named = [os.path.abspath(path) for path in extra_paths]
+    # A loose script in the home folder may import its neighbours, but all else there is none of its business.
+    is_loose = settings.file is None and settings.root not in named and is_commons(settings.root)
+    walk.enter(settings.root, packages_only=is_loose)
+    for path in named:
         if path in walk.files or path in walk.folders or is_excluded(settings, path):
             continue
         if os.path.isdir(path):
@@ -54,10 +57,10 @@ def discover(settings: Settings, extra_paths: Iterable[str] = ()) -> list[str]:
     return sorted(walk.files)
 
 
-def nested_roots(settings: Settings) -> list[str]:
-    """The folders in this project that have settings of their own, and so are left out of it."""
+def nested_roots(settings: Settings, top: str | None = None) -> list[str]:
+    """The folders in this project, or under `top`, that have settings of their own and so are left out of it."""
     walk = _Walk(settings, folders_only=True)
-    walk.enter(settings.root)
+    walk.enter(top or settings.root)
     return sorted(walk.nested)
 
 
@@ -77,12 +80,13 @@ class _Walk:
         self._folders_only = folders_only
         self._excluded = Patterns(settings.root, settings.exclude)
 
-    def enter(self, top: str, *, forced: bool = False) -> None:
+    def enter(self, top: str, *, forced: bool = False, packages_only: bool = False) -> None:
         inherited = () if forced or not self._settings.respect_gitignore else _ignores_from_above(top)
         pending = [(top, inherited)]
         while pending:
             folder, ignores = pending.pop()
-            pending.extend(self._visit(folder, ignores, is_top=folder == top))
+            if folder == top or not packages_only or os.path.isfile(os.path.join(folder, "__init__.py")):
+                pending.extend(self._visit(folder, ignores, is_top=folder == top))
 
     def _visit(
         self, folder: str, ignores: tuple[Patterns, ...], *, is_top: bool

@@ -36,7 +36,7 @@ def find_root(start: str, base: str | None = None) -> str:
     for candidate in above:
         if settings_file(candidate):
             return candidate
-    above = [candidate for candidate in above if not _is_commons(candidate)]
+    above = [candidate for candidate in above if not is_commons(candidate)]
     for markers in (_MARKERS, _WEAK_MARKERS):
         marked = [candidate for candidate in above if _holds(candidate, markers)]
         if marked:
@@ -71,7 +71,7 @@ def _upwards(folder: str) -> Iterator[str]:
         folder = parent
 
 
-def _is_commons(folder: str) -> bool:
+def is_commons(folder: str) -> bool:
     """Whether `folder` holds many unrelated things, so that a stray marker in it means nothing."""
     temporary = (os.environ.get(name) for name in ("TMPDIR", "TEMP"))
     return folder in (os.path.dirname(folder), os.path.expanduser("~"), "/tmp", "/private/tmp", *temporary)
@@ -95,7 +95,7 @@ def _is_package(folder: str) -> bool:
 
 def _outside_packages(folder: str) -> str:
     """The folder from which the package around `folder` is imported."""
-    while _is_package(folder) and not _is_commons(os.path.dirname(folder)):
+    while _is_package(folder) and not is_commons(os.path.dirname(folder)):
         if os.path.basename(os.path.dirname(folder)) in ("site-packages", "dist-packages"):
             break
         folder = os.path.dirname(folder)

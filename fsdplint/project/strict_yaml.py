@@ -37,8 +37,8 @@ def _refuse_repeated_keys(node: yaml.MappingNode) -> None:
 
 
 # The only numbers with a dot in the settings are versions, and 2.10 is not 2.1.
-_Loader.add_constructor("tag:yaml.org,2002:float", yaml.SafeLoader.construct_yaml_str)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+for _tag in ("float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
 
 
 def parse(text: str) -> object:

@@ -95,7 +95,7 @@ def _claim(unclaimed: Counter[Identity], identity: Identity) -> bool:
 
 def _entries(document: object) -> tuple[Identity, ...]:
     if not isinstance(document, dict) or type(document.get("version")) is not int:
-        raise ValueError("it has no `version` number, so fsdplint did not write it")
+        raise ValueError("it has no `version` that is a whole number")
     if document["version"] != VERSION:
         raise ValueError(f"it has version {document['version']}, and this fsdplint reads version {VERSION}")
     if not isinstance(document.get("findings"), list):

@@ -112,8 +112,9 @@ def test_pre_commit(repository, trainer, tmp_path_factory):
 
 
 def test_the_hooks_run_for_the_files_that_are_read():
-    names = """a.py a.ipynb c/a.yaml a.yml a.json a.sh a.sbatch a.slurm Makefile justfile pyproject.toml setup.cfg uv.lock
-        sub/poetry.lock requirements.txt requirements/dev.in dev-requirements.txt a.md a.txt a.pyi a.toml Cargo.lock"""
+    names = """a.py a.ipynb c/a.yaml a.yml a.json a.sh a.sbatch a.slurm Makefile justfile pyproject.toml setup.cfg
+        uv.lock sub/poetry.lock requirements.txt requirements/dev.in dev-requirements.txt
+        a.md a.txt a.pyi a.toml Cargo.lock"""
     for hook in yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text()):
         assert hook["verbose"]
         assert [name for name in names.split() if re.search(hook["files"], name)] == list(filter(kind, names.split()))

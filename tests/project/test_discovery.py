@@ -119,3 +119,10 @@ def test_with_no_marker_the_root_is_where_the_package_is_imported_from(tmp_path,
         (tmp_path / "code" / name).touch()
     monkeypatch.chdir("/")
     assert find_root(str(tmp_path / "code/pkg/sub")) == str(tmp_path / "code")
+
+
+def test_a_loose_script_does_not_bring_in_the_whole_home_folder(tree, monkeypatch):
+    root = tree(dict.fromkeys(["a.py", "b.py", "pkg/__init__.py", "Downloads/c.py"], ""))
+    monkeypatch.setenv("HOME", str(root))
+    assert found(root, "a.py") == ["a.py", "b.py", "pkg/__init__.py"]
+    assert "Downloads/c.py" in found(root, ".")
