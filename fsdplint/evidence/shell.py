@@ -13,8 +13,8 @@ _EXPANSION = r"\$\{(?:[^{}\n]|\{[^{}\n]*\})*\}|\$\((?:[^()]|\((?:[^()]|\([^()]*\
 _CONTINUATION = r"\\(?:\r\n?|\n)"
 _TOKEN = re.compile(
     rf"(?P<skip>{_CONTINUATION})|(?P<space>[ \t\f]+)|(?P<expansion>{_EXPANSION})"
-    r"|(?P<single>'[^']*')|(?P<double>\"(?:[^\"\\$]|\\.|\$\([^()]*\)|\$)*?\")|(?P<escape>\\.)"
-    r"|(?P<heredoc><<-?[ \t]*['\"]?(?P<mark>[A-Za-z_]\w*)['\"]?)"
+    r"|(?P<single>'[^']*')|(?P<double>\"(?:[^\"\\$]|\\.|\$\([^()]*\)|\$(?!\([^()]*\)))*\")"
+    r"|(?P<escape>\\.)|(?P<heredoc><<-?[ \t]*['\"]?(?P<mark>[A-Za-z_]\w*)['\"]?)"
     r"|(?P<redirect>(?:&|\d)?[<>]+&?[ \t]*(?:\"[^\"\n]*\"|[^\s;|&()]*))"
     r"|(?P<end>;;|&&|\|\||[;|&()\r\n])|(?P<plain>[^\s\\$`'\"<>;|&()]+?(?=\d>)|[^\s\\$`'\"<>;|&()]+|.)",
     re.S,
@@ -29,6 +29,7 @@ _CLOSES = ("fi", "esac", "endif")
 _KEYWORDS = (*_OPENS, *_CLOSES, "then", "else", "elif", "do", "done", "{", "}", "!")
 _DECLARES = ("export", "local", "readonly", "declare", "env")
 _MAX_NESTING = 4
+_MAX_INNER = 200_000  # characters that `eval` and its like may run, in all
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class _Shell:
         self._exported: set[str] = set()
         self._branches: list[set[str]] = []  # what each open `if` has assigned
         self._folder = ""
+        self._inner = 0
 
     def run(self, source: Word, nesting: int) -> Iterator[Command]:
         before = ""
@@ -169,7 +171,8 @@ class _Shell:
                 self._assign(name, value.unknown() if maybe else value, export=export)
         elif words[0].text == "cd" and len(words) > 1:
             self._folder = f"{self._folder}{words[1].text}/" if words[1].known else ""
-        elif (inner := _inner_script(words)) and nesting < _MAX_NESTING:
+        elif (inner := _inner_script(words)) and nesting < _MAX_NESTING and self._inner < _MAX_INNER:
+            self._inner += len(inner.text)
             yield from self.run(inner, nesting + 1)
         else:
             exported = {name: self._variables[name] for name in self._exported}

@@ -8,6 +8,8 @@ messages:
     {Who} cannot use `{value}` for `{key}`, and the job stops as it starts ({error}). It takes {expected}.
   true-text: >-
     {Who} only tests `{key}` for truth, so the text "{value}" silently turns the option on. Write false without quotes.
+  no-strategy: >-
+    Under FSDP1 `{key}` names a sharding strategy, and with `{value}` the job stops as it starts (KeyError).
   local: >-
     With LOCAL_STATE_DICT the save succeeds, but `load_state` then raises UnpicklingError, so the job cannot resume. Use
     SHARDED_STATE_DICT.

@@ -15,6 +15,9 @@ messages:
   ignored-under-2: >-
     FSDP2 silently ignores `{key}`, so the job shards fully and not as `{value}`. Use `reshard_after_forward: false` for
     SHARD_GRAD_OP; the others need a device mesh or version 1.
+  plugin-strategy-under-2: >-
+    FSDP2 has no `{key}`, and with it {who} raises "reshard_after_forward set to None". Pass `reshard_after_forward`
+    instead: True for FULL_SHARD, False for SHARD_GRAD_OP.
   local-under-2: >-
     FSDP2 has no LOCAL_STATE_DICT, and the job stops as it starts with a ValueError. Use SHARDED_STATE_DICT.
   refused-under-2: >-

@@ -43,7 +43,15 @@ keys:
   - {name: activation_checkpointing, type: truth}
   - {name: activation_checkpointing_offload, type: truth}
 
+invalid:
+  - at: reshard_after_forward
+    when:
+      version: 1
+      reshard_after_forward: {not: [true, false, FULL_SHARD, SHARD_GRAD_OP, NO_SHARD, HYBRID_SHARD, HYBRID_SHARD_ZERO2, "2", "3", "4", "5"]}
+    message: no-strategy
+
 no_effect:
+  - {at: sharding_strategy, when: {version: 2, reshard_after_forward: {written: false}}, message: plugin-strategy-under-2}
   - at: reshard_after_forward
     when: {version: 2, reshard_after_forward: FULL_SHARD}
     message: strategy-under-2
@@ -69,6 +77,10 @@ no_effect:
 
 conflicts:
   - at: activation_checkpointing_offload
-    when: {version: 2, activation_checkpointing_offload: true, activation_checkpointing: false}
+    when:
+      version: 2
+      activation_checkpointing_offload: true
+      activation_checkpointing: {set: false}
+      launcher.activation_checkpointing: false
     also: [activation_checkpointing]
     message: offload-alone

@@ -74,6 +74,11 @@ foreign:
 harmless: {sharding_strategy: FULL_SHARD, activation_checkpointing_offload: false}
 
 invalid:
+  - at: reshard_after_forward
+    when:
+      version: 1
+      reshard_after_forward: {not: [true, false, FULL_SHARD, SHARD_GRAD_OP, NO_SHARD, HYBRID_SHARD, HYBRID_SHARD_ZERO2, "2", "3", "4", "5"]}
+    message: no-strategy
   - {at: state_dict_type, when: {version: 1, state_dict_type: LOCAL_STATE_DICT}, message: local, warning: true}
 
 no_effect:
