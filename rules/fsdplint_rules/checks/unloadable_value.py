@@ -33,6 +33,8 @@ def check(facts: Facts) -> Iterator[Hit]:
 
 def _judge(facts: Facts, entry: Stored[object], type_name: str) -> Hit | None:
     sink = entry.save.sink
+    if isinstance(entry.value, Foreign) and not entry.value.pickles and sink is not Sink.GUARD:
+        return entry.hit("unpicklable", type=type_name)
     if found := restricted_reader(facts, entry):
         load = found.load
         message = "explicit" if load.explicit else "default" if load.sink is Sink.TORCH else "lightning"

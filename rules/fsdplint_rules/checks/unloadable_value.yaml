@@ -18,6 +18,9 @@ messages:
       only load failed". Save plain data: numbers, strings, tensors, and lists and dicts of them.
     affects: {torch: ">=2.6"}
     live_only: true
+  unpicklable: >-
+    `{path}` is of type `{type}`, so `{call}` crashes at the first save with "cannot pickle". Leave it out, or save plain data
+    in its place.
   guard: >-
     `{path}` is of type `{type}`, which cannot be stored as plain data. Convert it, or give it `state_dict` and
     `load_state_dict` methods.

@@ -13,8 +13,10 @@ bad: |
   torch.save({"step": 1}, "last.pt")  # noqa: FSDP101
 good: |
   torch.save({"step": 1}, "last.pt")
-fix: none
-fix_safety: There is no automatic fix.
+fix: mixed
+fix_safety: |
+  The fix removes the unused names, or the whole comment. It is unsafe when a name belongs to no rule, since that may be a
+  typing mistake.
 when_to_ignore: |
   When the finding appears only under other settings, such as another `--sharding` or `--target-version`.
 versions: Independent of library versions.

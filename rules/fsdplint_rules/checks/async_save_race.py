@@ -1,0 +1,69 @@
+from collections.abc import Iterator
+
+from fsdplint_rules.facts import At, Collective, Facts, FileOp, Path, Save, Wait
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import Fix, Insert, Part
+from fsdplint_rules.places import Site
+from fsdplint_rules.repairs.parts import first_of, rewrite
+from fsdplint_rules.timeline import before, can_follow, shares_loop
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    for save in facts.of(Save):
+        if save.future is not None and (hit := _judge(facts, save)):
+            yield hit
+
+
+def _judge(facts: Facts, save: Save) -> Hit | None:
+    fix, cause = _wait_at_once(save.at.site), ("future", save.at.site)
+    if save.result_dropped:
+        return Hit("dropped", save.at, fix=fix, cause=cause)
+    waits = [wait.at for wait in facts.of(Wait) if wait.future in (save.future, None)]
+    started = ((save.at.site, "the save starts here, and is still running"),)
+    running = [op for op in facts.of(FileOp) if op.at.site != save.at.site and _is_running(save, waits, op.at)]
+    for op in running:
+        if _needs_checkpoint(op, save.path):
+            return Hit("early", op.at, {"call": op.call or op.op}, notes=started, fix=fix, cause=cause)
+    for op in running:
+        if op.op in ("delete", "link") and not _unrelated(op.source or op.path, save.path):
+            message = "pruned" if op.op == "delete" else "early"
+            return Hit(message, op.at, {"call": op.call or op.op}, notes=started, warning=True, fix=fix, cause=cause)
+    if save.at.whole and not any(can_follow(save.at, wait) for wait in waits):
+        return Hit("never", save.at, fix=fix, cause=cause)
+    for other in facts.of(Collective) if save.own_group is False else ():
+        if other.at.site != save.at.site and _is_running(save, waits, other.at):
+            notes = ((other.at.site, "this uses the same group meanwhile"),)
+            return Hit("group", save.at, notes=notes, warning=True, cause=cause)
+    return None
+
+
+def _is_running(save: Save, waits: list[At], at: At) -> bool:
+    if before(save.at, at):
+        return not any(before(save.at, wait) and before(wait, at) for wait in waits)
+    # In the next pass of a loop, the event comes before the save.
+    in_between = (wait for wait in waits if before(save.at, wait) or before(wait, at))
+    return can_follow(save.at, at) and not any(shares_loop(save.at, wait) for wait in in_between)
+
+
+def _needs_checkpoint(op: FileOp, saved: Path | None) -> bool:
+    if saved is None:
+        return False
+    if op.op == "read":
+        return op.path.within(saved)
+    return op.op in ("link", "rename", "write") and op.source is not None and op.source.within(saved)
+
+
+def _unrelated(path: Path, saved: Path | None) -> bool:
+    """Both names start with a known folder, and not with the same."""
+    folders = [
+        other.text.removeprefix("./").partition("/")[0] for other in (path, saved) if other and "/" in other.text
+    ]
+    return len(set(folders)) == 2 and not any("{" in folder for folder in folders)
+
+
+def _wait_at_once(site: Site | None) -> Fix | None:
+    if site is None:
+        return None
+    kept = Insert(site, "{0}.result()", (Part(site, ("target", "name")),))
+    wait = first_of(rewrite(site, "{0}.result()", "alone"), kept)
+    return Fix("Wait for the save at once, which makes it block training", False, (wait,))

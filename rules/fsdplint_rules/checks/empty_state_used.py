@@ -1,0 +1,52 @@
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fsdplint_rules.conditions import ALWAYS, Condition
+from fsdplint_rules.facts import At, Facts, FileOp, How, Restore, Sink, State, Use, Wrap
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import Enclose, Fix, Part, Replace
+from fsdplint_rules.payloads import shared, stored
+from fsdplint_rules.places import Site
+from fsdplint_rules.repairs.parts import first_of
+from fsdplint_rules.timeline import before, same
+from fsdplint_rules.wording import who
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    for restore in facts.of(Restore):
+        if restore.state and not restore.broadcast and not _synced_later(facts, restore):
+            yield from _judge("restored", restore.state, restore.at)
+    for use in facts.of(Use):
+        if use.how is How.INDEX and isinstance(use.value, State):
+            message = "indexed" if use.value.empty_on.by_rank else "always"
+            yield from (replace(hit, fix=_tolerate(use.at.site)) for hit in _judge(message, use.value, use.at))
+    for entry in stored(facts, State):
+        save = entry.save
+        writes = [op.at for op in facts.of(FileOp) if op.op == "write" and op.at.site == save.at.site]
+        if save.sink is Sink.TORCH and shared(save.path):
+            for at in [at for at in writes if at.chain == save.at.chain] or [save.at]:
+                hits = _judge("written", entry.value, replace(at, when=at.when & entry.at.when))
+                yield from (replace(hit, path=entry.item.path, cause=("write", save.at.site)) for hit in hits)
+
+
+def _judge(message: str, state: State, at: At) -> Iterator[Hit]:
+    empty: Condition = state.empty_on & at.when
+    since_taken = at.when.tests - (state.taken.when if state.taken else ALWAYS).tests
+    if empty.possible and not any(test.may_hide_rank for test in since_taken):
+        source = state.taken.site if state.taken else None
+        yield Hit(message, at, {"ranks": who(empty)}, notes=((source, f"this is empty on {who(state.empty_on)}"),))
+
+
+def _synced_later(facts: Facts, restore: Restore) -> bool:
+    """A lenient load of nothing does no harm when a wrap then sends rank 0's weights to all."""
+    wraps = (wrap for wrap in facts.of(Wrap) if same(wrap.model, restore.target) and before(restore.at, wrap.at))
+    return restore.strict is not True and any(wrap.syncs is not False for wrap in wraps)
+
+
+def _tolerate(site: Site | None) -> Fix | None:
+    if site is None:
+        return None
+    holder = Part(site, ("receiver",))
+    delete = Replace(Part(site, ("del", "statement")), "{0}.pop({1}, None)", (holder, Part(site, ("index",))))
+    pop = Enclose(site, "if {0}:", (holder, Part(site, ("call:pop", "alone"))))
+    return Fix("Remove the entry only where there is one", True, (first_of(delete, pop),))

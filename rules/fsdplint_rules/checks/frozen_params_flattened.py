@@ -1,0 +1,29 @@
+from collections.abc import Iterator
+
+from fsdplint_rules.facts import Facts, Wrap, Wrapper
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import Fix, SetKeyword
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    for wrap in facts.of(Wrap):
+        if wrap.model.wrapper is not Wrapper.FSDP1 or not wrap.mixed_unit:
+            continue
+        notes = (
+            (wrap.frozen_site, "part of a unit is frozen here"),
+            (wrap.setting_site, "this sets `use_orig_params`"),
+        )
+        if wrap.use_orig_params is False:
+            yield Hit("flat", wrap.at, notes=notes, fix=_keep_parameters(facts, wrap))
+        elif wrap.use_orig_params:
+            yield Hit("old", wrap.at, notes=notes)
+
+
+def _keep_parameters(facts: Facts, wrap: Wrap) -> Fix | None:
+    if wrap.at.site is None or wrap.model.framework is not None:
+        return None
+    # If no run gets past this call, no optimizer file has the old layout.
+    alternatives = [other for other in facts.of(Wrap) if other.at.site == wrap.at.site]
+    never_starts = all(other.mixed_unit and other.use_orig_params is False for other in alternatives)
+    message = "Set `use_orig_params=True`" + ("" if never_starts else "; raw optimizer state changes its layout")
+    return Fix(message, never_starts, (SetKeyword(wrap.at.site, "use_orig_params", "True"),))

@@ -1,0 +1,85 @@
+from collections.abc import Iterator
+
+from fsdplint_rules.conditions import any_of
+from fsdplint_rules.facts import (
+    At,
+    Collective,
+    Facts,
+    How,
+    Load,
+    Model,
+    Prepare,
+    Pretrained,
+    Restore,
+    Sink,
+    Use,
+    Wrap,
+    Wrapper,
+)
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import Fix, Hoist
+from fsdplint_rules.timeline import before, can_follow, escapes, same, training_steps
+from fsdplint_rules.wording import who, wrap_notes
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    if facts.job.world_size == 1:
+        return
+    loads = list(_weight_loads(facts))
+    for model, at in loads:
+        loaded = any_of(other.when for one, other in loads if same(one, model) and other.order >= at.order)
+        loaded |= any_of(other.when for one, other in loads if same(one, model) and other.when.by_rank)
+        left_out = at.when.on_some_rank & ~loaded
+        if at.when.by_rank and left_out.possible and not _broadcast_later(facts, model, at):
+            yield from _diverges(facts, model, at)
+    yield from _never_prepared(facts)
+
+
+def _weight_loads(facts: Facts) -> Iterator[tuple[Model, At]]:
+    for restore in facts.of(Restore):
+        if isinstance(restore.target, Model) and not restore.broadcast:
+            yield restore.target, restore.at
+    for load in facts.of(Load):
+        if load.sink is Sink.ACCELERATE:
+            yield from ((item.value, load.at) for item in load.items if isinstance(item.value, Model))
+
+
+def _broadcast_later(facts: Facts, model: Model, at: At) -> bool:
+    sent = [event.at for event in facts.of(Collective) if event.op.startswith("broadcast")]
+    sent += [restore.at for restore in facts.of(Restore) if restore.broadcast and same(restore.target, model)]
+    sent += [use.at for use in facts.of(Use) if use.how is How.ESCAPE and same(use.value, model)]
+    steps = [step.at for step in training_steps(facts, model.id) if before(at, step.at)]
+    return any(before(at, other) and not any(before(step, other) for step in steps) for other in sent)
+
+
+def _diverges(facts: Facts, model: Model, at: At) -> Iterator[Hit]:
+    values = {"ranks": who(at.when)}
+    fix = (
+        Fix("Load on every rank; each needs the file, and memory for it", False, (Hoist(at.site, at.guards),))
+        if at.site
+        else None
+    )
+    if model.wrapper is Wrapper.NONE:
+        wraps = [wrap for wrap in facts.of(Wrap) if same(wrap.model, model) and before(at, wrap.at)]
+        for wrap in wraps:
+            if wrap.syncs is False and wrap.model.wrapper and wrap.model.wrapper.sharded:
+                notes = ((wrap.at.site, "this shards each rank's own weights"),)
+                yield Hit("sharded", at, values, notes=notes, fix=fix, assumptions=wrap.at.assumptions)
+    elif model.wrapper in (Wrapper.DDP, Wrapper.FSDP2):
+        # Loading on one rank for a last evaluation is fine.
+        if any(can_follow(at, step.at) for step in training_steps(facts, model.id)):
+            yield Hit("wrapped", at, values, notes=wrap_notes(model), fix=fix)
+
+
+def _never_prepared(facts: Facts) -> Iterator[Hit]:
+    prepares = facts.of(Prepare)
+    prepared = [*(wrap.model for wrap in facts.of(Wrap)), *(model for event in prepares for model in event.models)]
+    for event in facts.of(Pretrained):
+        model = event.model
+        if not event.ram_efficient or not event.at.whole or not all(prepare.complete for prepare in prepares):
+            continue
+        uses = [use.at for use in facts.of(Use) if same(use.value, model) and use.how in (How.FORWARD, How.METHOD)]
+        everywhere = [at for at in uses if not at.when.by_rank and before(event.at, at)]
+        if everywhere and not any(same(other, model) for other in prepared) and not escapes(facts, model):
+            notes = ((event.setting_site, "only rank 0 reads the weights"), (everywhere[0].site, "it is used here"))
+            yield Hit("ram-efficient", event.at, notes=notes)

@@ -1,0 +1,25 @@
+code: FSDP110
+name: per-rank-state-saved-once
+summary: RNG state or a data position is saved under one key by all ranks.
+runs: [static, watch]
+messages:
+  one-key: >-
+    `{path}` is this rank's {what}, but all ranks give it the same key. `{call}` takes it for a replica and keeps one copy,
+    so after a resume every rank silently has the same. Put the rank in the key.
+what: |
+  A plain value that differs by rank, such as the result of `torch.get_rng_state()`, under a key that does not hold the
+  rank, in a `torch.distributed.checkpoint` save.
+why: |
+  DCP writes each plain value once, from a rank of its choice. After a resume all ranks draw the same dropout masks, or
+  read the same data.
+bad: |
+  dcp.save({"rng": torch.get_rng_state()}, checkpoint_id="checkpoint")
+good: |
+  dcp.save({f"rng_{dist.get_rank()}": torch.get_rng_state()}, checkpoint_id="checkpoint")
+fix: unsafe
+fix_safety: |
+  The fix puts the rank in the key, in the save and in the loads in view. It is unsafe: older checkpoints lack the new
+  keys, and so does a resume on more ranks.
+when_to_ignore: |
+  When the value is the same on all ranks, for example because they share one seed and draw in step.
+versions: Every release of `torch.distributed.checkpoint`.

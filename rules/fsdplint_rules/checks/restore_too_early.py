@@ -1,0 +1,63 @@
+from collections.abc import Iterator
+
+from fsdplint_rules.facts import At, Build, Facts, Load, Model, Prepare, Scheduler, Sink
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import Fix, MoveAfter, MoveBefore
+from fsdplint_rules.repairs.parts import first_of
+from fsdplint_rules.schedules import is_positioned, restores
+from fsdplint_rules.timeline import before, where_they_part
+
+# Schedulers whose constructor writes a rate, by whether the error lasts. The others start from the rate they find.
+_LASTING = ("LinearLR", "ConstantLR")
+_FOR_ONE_STEP = ("LambdaLR", "OneCycleLR", "CyclicLR", "SequentialLR", "CosineAnnealingWarmRestarts")
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    yield from _scheduler_built_late(facts)
+    yield from _loaded_before_prepare(facts)
+
+
+def _scheduler_built_late(facts: Facts) -> Iterator[Hit]:
+    for build in facts.of(Build):
+        scheduler = build.value
+        if not isinstance(scheduler, Scheduler) or scheduler.optimizer is None or is_positioned(facts, scheduler):
+            continue
+        name = scheduler.class_name or ""
+        resumes = list(restores(facts, scheduler.optimizer))
+        earlier = [at for at in resumes if before(at, build.at)]
+        writes_rate = name in _LASTING + _FOR_ONE_STEP or name.endswith("_with_warmup")
+        if writes_rate and earlier and not any(before(build.at, at) for at in resumes):
+            yield Hit(
+                "lasting" if name in _LASTING else "one-step",
+                build.at,
+                {"name": name},
+                notes=((earlier[0].site, "the optimizer is restored here"),),
+                warning=name not in _LASTING,
+                fix=_swap(earlier[0], build.at, "Build the scheduler before the restore"),
+                cause=("scheduler", scheduler.site or scheduler.id),
+            )
+
+
+def _loaded_before_prepare(facts: Facts) -> Iterator[Hit]:
+    loads = [load for load in facts.of(Load) if load.sink is Sink.ACCELERATE and load.handle is not None]
+    for load in loads:
+        prepares = [prepare for prepare in facts.of(Prepare) if prepare.handle == load.handle]
+        if any(isinstance(item.value, Model) for item in load.items) or not load.at.whole:
+            continue
+        later = [prepare for prepare in prepares if prepare.models and before(load.at, prepare.at)]
+        if not later or any(before(prepare.at, load.at) and not prepare.complete for prepare in prepares):
+            continue
+        if not any(other.handle == load.handle and before(later[0].at, other.at) for other in loads):
+            notes = ((later[0].at.site, "the model is prepared only here"),)
+            wanted = ("more than the registered objects should be restored",) if load.items else ()
+            fix = _swap(load.at, later[0].at, "Prepare first, then load")
+            yield Hit("unprepared", load.at, notes=notes, fix=fix, assumptions=wanted)
+
+
+def _swap(first: At, second: At, message: str) -> Fix | None:
+    early, late = where_they_part(first, second)
+    if early is None or late is None:
+        return None
+    inline = late == second.site and early == first.site
+    swap = first_of(MoveBefore(late, early), MoveAfter(early, late))
+    return Fix(message + ("" if inline else "; all else that the call does moves too"), inline, (swap,))

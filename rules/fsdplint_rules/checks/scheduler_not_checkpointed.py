@@ -1,0 +1,87 @@
+from collections.abc import Iterator
+
+from fsdplint_rules.facts import At, Facts, Item, Load, Optimizer, Restore, Scheduler, Sink, State, Step
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import AddEntry, Fix, Insert, Intent, Part
+from fsdplint_rules.payloads import Stored, origins, stored
+from fsdplint_rules.places import Site
+from fsdplint_rules.repairs.parts import first_of
+from fsdplint_rules.schedules import is_positioned, restores
+from fsdplint_rules.timeline import can_follow, escapes, steps_of, together
+
+# The next rate follows from the optimizer's current one, whatever the step.
+_NEEDS_NO_STATE = ("ExponentialLR", "get_constant_schedule")
+_KEY = "scheduler"
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    for step in facts.of(Step):
+        scheduler = step.value
+        if not isinstance(scheduler, Scheduler) or scheduler.optimizer is None:
+            continue
+        if scheduler.class_name in _NEEDS_NO_STATE or is_positioned(facts, scheduler) or escapes(facts, scheduler):
+            continue
+        for resumed in restores(facts, scheduler.optimizer):
+            if can_follow(resumed, step.at) and not _may_be_restored(facts, scheduler, resumed):
+                yield _hit(facts, scheduler, scheduler.optimizer, resumed, step.at)
+
+
+def _may_be_restored(facts: Facts, scheduler: Scheduler, resumed: At) -> bool:
+    unknown = [restore.at for restore in facts.of(Restore) if restore.target is None and restore.load is not None]
+    return any(together(at.when, resumed.when) for at in (*restores(facts, scheduler), *unknown))
+
+
+def _hit(facts: Facts, scheduler: Scheduler, optimizer: Optimizer, resumed: At, stepped: At) -> Hit:
+    accelerate = any(load.sink is Sink.ACCELERATE and load.at.site == resumed.site for load in facts.of(Load))
+    saves = [entry for entry in stored(facts, object) if _owner(entry.item, Optimizer) == optimizer.site]
+    notes = (
+        (scheduler.site, "this scheduler starts from step 0"),
+        (stepped.site, "it is stepped here"),
+        *((entry.save.at.site, "the optimizer is saved here") for entry in saves if optimizer.site),
+    )
+    return Hit(
+        "accelerate" if accelerate else "restarts",
+        resumed,
+        notes=notes,
+        # It keeps the restored rate, and only forgets how long it has waited.
+        warning=scheduler.class_name == "ReduceLROnPlateau",
+        fix=_register(scheduler, resumed) if accelerate else _save_and_restore(facts, scheduler, resumed),
+        cause=("scheduler", scheduler.site or scheduler.id),
+        assumptions=stepped.assumptions,
+    )
+
+
+def _owner(item: Item, kind: type[Optimizer] | type[Scheduler]) -> Site | None:
+    """Where the item's object was built, which is the same for the run that saves and the one that resumes."""
+    owner = item.value.owner if isinstance(item.value, State) else item.value
+    return owner.site if isinstance(owner, kind) else None
+
+
+def _register(scheduler: Scheduler, resumed: At) -> Fix | None:
+    if scheduler.site is None or resumed.site is None:
+        return None
+    parts = (Part(resumed.site, ("receiver", "name")), Part(scheduler.site, ("target", "name")))
+    register = Insert(scheduler.site, "{0}.register_for_checkpointing({1})", parts)
+    return Fix("Register the scheduler; older checkpoints lack its file", False, (register,))
+
+
+def _save_and_restore(facts: Facts, scheduler: Scheduler, resumed: At) -> Fix | None:
+    restore = next((event for event in facts.of(Restore) if event.at == resumed and len(event.keys) == 1), None)
+    sources = [entry for entry, _ in origins(facts, restore)] if restore else []
+    if not restore or not restore.state_site or not resumed.site or not scheduler.site or not sources:
+        return None
+    names = [Part(scheduler.site, ("target", "name"))]
+    names += [Part(step.at.site, ("receiver", "name")) for step in steps_of(facts, scheduler) if step.at.site]
+    saved = [item for entry in sources for item in entry.save.items if _owner(item, Scheduler) == scheduler.site]
+    key = saved[0].keys[0] if saved and saved[0].keys else _KEY
+    checkpoint = Part(restore.state_site, ("receiver", "name"))
+    load = f'{{0}}.load_state_dict({{1}}["{key}"])'
+    intents: list[Intent] = [first_of(*(Insert(resumed.site, load, (name, checkpoint)) for name in names))]
+    if not saved:
+        intents += [_add_entry(entry, names) for entry in sources]
+    return Fix("Save and restore the scheduler; older checkpoints lack its key", False, tuple(dict.fromkeys(intents)))
+
+
+def _add_entry(entry: Stored[object], names: list[Part]) -> Intent:
+    site = entry.item.site if entry.save.sink is Sink.TORCH else None
+    return first_of(*(AddEntry(site, _KEY, "{0}.state_dict()", (name,)) for name in names if site))

@@ -1,0 +1,43 @@
+import posixpath
+import re
+from collections.abc import Iterator
+
+from fsdplint_rules.facts import Facts, FileOp, Layout, Path, Save, Sink, Wrapper
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import Fix, Insert
+from fsdplint_rules.repairs.parts import literal
+
+_URL = re.compile(r"(?!file:)([a-z][a-z0-9+]+)://")
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    for save in facts.of(Save):
+        path = save.path
+        if path is None or save.sink not in (Sink.FABRIC, Sink.LIGHTNING):
+            continue
+        if save.wrapper not in (Wrapper.FSDP1, Wrapper.FSDP2):
+            continue
+        if url := _URL.match(path.text):
+            yield Hit("url", save.at, {"scheme": url[1]}, notes=((path.site, "the path is given here"),))
+        elif save.sink is Sink.FABRIC and save.layout is Layout.FULL and (folder := _missing_folder(facts, save, path)):
+            yield Hit("folder", save.at, {"folder": folder}, warning=True, fix=_make(save, folder))
+
+
+def _missing_folder(facts: Facts, save: Save, path: Path) -> str | None:
+    """The parent, if it is a known relative name and nothing in the program can have made it."""
+    folder = Path(posixpath.normpath(posixpath.dirname(path.text)))
+    if not save.at.whole or not folder.literal or folder.text.startswith((".", "/")):
+        return None
+    made = [op.path for op in facts.of(FileOp) if op.op == "mkdir" and op.at.site != save.at.site]
+    made += [other.path for other in facts.of(Save) if other.path and other.layout is Layout.SHARDED]
+    for other in made:
+        if other.text.startswith("{") or Path(posixpath.normpath(other.text)).within(folder):
+            return None
+    return folder.text
+
+
+def _make(save: Save, folder: str) -> Fix | None:
+    if save.at.site is None:
+        return None
+    make = Insert(save.at.site, "{{os.makedirs}}(" + literal(folder) + ", exist_ok=True)", before=True)
+    return Fix("Create the folder first", True, (make,))

@@ -1,0 +1,27 @@
+from collections.abc import Iterator
+
+from fsdplint_rules.facts import Facts, TrainerRun, Wrapper
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import BuildOnce, Fix
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    for run in facts.of(TrainerRun):
+        if run.fitted is None:
+            continue
+        values, fitted = {"stage": run.stage}, (run.fitted, "this instance is trained here")
+        if run.rebuilt is not None:
+            # A checkpoint refills rebuilt layers, but `fully_shard` still refuses a second application.
+            if run.resumes is False or (run.wraps_itself and run.trainer.wrapper is Wrapper.FSDP2):
+                notes = (fitted, (run.at.site, "this calls `configure_model` again"))
+                fix = Fix("Return early once the layers exist", True, (BuildOnce(run.rebuilt),))
+                yield Hit("rebuilt", run.at, values, run.rebuilt, notes, fix=fix)
+        elif _has_one_unit(run) and all(
+            _has_one_unit(fit) for fit in facts.of(TrainerRun) if fit.at.site == run.fitted
+        ):
+            yield Hit("rewrapped", run.at, values, notes=(fitted, (run.trainer.at.site, "this has no wrap policy")))
+
+
+def _has_one_unit(run: TrainerRun) -> bool:
+    """Lightning tells that a model is wrapped already by finding a unit inside it."""
+    return run.trainer.wrapper is Wrapper.FSDP1 and run.trainer.custom_policy is False and run.wraps_itself is False

@@ -1,0 +1,64 @@
+from collections.abc import Iterator
+
+from fsdplint_rules.facts import Facts, How, Model, Restore, Snapshot, State, Use
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import Fix, Part, Replace
+from fsdplint_rules.payloads import origins
+from fsdplint_rules.repairs.parts import dcp
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    for restore in facts.of(Restore):
+        model = restore.target
+        # The result of a lenient load lists the keys that did not match, so whoever keeps it can tell.
+        unnoticed = restore.strict is True or (restore.strict is False and restore.result_dropped)
+        if isinstance(model, Model) and model.prefix is not None and restore.via == "load_state_dict" and unnoticed:
+            yield from _compare(facts, restore, model.prefix)
+    for use in facts.of(Use):
+        if use.how is How.FILTER and use.name:
+            yield Hit("filter", use.at, {"segment": use.name})
+
+
+def _compare(facts: Facts, restore: Restore, wanted: str) -> Iterator[Hit]:
+    sources: list[tuple[object, tuple[str, ...]]] = [(restore.state, ())] if restore.state else []
+    sources += [(entry.value, found.assumptions) for entry, found in origins(facts, restore)]
+    states = [(state, guessed) for state, guessed in sources if isinstance(state, State)]
+    agreeing = [state for state, _ in states if state.prefix in (None, wanted)]
+    for state, guessed in states:
+        site = state.taken.site if state.taken else None
+        # One line that gives the prefix only under a flag is still wrong under that flag; another line may be the source.
+        other_source = any(not other.taken or other.taken.site != site for other in agreeing)
+        if state.prefix in (None, wanted) or other_source or not isinstance(state.owner, Model):
+            continue
+        values = {"saved": _describe(state.prefix), "wanted": _describe(wanted)}
+        yield Hit(
+            "strict" if restore.strict else "lenient",
+            restore.at,
+            values,
+            notes=((site, f"these keys have {values['saved']}"),),
+            fix=_unwrap(facts, state, restore, wanted),
+            assumptions=guessed,
+        )
+
+
+def _describe(prefix: str | None) -> str:
+    return f"the prefix `{prefix}`" if prefix else "no prefix"
+
+
+def _unwrap(facts: Facts, state: State, restore: Restore, wanted: str) -> Fix | None:
+    if state.prefix and not wanted and state.taken and (site := state.taken.site):
+        there = [event.state for event in facts.of(Snapshot) if event.at.site == site]
+        model = Part(site, ("call:state_dict", "only:", "receiver"))
+        if all(other.prefix == state.prefix for other in there):
+            edit = Replace(Part(site), f"{{0}}.{state.prefix}state_dict()", (model,))
+        elif not any(isinstance(o.owner, Model) and (not o.owner.wrapper or o.owner.wrapper.sharded) for o in there):
+            edit = Replace(Part(site), dcp("get_model_state_dict") + "({0})", (model,))
+        else:
+            return None
+        return Fix("Save the unwrapped module; readers elsewhere may expect the prefix", False, (edit,))
+    targets = [other.target for other in facts.of(Restore) if other.at.site == restore.at.site]
+    if not state.prefix and restore.at.site and all(isinstance(one, Model) and one.prefix == wanted for one in targets):
+        model = Part(restore.at.site, ("receiver",))
+        edit = Replace(model, f"{{0}}.{wanted.rstrip('.')}", (model,))
+        return Fix("Load into the unwrapped module; files that have the prefix will no longer load", False, (edit,))
+    return None
