@@ -19,6 +19,8 @@ def replace(draft: Draft, intent: Replace) -> list[Lift]:
     tree, node = parts.resolve(draft, intent.target)
     place = Place(tree, node)
     code = templates.fill(draft, intent.template, intent.parts, place)
+    if code == tree.source(node):
+        return []
     if isinstance(node, cst.BaseExpression) and not isinstance(tree.parent(node), cst.Expr):
         new, lifted = _outside_guards(draft, place, code, intent.collective)
         draft.replace(tree, node, templates.in_place_of(place, new))

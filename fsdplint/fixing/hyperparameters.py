@@ -1,14 +1,12 @@
-"""Leaves arguments out of `save_hyperparameters`, and mends the code in the file that relied on them."""
+"""Leaves arguments out of `save_hyperparameters`, and mends the methods that read them back."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import libcst as cst
 
-from fsdplint.fixing import commas, expressions, nodes, parts, scopes
+from fsdplint.fixing import commas, expressions, nodes, scopes
 from fsdplint.fixing.draft import Draft
-from fsdplint.fixing.nodes import Unfit, expect, only, require
+from fsdplint.fixing.nodes import Unfit, expect, require
 from fsdplint.fixing.scopes import Place
 from fsdplint.fixing.tree import Tree
 from fsdplint_rules.intents import Unrecord
@@ -26,7 +24,6 @@ def unrecord(draft: Draft, intent: Unrecord) -> None:
         _ignore(draft, Place(tree, call), intent.names)
     for name in intent.names:
         _redirect_reads(draft, tree, owner, constructor, name)
-        _supply_at_loads(draft, tree, owner, constructor, name)
 
 
 def _unlist(draft: Draft, tree: Tree, call: cst.Call, listed: list[cst.Arg], names: tuple[str, ...]) -> None:
@@ -74,27 +71,3 @@ def _keeper(tree: Tree, constructor: cst.FunctionDef, name: str) -> str:
         if nodes.path(target).startswith("self.") and (nodes.path(value) == name or _reads_hyperparameter(value, name)):
             return nodes.path(target)
     raise Unfit
-
-
-def _supply_at_loads(draft: Draft, tree: Tree, owner: cst.ClassDef, constructor: cst.FunctionDef, name: str) -> None:
-    """`load_from_checkpoint` now needs the argument. It gets a new one, made as for the constructor."""
-    loader = f"{owner.name.value}.load_from_checkpoint"
-    made = list(_calls(tree, tree.located.module)) if loader in tree.text else []
-    for load in (call for call in made if nodes.path(call.func) == loader):
-        if nodes.keyword(load, name) or any(arg.star == "**" for arg in load.args):
-            continue
-        built = next((call for call in made if nodes.path(call.func) == owner.name.value), None)
-        position = only(at for at, each in enumerate(nodes.parameters(constructor)[1:]) if each == name)
-        value = parts.argument(expect(built, cst.Call), position, name).value
-        value = expect(scopes.last_value(tree, value) if nodes.path(value) else value, cst.Call)
-        scopes.check_meaning(tree, value, Place(tree, load))
-        draft.safe = False
-        expressions.set_argument(draft, Place(tree, load), name, tree.source(value))
-
-
-def _calls(tree: Tree, scope: cst.CSTNode) -> Iterator[cst.Call]:
-    for node in nodes.walk(scope):
-        if isinstance(node, cst.Call):
-            yield node
-        elif isinstance(node, cst.FunctionDef) and (whole := tree.located.whole(node)) is not node:
-            yield from _calls(tree, whole)

@@ -14,7 +14,7 @@ from fsdplint.fixing.draft import Draft
 from fsdplint.fixing.guards import Test
 from fsdplint.fixing.nodes import Unfit, require
 from fsdplint.fixing.scopes import Place
-from fsdplint.fixing.tree import Scope, Tree
+from fsdplint.fixing.tree import Tree
 
 # Experiment trackers are started on one rank, and are None or hollow on the others.
 _ONE_RANK_ONLY = re.compile(r"wandb|mlflow|neptune|comet|tracker|\.logger\.|\bexperiment\b|writer\.", re.IGNORECASE)
@@ -45,8 +45,12 @@ class Lift:
     def conditions(self) -> list[str]:
         """What all ranks test in place of `tests`."""
         require(all(test.outcome is not None for test in self.tests))
-        found = (guards.conjuncts(self.tree, test.node, bool(test.outcome), self.ranks) for test in self.tests)
-        return [condition for conditions in found for condition in conditions]
+        found = {test: guards.conjuncts(self.tree, test.node, bool(test.outcome), self.ranks) for test in self.tests}
+        ranked = [test for test in self.tests if any(each in self.ranks for each in guards.operands(test.node))]
+        # Some rank passes `rank == 0 or x` whatever x is, unless another test lets only the other ranks get there.
+        exact = (len(found[t]) == sum(each not in self.ranks for each in guards.operands(t.node)) for t in ranked)
+        require(len(ranked) <= 1 or all(exact))
+        return [condition for conditions in found.values() for condition in conditions]
 
     @cached_property
     def frames(self) -> list[cst.CSTNode]:
@@ -146,6 +150,10 @@ def _top(draft: Draft, tree: Tree, node: cst.CSTNode, ranks: Sequence[cst.CSTNod
     tests = guards.tests_over(tree, node)
     holders = {each: test.statement for test in tests for each in guards.operands(test.node)}
     require(ranks and all(each in holders for each in ranks))
+    for loop in (each for each in tree.statements(node) if isinstance(each, nodes.LOOPS)):
+        # A rank that leaves the loop alone would miss the collectives of later rounds.
+        leaving = (each for each in nodes.exits(loop.body) if not isinstance(each, cst.Continue))
+        require(not any(guards.is_under_rank_test(tree, each, ranks) for each in leaving))
     for each in holders:
         if each in ranks:
             _check_rank_alone(draft, tree, each)
@@ -156,9 +164,8 @@ def _top(draft: Draft, tree: Tree, node: cst.CSTNode, ranks: Sequence[cst.CSTNod
 
 def _check_rank_alone(draft: Draft, tree: Tree, operand: cst.CSTNode) -> None:
     """Dropping a test such as `should_save = rank == 0 and step % 100 == 0` would gather at every step."""
-    scope = scopes.owner(tree, operand, nodes.root(nodes.path(operand)))
-    places = bindings_of(tree, operand, nodes.path(operand)) if "." in nodes.path(operand) else []
-    places += scopes.bindings(scope, nodes.path(operand)) if nodes.path(operand) else []
+    places = scopes.assignments_to(tree, operand, nodes.path(operand)) if nodes.path(operand) else []
+    places = [each for each in places if nodes.path(each) == nodes.path(operand)]
     values = [found[1] for each in places if (found := nodes.assignment(tree.statements(each)[0]))]
     parts = [part for value in values for part in guards.operands(value)] or [operand]
     require(len(parts) == max(len(values), 1) or all(map(_is_about_ranks, parts)))
@@ -171,26 +178,15 @@ def _is_about_ranks(node: cst.CSTNode) -> bool:
     return guards.mentions_rank(node) or bool(nodes.words(node) & {"is_initialized", "is_available"})
 
 
-def bindings_of(tree: Tree, node: cst.CSTNode, dotted: str) -> list[cst.CSTNode]:
-    """Where a path is assigned or changed: in its variable's scope, and for `self` in all methods of the class."""
-    home = scopes.owner(tree, node, nodes.root(dotted))
-    homes: list[Scope] = [home]
-    is_self = isinstance(home, cst.FunctionDef) and nodes.parameters(home)[:1] == [nodes.root(dotted)]
-    if is_self and isinstance(outer := tree.scope(home), cst.ClassDef):
-        homes = list(tree.methods(outer))
-    changed = (place for each in homes for place, name in nodes.mutations(scopes.inside(each)) if name == dotted)
-    return [*(target for each in homes for target in scopes.bindings(each, dotted)), *changed]
-
-
 def _is_private(lift: Lift, target: cst.CSTNode) -> bool:
     """Whether other ranks can be given this variable without any code of theirs seeing it."""
     tree, scope = lift.tree, lift.tree.scope(lift.node)
     if not isinstance(target, cst.Name) or scopes.owner(tree, target, target.value) is not scope:
         return False
-    line = tree.statements(target)[0]
+    start = tree.start(lift.top)
+    guarded = [later for each in tree.statements(target) if tree.start(each) > start for later in tree.later(each)]
     uses = [node for name, node in scopes.mentions(tree, scope, target.value) if name == target.value]
-    seen_later = (any(tree.holds(each, use) for each in tree.later(line)) for use in uses if use is not target)
-    return all(seen_later)
+    return all(use is target or any(tree.holds(each, use) for each in guarded) for use in uses)
 
 
 def _check_code(draft: Draft, lift: Lift) -> None:
@@ -213,7 +209,7 @@ def _in_try_body(lift: Lift, frame: cst.CSTNode) -> bool:
 def _check_on_all_ranks(lift: Lift, dotted: str) -> None:
     tree, place = lift.tree, Place(lift.tree, lift.top)
     require(scopes.is_bound(place, nodes.root(dotted)))
-    for target in _in_force(place, dotted, bindings_of(tree, lift.node, dotted)):
+    for target in _in_force(place, dotted, scopes.assignments_to(tree, lift.node, dotted)):
         assigned = nodes.assignment(tree.statements(target)[0])
         choices = (each for each in nodes.walk(assigned[1]) if isinstance(each, cst.IfExp)) if assigned else ()
         require(not any(guards.mentions_rank(each.test) for each in choices))

@@ -78,7 +78,7 @@ def followers(
         require(not nodes.overlap(nodes.writes(statement), made))
         # A method may use the attribute that is being moved.
         require(not any(nodes.overlap(nodes.handed(call), made) for call in effects.acting_calls(statement)))
-        changed = nodes.changes(statement) - (rebound & nodes.reads(statement))
+        changed = nodes.changes(statement) - {name for name in rebound if _uses(statement, {name})}
         require(not any(_uses(each, {name for name in changed if not _is_layer(name, rebound)}) for each in above))
     require(not any(nodes.exits(anchor)))
     draft.safe &= len(moving) == 1

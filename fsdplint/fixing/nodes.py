@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -38,10 +40,9 @@ def only(values: Iterable[N]) -> N:
 
 
 def children(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    for field in node.__dataclass_fields__:
-        value = getattr(node, field, None)
-        if isinstance(value, list | tuple | cst.CSTNode) and not _LAYOUT.search(field):
-            yield from (value,) if isinstance(value, cst.CSTNode) else value
+    for field in _fields(type(node)):
+        value = getattr(node, field)
+        yield from (each for each in (value if isinstance(value, list | tuple) else (value,)) if _is_node(type(each)))
 
 
 def walk(node: cst.CSTNode, enter: Callable[[cst.CSTNode], bool] = lambda node: True) -> Iterator[cst.CSTNode]:
@@ -188,6 +189,16 @@ def exits(node: cst.CSTNode, in_loop: bool = False) -> Iterator[cst.CSTNode]:
     elif not isinstance(node, (*DEFINITIONS, cst.BaseExpression)):
         for child in children(node):
             yield from exits(child, in_loop or (isinstance(node, LOOPS) and child is node.body))
+
+
+@functools.cache
+def _fields(kind: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind) if not _LAYOUT.search(field.name)]
+
+
+@functools.cache
+def _is_node(kind: type) -> bool:
+    return issubclass(kind, cst.CSTNode)
 
 
 def _own_targets(node: cst.CSTNode) -> list[cst.CSTNode]:

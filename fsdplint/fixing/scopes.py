@@ -56,6 +56,17 @@ def owner(tree: Tree, node: cst.CSTNode, name: str) -> Scope:
     return tree.located.module
 
 
+def assignments_to(tree: Tree, node: cst.CSTNode, dotted: str) -> list[cst.CSTNode]:
+    """Where a path is assigned or changed: in its variable's scope, and for `self` in all methods of the class."""
+    home = owner(tree, node, nodes.root(dotted))
+    homes: list[Scope] = [home]
+    is_self = isinstance(home, cst.FunctionDef) and nodes.parameters(home)[:1] == [nodes.root(dotted)]
+    if is_self and isinstance(outer := tree.scope(home), cst.ClassDef):
+        homes = list(tree.methods(outer))
+    changed = (place for each in homes for place, name in nodes.mutations(inside(each)) if name == dotted)
+    return [*(target for each in homes for target in bindings(each, dotted)), *changed]
+
+
 def is_bound(place: Place, name: str) -> bool:
     """False if some way to this place leaves a variable of its scope without a value."""
     tree, scope = place.tree, place.scope
@@ -97,8 +108,11 @@ def last_value(tree: Tree, name: cst.CSTNode) -> cst.BaseExpression:
 
 def check_meaning(tree: Tree, part: cst.CSTNode, place: Place) -> None:
     """Raises `Unfit` unless the text of `part`, put at the place, stands for the same objects."""
-    if tree is place.tree and tree.holds(place.node, part) and not place.after:
-        return
+    if tree is place.tree and not place.after and not isinstance(place.node, cst.BaseCompoundStatement):
+        if part in nodes.targets(place.node):
+            require(_has_earlier_value(place, part))
+        elif tree.holds(place.node, part):
+            return
     for dotted in nodes.reads(part):
         name = nodes.root(dotted)
         require(tree is place.tree)
@@ -122,6 +136,14 @@ def mentions(tree: Tree, scope: Scope, like: str = "") -> Iterator[tuple[str, cs
             parent = tree.parent(node)
             if node is not getattr(parent, "attr", None) and node is not getattr(parent, "keyword", None):
                 yield node.value, node
+
+
+def _has_earlier_value(place: Place, target: cst.CSTNode) -> bool:
+    """Whether what is assigned here holds an object already, and not a placeholder."""
+    tree, others = place.tree, assignments_to(place.tree, target, nodes.path(target))
+    found = [nodes.assignment(tree.statements(each)[0]) for each in others if each is not target]
+    is_parameter = isinstance(place.scope, cst.FunctionDef) and nodes.path(target) in nodes.parameters(place.scope)
+    return (is_parameter or bool(found)) and not any(each and nodes.is_none(each[1]) for each in found)
 
 
 def _is_local(function: cst.FunctionDef | cst.Lambda, name: str) -> bool:
