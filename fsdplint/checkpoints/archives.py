@@ -88,7 +88,7 @@ def _read_zip(stream: IO[bytes], head: bytes, size: int, limits: Limits, archive
         if info is not records["data.pkl"]:
             _read_record(zipped, info, archive, keep=False)
     if data is not None:
-        archive.pickle = pickles.load(io.BytesIO(data), limits)
+        archive.pickle = pickles.load(io.BytesIO(data), limits.instructions)
         for key, stored in _storages(archive.pickle).items():
             if (record := records.get(f"data/{key}")) is None:
                 archive.faults.append(Fault(MISSING, "the archive has no record of its data", key))
@@ -172,7 +172,7 @@ def _read_legacy(stream: IO[bytes], size: int, limits: Limits, archive: Archive)
         data += stream.read(wanted - len(data))
         head = io.BytesIO(data)
         try:
-            *_, archive.pickle, keys = (pickles.load(head, limits) for _ in range(5))
+            *_, archive.pickle, keys = (pickles.load(head, limits.instructions) for _ in range(5))
             break
         except pickles.BrokenPickle:
             if head.tell() < len(data):

@@ -49,7 +49,7 @@ class Entry:
     part: Part | None = None
     flat: bool = False  # FSDP1 marked it as a flat parameter, or as a view of one
     hollow: str | None = None  # why its values are not in the file: "meta" or "freed"
-    wrapped: bool = False  # a module that is sharded, or a scheduler on a framework's optimizer wrapper
+    wrapped: bool = False  # a module that is sharded
     rejected: tuple[str, ...] = ()  # globals in it that the default `torch.load` does not accept
 
     def walk(self, keys: Keys = ()) -> Iterator[tuple[Keys, Entry]]:

@@ -34,7 +34,7 @@ class Item:
 
 def read_index(data: bytes, limits: Limits, items: dict[str, Item]) -> None:
     """Adds to `items`, because ranks that save without collectives write an index each."""
-    known = attributes(pickles.load(io.BytesIO(data), limits).value)
+    known = attributes(pickles.load(io.BytesIO(data), limits.index_instructions).value)
     described, stored, paths = (known.get(name) for name in ("state_dict_metadata", "storage_data", "planner_data"))
     if not isinstance(described, Built) or not isinstance(stored, Built):
         raise BrokenPickle("it is not the index of a DCP checkpoint")

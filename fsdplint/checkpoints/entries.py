@@ -30,7 +30,6 @@ _CLASSES = {
     "ChainedScheduler": Kind.SCHEDULER,
     "GradScaler": Kind.SCALER,
 }
-_OPTIMIZER_WRAPPERS = ("accelerate.", "lightning.", "lightning_fabric.", "pytorch_lightning.")
 _SHARDING_MARKS = ("_is_fsdp_managed_module", "_fsdp_use_orig_params")
 _SHORT_VALUE, _SHORT_KEY, _SHORT_LIST = 60, 500, 8
 
@@ -43,8 +42,11 @@ class Describer:
         self._count = 0
 
     def count(self, entries: int) -> None:
+        self._require_room(entries)
         self._count += entries
-        if self._count > self._limits.entries:
+
+    def _require_room(self, entries: int) -> None:
+        if self._count + entries > self._limits.entries:
             raise past_limit("the number of keys", self._limits.entries, "entries")
 
     def describe(self, pickle: Pickle, *, restricted: bool) -> tuple[Entry, list[str]]:
@@ -86,10 +88,12 @@ class Describer:
 
     def _container(self, value: object, depth: int) -> Entry | None:
         if isinstance(value, (list, tuple)) and not all(map(_is_scalar, value)):
+            self._require_room(len(value))
             return container(type(value).__name__, [(i, self._entry(item, depth + 1)) for i, item in enumerate(value)])
         if isinstance(value, Built) and (value.name in _MAPPINGS or value.pairs) and _kind(value) is Kind.OBJECT:
             rejected = self._rejected(value.args, "" if value.literal else value.name)
             pairs = value.pairs or _pairs_in_arguments(value)
+            self._require_room(len(pairs))
             children = [(key_of(key), self._entry(item, depth + 1)) for key, item in pairs]
             return replace(container(_type_name(value), children), rejected=rejected)
         return None
@@ -107,7 +111,8 @@ class Describer:
         name = value.name if isinstance(value, Global) or (isinstance(value, Built) and not value.literal) else ""
         kind = _kind(value)
         rejected = self._rejected(value, name)
-        return Entry(kind, _type_name(value), wrapped=_is_wrapped(kind, value), rejected=rejected)
+        wrapped = any(mark in attributes(value) for mark in _SHARDING_MARKS)
+        return Entry(kind, _type_name(value), wrapped=wrapped, rejected=rejected)
 
     def _rejected(self, value: object, own: str) -> tuple[str, ...]:
         if not self._rejecting:
@@ -168,10 +173,3 @@ def _kind(value: object) -> Kind:
         if all(name in known for name in names):
             return kind
     return _CLASSES.get(_type_name(value).rpartition(".")[2], Kind.OBJECT) if isinstance(value, Built) else Kind.OBJECT
-
-
-def _is_wrapped(kind: Kind, value: object) -> bool:
-    known = attributes(value)
-    if kind is Kind.SCHEDULER:
-        return _type_name(known.get("optimizer")).startswith(_OPTIMIZER_WRAPPERS)
-    return kind is Kind.MODULE and any(mark in known for mark in _SHARDING_MARKS)

@@ -117,9 +117,6 @@ def _pickled(keys: Keys, entry: Entry) -> Iterator[Problem]:
         harm = "it holds one rank's slices" if entry.wrapped else "loading it needs its source and `weights_only=False`"
         name = "wrapped-module-in-hparams" if entry.wrapped and "hyper_parameters" in keys else "module-in-checkpoint"
         yield replace(whole, name=name, message=f"{whole.message}: {harm}. {advice}")
-    elif entry.kind is Kind.SCHEDULER and entry.wrapped:
-        text = f"{whole.message}, with a framework's optimizer wrapper inside it. {advice}"
-        yield replace(whole, name="scheduler-on-wrapped-optimizer", message=text)
     elif entry.kind in (Kind.OPTIMIZER, Kind.SCHEDULER, Kind.SCALER, Kind.LOADER):
         yield replace(whole, message=f"{whole.message}: a loaded copy is not tied to the live objects. {advice}")
     elif entry.rejected and not (entry.part or entry.flat):

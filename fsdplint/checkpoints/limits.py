@@ -13,13 +13,14 @@ class Refusal(Exception):
 @dataclass(frozen=True)
 class Limits:
     pickle_bytes: int = 64 * 2**20  # everything but tensor data, for one pickle or header
-    instructions: int = 20_000_000  # in one pickle
+    instructions: int = 4_000_000  # in one pickle
+    index_instructions: int = 20_000_000  # DCP's index grows with the number of ranks
     entries: int = 1_000_000  # with each reference to a shared container counted in full
     inflated_bytes: int = 2**30  # what decompression may add to one archive
     depth: int = 100
 
 
-UNLIMITED = Limits(sys.maxsize, sys.maxsize, sys.maxsize, sys.maxsize)
+UNLIMITED = Limits(sys.maxsize, sys.maxsize, sys.maxsize, sys.maxsize, sys.maxsize)
 
 
 def past_limit(what: str, limit: int, unit: str) -> Refusal:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fsdplint.checkpoints.limits import Limits, past_limit
+from fsdplint.checkpoints.limits import past_limit
 
 
 class BrokenPickle(Exception):
@@ -81,14 +81,14 @@ _LITERALS = frozenset(
 ) | {"LONG", "LONG1", "LONG4"}
 
 
-def load(stream: io.BytesIO, limits: Limits) -> Pickle:
+def load(stream: io.BytesIO, most_instructions: int) -> Pickle:
     """Reads one pickle, and leaves `stream` just after it."""
     machine = _Machine()
     opcodes = set()
     try:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
-            if count > limits.instructions:
-                raise past_limit("a pickle", limits.instructions, "instructions")
+            if count > most_instructions:
+                raise past_limit("a pickle", most_instructions, "instructions")
             opcodes.add(opcode.name)
             machine.step(opcode.name, argument)
         value = machine.stack.pop()
