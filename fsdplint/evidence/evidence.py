@@ -146,9 +146,8 @@ class Evidence:
             digest.update(f"{file}\0{files.text(file)}\0".encode(errors="replace"))
         # Python files count only by their names: as what a command starts, and as what makes a folder a project.
         words = {word for file in files.of("script") for word in re.findall(r"\w+", files.text(file))} | {"__main__"}
-        code = (*files.of("python"), *files.of("notebook"))
-        started = [file for file in code if re.findall(r"\w+", os.path.basename(file))[0] in words]
-        digest.update(repr((started, sorted({os.path.dirname(file) for file in code}))).encode())
+        started = [file for file in files.of("python") if re.findall(r"\w+", os.path.basename(file))[0] in words]
+        digest.update(repr((started, sorted(files.code_folders))).encode())
         return digest.hexdigest()
 
     def _versions_near(self, option: Option | None) -> Mapping[str, SpecifierSet]:

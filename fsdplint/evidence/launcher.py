@@ -21,7 +21,9 @@ _PLUGIN_DEFAULTS = ("fsdp_use_orig_params", "fsdp_cpu_ram_efficient_loading")
 def config_files(files: Files) -> Iterator[str]:
     for file, document in files.mentioning("distributed_type"):
         backend = child(document, "distributed_type")
-        if backend and (constant(backend) is False or text_of(backend).startswith(_TYPES)):
+        # Other tools have this key too, with values in lower case.
+        kind = text_of(backend).upper() if child(document, "compute_environment") else text_of(backend)
+        if constant(backend) is False or kind.startswith(_TYPES):
             yield file
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from fsdplint.evidence import recipes
 from fsdplint.evidence.files import Files
-from fsdplint.evidence.options import named, site_of
+from fsdplint.evidence.options import named, site_of, text_of
 from fsdplint.evidence.survey import Run, Survey
 from fsdplint.evidence.words import UNKNOWN
 from fsdplint_rules.facts import At, Configured, Option
@@ -40,7 +40,7 @@ def _of_run(run: Run, survey: Survey) -> Iterator[Configured]:
 
 
 def _about_fsdp(options: Sequence[Option]) -> bool:
-    return any(option.key.startswith("fsdp") for option in options)
+    return any(option.key.startswith("fsdp") or text_of(option).upper().startswith("FSDP") for option in options)
 
 
 def _expanded(options: Sequence[Option], survey: Survey) -> tuple[Option, ...]:

@@ -123,8 +123,9 @@ class Survey:
         accelerate = self._near(free + [replace(launch, arguments=()) for launch in others], script)
         used = {site.file for launch in accelerate for site in (launch.site, launch.layout_site) if site}
         trainers = [one for one in self._near(self._for_trainers, script) if one.site and one.site.file not in used]
-        # A config that other scripts are tied to may not be meant for this one.
-        doubtful = by_python or bool(trainers) or not any(launch in free for launch in accelerate)
+        # A config that other scripts are tied to, or that lies among other code, may not be meant for this one.
+        meant = any(launch in free and not self._is_apart(launch, script) for launch in accelerate)
+        doubtful = by_python or bool(trainers) or not meant
         return self._distinct(
             self._assumed(accelerate, always=doubtful)
             + self._assumed(self._near(self._lightning, script))
@@ -134,7 +135,15 @@ class Survey:
     def _near(self, launches: Sequence[Launch], script: str) -> list[Launch]:
         """In a repository of several projects, those that share the deepest folder with the script."""
         depths = [len(os.path.commonpath([launch.site.file, script])) if launch.site else 0 for launch in launches]
-        return [launch for launch, depth in zip(launches, depths, strict=True) if depth == max(depths)]
+        deepest = max(depths, default=0)
+        return [launch for launch, depth in zip(launches, depths, strict=True) if depth == deepest]
+
+    def _is_apart(self, launch: Launch, script: str) -> bool:
+        """The script and the config lie in different folders, each with code of its own."""
+        file = launch.site.file if launch.site else script
+        common = os.path.commonpath([os.path.dirname(file), os.path.dirname(script)])
+        own = [folder for folder in self._files.folders_up(os.path.dirname(file)) if len(folder) > len(common)]
+        return os.path.dirname(script) != common and not self._files.code_folders.isdisjoint(own)
 
     def _assumed(self, launches: Sequence[Launch], *, always: bool = False) -> list[Launch]:
         if not always and len({_behaviour(launch) for launch in launches}) < 2:

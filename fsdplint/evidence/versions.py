@@ -30,12 +30,11 @@ class Versions:
         """Each folder's files, most binding first. A folder without code, such as `envs/`, speaks for its parent."""
         files = self._files
         found = [*files.of("versions"), *filter(self._is_conda, files.of("config"))]
-        folders = {os.path.dirname(file) for file in (*files.of("python"), *files.of("notebook"))} if found else ()
-        with_code = {above for folder in folders for above in files.folders_up(folder)}
         sources: dict[str, list[str]] = {}
         for file in sorted(found, key=lambda file: (file.count(os.sep), declarations.rank(file))):
             above = files.folders_up(os.path.dirname(file))
-            sources.setdefault(next((folder for folder in above if folder in with_code), files.root), []).append(file)
+            owner = next((folder for folder in above if folder in files.code_folders), files.root)
+            sources.setdefault(owner, []).append(file)
         return sources
 
     def _is_conda(self, file: str) -> bool:

@@ -108,6 +108,12 @@ def test_each_folder_keeps_its_own_config():
     assert verdicts(files, "b/train.py") == [(Wrapper.DDP, False)]
 
 
+def test_another_folders_config_is_an_assumption():
+    files = {"a/train.py": "", "a/conf/c.yaml": fsdp(version=1), "b/train.py": ""}
+    assert verdicts(files, "b/train.py") == [(Wrapper.FSDP1, True)]
+    assert verdicts({"src/train.py": "", "conf/c.yaml": fsdp(version=1)}, "src/train.py") == [(Wrapper.FSDP1, False)]
+
+
 def test_flags_override_the_file():
     run = "accelerate launch --config_file a.yaml \\\n --fsdp_use_orig_params false --num_processes 4 train.py"
     (launch,) = launches({"a.yaml": "distributed_type: FSDP\nfsdp_config: {use_orig_params: true}", "run.sh": run})

@@ -19,6 +19,7 @@ TRAINER = "output_dir: out\nfsdp: true\n"
         (TRAINER + "fsdp_config:\n  offload_params: true\n", "FSDP501", 4, "error"),
         (AXOLOTL + "fsdp_config:\n  sharding_strategy: HYBRID_SHARD\n", "FSDP501", 4, "warning"),
         (fsdp(sharding_strategy="ZERO3"), "FSDP502", 3, "error"),
+        ("compute_environment: LOCAL_MACHINE\ndistributed_type: fsdp\nfsdp_config: {a: 1}", "FSDP502", 2, "error"),
         (fsdp(version=3), "FSDP502", 3, "error"),
         (fsdp(state_dict_type="LOCAL_STATE_DICT"), "FSDP502", 3, "warning"),
         (fsdp(version=2, reshard_after_forward=2), "FSDP502", 4, "error"),
@@ -83,6 +84,7 @@ def test_a_key_that_was_renamed(declared, severity):
 def test_a_key_that_is_too_new():
     (finding,) = findings({"a.yaml": fsdp(version=2), "requirements.txt": "accelerate==1.5.2"})
     assert "only from accelerate 1.6" in finding.message
+    assert not findings({"a.yaml": fsdp(version=1), "requirements.txt": "accelerate==1.5.2"})
 
 
 def test_a_config_that_needs_a_new_release_needs_no_assumption():

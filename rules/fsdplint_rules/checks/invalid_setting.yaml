@@ -8,6 +8,9 @@ messages:
     {Who} cannot use `{value}` for `{key}`, and the job stops as it starts ({error}). It takes {expected}.
   true-text: >-
     {Who} only tests `{key}` for truth, so the text "{value}" silently turns the option on. Write false without quotes.
+  backend: >-
+    The launcher stops at once with "'{value}' is not a valid DistributedType". Write FSDP, and choose its version with
+    `fsdp_version` inside `fsdp_config`.
   no-strategy: >-
     Under FSDP1 `{key}` names a sharding strategy, and with `{value}` the job stops as it starts (KeyError).
   local: >-

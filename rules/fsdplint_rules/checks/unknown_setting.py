@@ -33,9 +33,10 @@ def _dropped(view: View, option: Option) -> Hit | None:
         asks_nothing = option.value is None or shown(option.value).lower() == shown(table.harmless.get(name)).lower()
         if asks_nothing:
             return None
-    later = [key.since for key in table.keys if key.name == name and not key.reaches(view.release)]
+    later = [key for key in table.keys if key.name == name and not key.reaches(view.release)]
     if later:
-        return replace(hit(view, option, "too-new", library=table.library, since=later[0]), warning=True)
+        found = replace(hit(view, option, "too-new", library=table.library, since=later[0].since), warning=True)
+        return None if shown(option.value) == shown(later[0].default) else found
     meant = view.key(table.foreign.get(name) or "")
     if meant is None:
         return _with_nearest(view, option, "dropped")

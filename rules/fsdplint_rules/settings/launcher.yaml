@@ -68,12 +68,16 @@ foreign:
 harmless: {limit_all_gathers: true}
 
 invalid:
+  - at: top.distributed_type
+    when: {top.distributed_type: {matches: (?i)^fsdp, not: [FSDP]}}
+    message: backend
+    inactive: true
   - {at: state_dict_type, when: {version: 1, state_dict_type: LOCAL_STATE_DICT}, message: local, warning: true}
   - {at: auto_wrap_policy, when: {version: 2, auto_wrap_policy: SIZE_BASED_WRAP}, message: size-under-2, warning: true}
 
 no_effect:
   - at: top.fsdp_config
-    when: {top.distributed_type: {not: [FSDP, null]}, top.fsdp_config: {set: true}}
+    when: {top.distributed_type: {matches: ^(NO$|MULTI_|DEEPSPEED)}, top.fsdp_config: {set: true}}
     also: [top.distributed_type]
     message: launcher-off
     inactive: true
