@@ -1,7 +1,7 @@
 code: FSDP601
 name: known-library-bug
 summary: The code meets a known bug in the declared version of a library.
-runs: [static, guard, watch]
+runs: [static, watch]
 outranks: [FSDP102]
 messages:
   tied:

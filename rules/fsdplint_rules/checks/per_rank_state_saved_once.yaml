@@ -1,7 +1,7 @@
 code: FSDP110
 name: per-rank-state-saved-once
 summary: RNG state or a data position is saved under one key by all ranks.
-runs: [static, watch]
+runs: [static, guard, watch]
 messages:
   one-key: >-
     `{path}` is this rank's {what}, but all ranks give it the same key. `{call}` takes it for a replica and keeps one copy,
