@@ -2,7 +2,6 @@ code: FSDP206
 name: async-save-race
 summary: An asynchronous save is dropped, published early, or shares the training group.
 runs: [static, watch]
-outranks: [FSDP204]
 messages:
   dropped: >-
     The future of this asynchronous save is dropped. The checkpoint has no `.metadata` yet when the next lines run or the

@@ -86,6 +86,7 @@ def _throwaway(facts: Facts, load: Load, item: Item) -> Iterator[Hit]:
 
 def _skipped(facts: Facts, load: Load, item: Item) -> Iterator[Hit]:
     value = item.value
-    if load.layout is Layout.SHARDED and isinstance(value, Scheduler | Stateful):
-        if not _restored_later(facts, load, value):
-            yield _hit("skipped", load, item, noun(value), restore_separately(load, item))
+    if load.layout is not Layout.SHARDED or _restored_later(facts, load, value):
+        return
+    if isinstance(value, Scheduler | Stateful):
+        yield _hit("skipped", load, item, noun(value), restore_separately(load, item))

@@ -65,10 +65,10 @@ def _diverges(facts: Facts, model: Model, at: At) -> Iterator[Hit]:
             if wrap.syncs is False and wrap.model.wrapper and wrap.model.wrapper.sharded:
                 notes = ((wrap.at.site, "this shards each rank's own weights"),)
                 yield Hit("sharded", at, values, notes=notes, fix=fix, assumptions=wrap.at.assumptions)
-    elif model.wrapper in (Wrapper.DDP, Wrapper.FSDP2):
-        # Loading on one rank for a last evaluation is fine.
-        if any(can_follow(at, step.at) for step in training_steps(facts, model.id)):
-            yield Hit("wrapped", at, values, notes=wrap_notes(model), fix=fix)
+    # Loading on one rank for a last evaluation is fine.
+    trains_on = any(can_follow(at, step.at) for step in training_steps(facts, model.id))
+    if model.wrapper in (Wrapper.DDP, Wrapper.FSDP2) and trains_on:
+        yield Hit("wrapped", at, values, notes=wrap_notes(model), fix=fix)
 
 
 def _never_prepared(facts: Facts) -> Iterator[Hit]:

@@ -10,8 +10,9 @@ def check(facts: Facts) -> Iterator[Hit]:
     for save in facts.of(Save):
         path = save.path
         if path and path.unstable and _each_rank_writes(save) and facts.job.world_size != 1:
-            values = {"call": save.call or save.sink.value, "source": _SOURCES.get(path.unstable, path.unstable)}
-            yield Hit("scattered", save.at, values, notes=((path.site, "each rank makes its own name here"),))
+            values = {"call": save.call or save.sink.value, "source": _SOURCES.get(path.unstable, "values of its own")}
+            message = "refused" if save.sink is Sink.GUARD else "scattered"
+            yield Hit(message, save.at, values, notes=((path.site, "each rank makes its own name here"),))
 
 
 def _each_rank_writes(save: Save) -> bool:

@@ -6,6 +6,9 @@ messages:
   scattered: >-
     Each rank makes this path from {source}. `{call}` succeeds, but the shards land in different folders, and the load
     fails with a CheckpointException. Name it after the step, or broadcast rank 0's name.
+  refused: >-
+    The ranks give different paths, which would scatter the shards, so the guard refuses the save. Name the checkpoint after
+    the step, or broadcast rank 0's name.
 what: |
   A sharded save whose path holds a timestamp, a UUID or a temporary directory that every rank computes for itself.
 

@@ -66,7 +66,7 @@ def _aliased(facts: Facts, state: State, used: At, how: str) -> Iterator[Hit]:
         deciding = taken.when.tests - step.at.when.tests
         if loops and deciding and before(taken, used) and can_follow(taken, step.at):
             notes = ((step.at.site, "training goes on here"), (used.site, how))
-            copy = taken.site and Fix("Keep a copy", True, (rewrite(taken.site, "{{copy.deepcopy}}({0})"),))
+            copy = Fix("Keep a copy", True, (rewrite(taken.site, "{{copy.deepcopy}}({0})"),)) if taken.site else None
             by_result = any(test.local == "data" for test in deciding)
             yield Hit(
                 "alias", replace(taken, when=taken.when & used.when), notes=notes, warning=not by_result, fix=copy

@@ -14,9 +14,12 @@ def check(facts: Facts) -> Iterator[Hit]:
         sharded = [other for other in entries if _beside(entry, other) and other.value.wrapper in _FSDP]
         if entry.value.wrapper in _FSDP and any(other.value.wrapper in _FSDP for other in earlier):
             yield entry.hit("two")
-        elif entry.value.wrapper is Wrapper.NONE and sharded and entry.save.layout is Layout.SHARDED:
-            if entry.value.has_parameters is not False:
-                yield entry.hit("unsharded")
+        elif sharded and entry.save.layout is Layout.SHARDED and _is_unsharded(entry.value):
+            yield entry.hit("unsharded")
+
+
+def _is_unsharded(model: Model) -> bool:
+    return model.wrapper is Wrapper.NONE and model.has_parameters is not False
 
 
 def _beside(one: Stored[Model], other: Stored[Model]) -> bool:

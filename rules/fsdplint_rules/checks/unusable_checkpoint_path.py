@@ -8,11 +8,15 @@ from fsdplint_rules.intents import Fix, Insert
 from fsdplint_rules.repairs.parts import literal
 
 _URL = re.compile(r"(?!file:)([a-z][a-z0-9+]+)://")
+# `pathlib` turns the two slashes into one.
+_ANY_URL = re.compile(r"[A-Za-z][\w+.-]+:/")
 
 
 def check(facts: Facts) -> Iterator[Hit]:
     for save in facts.of(Save):
         path = save.path
+        if path is not None and save.sink is Sink.GUARD and _ANY_URL.match(path.text):
+            yield Hit("guard", save.at)
         if path is None or save.sink not in (Sink.FABRIC, Sink.LIGHTNING):
             continue
         if save.wrapper not in (Wrapper.FSDP1, Wrapper.FSDP2):

@@ -1,11 +1,14 @@
 code: FSDP603
 name: unusable-checkpoint-path
 summary: A URL is written as a local folder, or nothing creates the parent folder.
-runs: [static, watch]
+runs: [static, guard, watch]
 messages:
   url: >-
     Lightning's FSDP strategies take this URL for a local path. The checkpoint silently goes to a folder named `{scheme}:` on
     this machine, and nothing reaches the store. Save to a local path, and upload it afterwards.
+  guard: >-
+    This path is a URL, and the guard writes only to a mounted file system, so it refuses the save. Save to a local path,
+    and upload it afterwards.
   folder: >-
     Nothing here creates `{folder}`, and Fabric's full FSDP format does not. Unless it exists already, the first save crashes
     with "Parent directory {folder} does not exist". Create it first.

@@ -22,7 +22,7 @@ def check(facts: Facts) -> Iterator[Hit]:
                 wrap.at,
                 {"call": wrap.call or "the set-up call"},
                 notes=(
-                    (original and original.at.site, "the original is called here"),
+                    (original.at.site if original else None, "the original is called here"),
                     (model.config_site, "the strategy"),
                 ),
                 fix=Fix("Assign the results back", True, (AssignBack(site),)) if site and wrap.result_dropped else None,

@@ -26,7 +26,7 @@ def _compare(facts: Facts, restore: Restore, wanted: str) -> Iterator[Hit]:
     agreeing = [state for state, _ in states if state.prefix in (None, wanted)]
     for state, guessed in states:
         site = state.taken.site if state.taken else None
-        # One line that gives the prefix only under a flag is still wrong under that flag; another line may be the source.
+        # A line that gives the prefix only under a flag is still wrong then, but another line may be the source.
         other_source = any(not other.taken or other.taken.site != site for other in agreeing)
         if state.prefix in (None, wanted) or other_source or not isinstance(state.owner, Model):
             continue
