@@ -30,6 +30,8 @@ def run(arguments: Sequence[str]) -> int:
     """The exit status. It is never 1 for a fault, so that CI cannot mistake one for findings."""
     try:
         return int(fsdplint.main(list(arguments), "fsdplint", standalone_mode=False) or 0)
+    except SystemExit as stop:
+        return int(stop.code or 0)
     except click.Abort:
         return _INTERRUPTED
     except click.UsageError as error:
