@@ -45,7 +45,7 @@ class Pipeline:
     def update(self, files: Sequence[str], contents: Contents, schedule: Schedule) -> None:
         program = self._look(files, contents, schedule)
         fingerprint, configs, config_problems = self._outside.summarise()
-        key = digest_of(repr((fingerprint, self._sources.files, self._settings.models)))
+        key = digest_of(repr((fingerprint, self._settings.models)))
         elsewhere = partial(_worker, self._settings, self._store, self._sources.outlines.rows, files, contents)
         outcomes, unit_problems = self._units.update(key, program, schedule, elsewhere)
         outcomes += [Outcome(verdict.findings, verdict.fixed_in_version) for verdict in configs]
