@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 
 from fsdplint_rules.findings import Finding
@@ -35,3 +36,8 @@ def refusal(findings: Iterable[Finding]) -> CheckpointError:
 def listing(names: Iterable[object], most: int = 8) -> str:
     texts = [str(name) for name in names]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def warn(message: str) -> None:
+    """From a public function, at its caller."""
+    warnings.warn(f"fsdplint: {message}", CheckpointWarning, stacklevel=3)

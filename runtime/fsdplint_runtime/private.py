@@ -32,6 +32,21 @@ COMPILED = "torch._dynamo.eval_frame:OptimizedModule"
 DTENSOR = "torch.distributed.tensor:DTensor"
 SHARDED_TENSOR = "torch.distributed._shard.sharded_tensor.api:ShardedTensor"
 FLAT_KEY = "_flat_param"
+# What DCP's `.metadata` is made of, beside paths, sizes and dtypes.
+METADATA_GLOBALS = {
+    "torch.distributed.checkpoint.filesystem": ("_StorageInfo",),
+    "torch.distributed.checkpoint.metadata": (
+        "BytesStorageMetadata",
+        "ChunkStorageMetadata",
+        "Metadata",
+        "MetadataIndex",
+        "StorageMeta",
+        "TensorProperties",
+        "TensorStorageMetadata",
+        "_MEM_FORMAT_ENCODING",
+    ),
+    "torch.serialization": ("_get_layout",),
+}
 
 _FABRICS = ("lightning.fabric.wrappers", "lightning_fabric.wrappers")
 _TRAINERS = ("lightning.pytorch.core.optimizer", "pytorch_lightning.core.optimizer")
@@ -112,7 +127,7 @@ def unwrap(value: Any) -> tuple[Any, Framework | None]:
 
 
 def own_parameters(module: nn.Module) -> dict[str, Tensor]:
-    return {name: value for name, value in module._parameters.items() if value is not None and name != FLAT_KEY}
+    return {name: value for name, value in _without_flat(module).items() if value is not None}
 
 
 def children(module: nn.Module) -> dict[str, nn.Module]:
@@ -159,6 +174,7 @@ def resizes_on_load(module: nn.Module) -> bool:
 class FlatSlice:
     """The run of one parameter's elements, in memory order, that this rank's FSDP1 shard holds."""
 
+    index: int  # among the unit's parameters
     start: int  # in the parameter
     count: int
     offset: int  # in the shard
@@ -210,7 +226,7 @@ def fsdp1_parameters(unit: Any) -> list[Managed]:
                 held=held,
                 origin=id(held) if original else None,
                 sharded=handle.uses_sharded_strategy,
-                flat=FlatSlice(start, count, offset, strides, data, original, shard),
+                flat=FlatSlice(index, start, count, offset, strides, data, original, shard),
                 nested=flat._param_extensions[index] is not None,
             )
         )
@@ -266,6 +282,10 @@ def ddp_ignored(wrapper: Any) -> set[int]:
     return {id(parameter) for name, parameter in wrapper.module.named_parameters() if name in names} if names else set()
 
 
+def _without_flat(module: nn.Module) -> dict[str, Tensor | None]:
+    return {name: value for name, value in module._parameters.items() if name != FLAT_KEY}
+
+
 @contextlib.contextmanager
 def rearranged(
     modules: Mapping[nn.Module, Mapping[str, nn.Module]], parameters: Mapping[nn.Module, Mapping[str, Tensor]]
@@ -273,7 +293,7 @@ def rearranged(
     """Give modules other children and other parameters for a while, without running their registration hooks."""
     tables = [
         *((module, "_modules", {**module._modules, **new}) for module, new in modules.items()),
-        *((module, "_parameters", dict(new)) for module, new in parameters.items()),
+        *((module, "_parameters", {**_without_flat(module), **new}) for module, new in parameters.items()),
     ]
     before = [(module, name, vars(module)[name]) for module, name, _ in tables]
     try:
@@ -304,3 +324,16 @@ def local_chunks(tensor: Any) -> list[tuple[torch.Size, Tensor]]:
 @_versioned
 def default_store() -> dist.Store:
     return dist.distributed_c10d._get_default_store()
+
+
+@_versioned
+def spans_subgroup(unit: Any) -> bool:
+    """Whether an FSDP1 unit, its replicas included, leaves out some ranks of the job."""
+    replicas = getattr(unit, "_inter_node_pg", None)
+    return bool(unit.world_size * (replicas.size() if replicas else 1) < dist.get_world_size())
+
+
+def saves_directory(strategy: object) -> bool:
+    """Whether a Lightning strategy writes sharded checkpoints."""
+    sharded = getattr(strategy, "_state_dict_type", None) == "sharded"
+    return sharded or bool(getattr(strategy, "_save_distributed_checkpoint", False))

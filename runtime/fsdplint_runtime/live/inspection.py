@@ -23,7 +23,7 @@ from fsdplint_runtime.live.heap import Heap
 from fsdplint_runtime.live.layout import Layout, Weight, managed_by
 from fsdplint_runtime.live.paths import attributes
 from fsdplint_runtime.live.payload import Found, Role, search
-from fsdplint_runtime.live.values import foreign
+from fsdplint_runtime.live.values import foreign, is_rng_state
 from fsdplint_runtime.live.wraps import wrap_events
 from fsdplint_runtime.plain import statefuls
 
@@ -125,7 +125,7 @@ class Inspection:
 
     def _items(self, found: list[Found], sink: Sink) -> Iterator[Item]:
         # What a stateful object holds is pickled only if the object is, and then the object is the culprit.
-        holders = [each.place.keys for each in found if each.role is Role.STATEFUL]
+        holders = [each.place.keys for each in found if each.role in (Role.SCHEDULER, Role.STATEFUL)]
         for each in found:
             keys, path = each.place.keys, each.place.path
             if each.place.objects and (sink is Sink.GUARD or any(keys[: len(own)] == own for own in holders)):
@@ -134,7 +134,8 @@ class Inspection:
             if thing is not None:
                 path += self._culprit(each.value) if each.role is Role.MODULE and sink is not Sink.GUARD else ""
                 named = tuple(key if isinstance(key, str | int) else None for key in keys)
-                yield Item(thing, path, named, hparam=len(keys) > 1 and keys[0] in _HPARAMS)
+                by_rank = None if any(character.isdigit() for character in path) else False
+                yield Item(thing, path, named, keyed_by_rank=by_rank, hparam=len(keys) > 1 and keys[0] in _HPARAMS)
 
     def _thing(self, found: Found, sink: Sink) -> Thing | None:
         value = found.value
@@ -150,8 +151,8 @@ class Inspection:
             case Role.OPTIMIZER_STATE:
                 return self.optimizer_state(value)
             case Role.TENSORS:
-                return self.tensors(value)
-        return foreign(value, sink)
+                return self.tensors(value) or (facts.PerRank("RNG state") if is_rng_state(value) else None)
+        return foreign(value, sink) if found.role is Role.OTHER else None
 
     def _culprit(self, module: nn.Module) -> str:
         """The way to the first unit of a module that is not one itself."""

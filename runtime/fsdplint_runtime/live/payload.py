@@ -28,6 +28,7 @@ class Role(enum.Enum):
     STATEFUL = enum.auto()
     OPTIMIZER_STATE = enum.auto()  # a dict in the form of `Optimizer.state_dict()`
     TENSORS = enum.auto()  # a tensor, or a container that directly holds some
+    DATASET = enum.auto()  # held by an object
     OTHER = enum.auto()  # anything that is not plain data
 
 
@@ -84,7 +85,7 @@ class _Search:
             yield Found(Role.TENSORS, value, place)
         elif role := role_of(value):
             yield Found(role, value, place)
-            if role is Role.STATEFUL and not again:
+            if role in (Role.SCHEDULER, Role.STATEFUL) and not again:
                 yield from self._attributes(value, place)
         elif again:
             return
@@ -93,8 +94,8 @@ class _Search:
                 yield Found(Role.OTHER, value, place)
             yield from self._contents(opened[0], place, containers.has_fields(value))
         else:
-            if not place.objects:
-                yield Found(Role.OTHER, value, place)
+            if not place.objects or isinstance(value, Dataset):
+                yield Found(Role.DATASET if place.objects else Role.OTHER, value, place)
             yield from self._attributes(value, place)
 
     def _contents(self, contents: containers.Container, place: Place, fields: bool) -> Iterator[Found]:

@@ -8,6 +8,9 @@ import types
 
 import torch
 
+from fsdplint_runtime.plain import arrays
+from fsdplint_runtime.private import is_a
+
 
 def serialized(value: object) -> bytes:
     buffer = io.BytesIO()
@@ -21,6 +24,16 @@ def loads_safely(value: object) -> bool:
     except Exception:
         return False
     return True
+
+
+def is_allowed(value: object) -> bool:
+    """As `loads_safely`, but it pickles nothing that could be large."""
+    if arrays.is_array(value):
+        return loads_safely(value.flat[:1])  # type: ignore[attr-defined]
+    if isinstance(value, set | bytearray | type | torch.layout) or callable(value) or is_a(value, "numpy:generic"):
+        return not hasattr(value, "__self__") and loads_safely(value)
+    allowed = torch.serialization.get_safe_globals()
+    return any(type(value) is (entry[0] if isinstance(entry, tuple) else entry) for entry in allowed)
 
 
 class _Shallow(pickle.Pickler):

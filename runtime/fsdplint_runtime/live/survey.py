@@ -1,0 +1,29 @@
+"""One look at a state that the guard is about to save or load."""
+
+from __future__ import annotations
+
+import torch
+
+from fsdplint_rules.facts import Sink
+from fsdplint_rules.findings import Finding
+from fsdplint_runtime.live import checking
+from fsdplint_runtime.live.inspection import Inspection
+from fsdplint_runtime.live.payload import Role, search
+
+
+class Survey:
+    def __init__(self, state: object) -> None:
+        self.state = state
+        self.found = search(state)
+        self.inspection = Inspection()
+        modules = (each for each in self.found if each.role is Role.MODULE and not each.place.objects)
+        self.models = [(each.place.keys, self.inspection.layout(each.value)) for each in modules]
+
+    def findings(self) -> list[Finding]:
+        return checking.findings(self.found, Sink.GUARD, self.inspection)
+
+    @property
+    def devices(self) -> list[torch.device]:
+        """The accelerators that hold the modules."""
+        found = {weight.held.device for _, layout in self.models for weight in layout.weights}
+        return sorted((device for device in found if device.type not in ("cpu", "meta")), key=str)

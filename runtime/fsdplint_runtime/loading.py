@@ -1,0 +1,105 @@
+"""`load`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, MutableMapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fsdplint_runtime.errors import CheckpointError, listing, refusal, warn
+from fsdplint_runtime.live.paths import spell
+from fsdplint_runtime.live.survey import Survey
+from fsdplint_runtime.ranks.failures import require_same
+from fsdplint_runtime.ranks.roll import roll_call
+from fsdplint_runtime.ranks.team import Team
+from fsdplint_runtime.restoring.restoration import Restoration
+from fsdplint_runtime.storage.full import FullReader
+from fsdplint_runtime.storage.header import Saved
+from fsdplint_runtime.storage.places import Place, local_path
+from fsdplint_runtime.storage.sharded_reader import ShardedReader
+from fsdplint_runtime.taking import generators
+
+# A load into any of these would seem to work, and restore nothing or the wrong part.
+_REFUSED = ("FSDP105", "FSDP106", "FSDP107", "FSDP401")
+
+
+def load(state: MutableMapping[Any, Any], path: str | PathLike[str], timeout: float = 300, *, rng: bool = True) -> None:
+    """Restore `state` from a checkpoint of either format. Every rank must call it.
+
+    Live objects are restored in place, and plain values are written back into `state`. Nothing changes until every rank
+    has verified and read its part. `rng` restores each rank's global random generators too. Raises `CheckpointError`,
+    on all ranks.
+    """
+    with Team("load", timeout) as team:
+        roll_call(team, state, lambda: _vet(state), path=path, rng=bool(rng))
+        survey = team.each("checking the state", lambda: _checked(state))
+        saved, restoration = stage(team, survey, Place(local_path(path, "load")))
+        team.each("restoring the objects", restoration.apply_objects)
+
+        def finish() -> None:
+            restoration.apply_rest()
+            if rng and saved.rng:
+                generators.restore(saved.rng, survey.devices)
+
+        team.each("restoring the weights", finish)
+    for message in _remarks(saved, restoration, team.size, rng):
+        warn(message)
+
+
+def stage(team: Team, survey: Survey, place: Place) -> tuple[Saved, Restoration]:
+    """Verify the checkpoint, and read this rank's part of it into copies."""
+    path = team.lead("finding the checkpoint", place.recover)
+    reader = team.each("opening the checkpoint", lambda: _open(path))
+
+    def verify() -> str:
+        reader.verify(team.rank, team.size)
+        return reader.identity
+
+    team.meet("verifying", verify, lambda seen: require_same(f"the checkpoint that they see at {path}", seen))
+
+    def read() -> tuple[Saved, Restoration]:
+        saved = reader.read(team.rank)
+        restoration = Restoration(survey, saved)
+        if _open(path).identity != reader.identity:
+            raise CheckpointError(f"{path} was replaced while it was read. Nothing was loaded.")
+        return saved, restoration
+
+    return team.each("reading", read)
+
+
+def _vet(state: object) -> None:
+    if not isinstance(state, MutableMapping):
+        raise CheckpointError(f'the state must be a dict, such as {{"model": model}}, not a {type(state).__name__}')
+
+
+def _checked(state: object) -> Survey:
+    survey = Survey(state)
+    if errors := [each for each in survey.findings() if each.severity == "error" and each.code in _REFUSED]:
+        raise refusal(errors)
+    return survey
+
+
+def _open(path: Path) -> ShardedReader | FullReader:
+    if not path.exists():
+        raise CheckpointError(f"there is no checkpoint at {path}")
+    return ShardedReader(path) if path.is_dir() else FullReader(path)
+
+
+def _remarks(saved: Saved, restoration: Restoration, world_size: int, rng: bool) -> Iterator[str]:
+    own = [spell(keys) for keys in saved.per_rank if keys[:1] not in restoration.skipped]
+    own += ["the RNG state"] if rng and saved.has_rng else []
+    if own and saved.world_size != world_size:
+        fate = (
+            f"Ranks from {saved.world_size} on get rank 0's values and keep their own RNG state"
+            if world_size > saved.world_size
+            else f"Those of the ranks from {world_size} on are not loaded"
+        )
+        yield (
+            f"The checkpoint has world size {saved.world_size} and this job has {world_size}. "
+            f"These were saved per rank: {listing(own, 50)}. {fate}."
+        )
+    if restoration.skipped:
+        yield f"Saved but not loaded, as the state has no such key: {listing(map(spell, restoration.skipped))}."
+    if restoration.left_plain:
+        yield f"Loaded as plain data, as their classes are not at hand: {listing(map(spell, restoration.left_plain))}."

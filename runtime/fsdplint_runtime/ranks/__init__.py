@@ -1,0 +1,1 @@
+"""How the ranks of one call meet, and agree on its outcome."""

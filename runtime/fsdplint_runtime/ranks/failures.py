@@ -1,0 +1,60 @@
+"""What went wrong on some ranks, as one error that all of them raise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from fsdplint_rules.facts import At, Collective
+from fsdplint_rules.findings import Finding
+from fsdplint_runtime.errors import CheckpointError, explain, listing
+from fsdplint_runtime.live.checking import verdict
+
+_MOST_CAUSES = 8
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    findings: tuple[Finding, ...] = ()
+
+    @classmethod
+    def of(cls, error: BaseException) -> Failure:
+        if isinstance(error, CheckpointError):
+            return cls(str(error), tuple(error.findings))
+        return cls(f"{type(error).__name__}: {error}")
+
+    def error(self) -> CheckpointError:
+        return CheckpointError(self.message, self.findings)
+
+
+def named(ranks: Iterable[int]) -> str:
+    return listing(f"rank {rank}" for rank in ranks)
+
+
+def joined(call: str, failures: Mapping[int, Failure], size: int) -> Failure:
+    by_message: dict[str, list[int]] = {}
+    for rank, failure in failures.items():
+        by_message.setdefault(failure.message, []).append(rank)
+    lines = [
+        f"`{call}` failed{'' if len(ranks) == size else ' on ' + named(ranks)}: {message}"
+        for message, ranks in list(by_message.items())[:_MOST_CAUSES]
+    ]
+    findings = dict.fromkeys(finding for failure in failures.values() for finding in failure.findings)
+    return Failure("\n".join(lines), tuple(findings))
+
+
+def absence(call: str, absent: Sequence[int], detail: str) -> Failure:
+    event = Collective(At(), call, call=call, absent=tuple(absent))
+    findings = tuple(verdict([event]))
+    return Failure("\n".join((f"{named(absent)} did not call `{call}`{detail}.", *map(explain, findings))), findings)
+
+
+def require_same(what: str, values: Sequence[object], findings: Iterable[Finding] = ()) -> None:
+    """Refuse, and say which ranks have which, unless all ranks have one value."""
+    by_value: dict[str, list[int]] = {}
+    for rank, value in enumerate(values):
+        by_value.setdefault(str(value), []).append(rank)
+    if len(by_value) > 1:
+        versions = listing((f"{value} on {named(ranks)}" for value, ranks in by_value.items()), _MOST_CAUSES)
+        raise CheckpointError(f"the ranks differ in {what}: {versions}", findings)

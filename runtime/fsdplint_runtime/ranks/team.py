@@ -1,0 +1,199 @@
+"""The ranks of one call. They meet in the store, so a missing rank costs no collective and harms no process group."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import os
+import pickle
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+
+from fsdplint_runtime import private
+from fsdplint_runtime.ranks.board import Board, StoreLost, bounded
+from fsdplint_runtime.ranks.failures import Failure, absence, joined, named
+
+logger = logging.getLogger("fsdplint")
+
+_FIRST_NOTICE, _NEXT_NOTICE = 10.0, 60.0
+_GRACE = 10.0  # for store traffic, on top of any wait
+_LEADER = 0
+
+R = TypeVar("R")
+A = TypeVar("A")
+
+
+class Team:
+    """A call is a series of steps. In each, every rank works alone, and then all go on or all raise.
+
+    No rank waits longer than `timeout` for another to reach a step. The first step is the roll call.
+    """
+
+    def __init__(self, call: str, timeout: float) -> None:
+        private.require_torch()
+        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0:
+            raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
+        joined_up = dist.is_available() and dist.is_initialized()
+        self.call, self.timeout = call, timeout
+        self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if joined_up else (0, 1)
+        self.failed_together = False  # all ranks know that the call is over
+        self._board: Board | None = None
+        self._step = -1
+        self._present = self.size
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == _LEADER
+
+    def __enter__(self) -> Team:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._board is not None and (kind is None or self.failed_together):
+            with contextlib.suppress(StoreLost):
+                bounded(self._leave, 2 * _GRACE)
+
+    def each(self, doing: str, work: Callable[[], R]) -> R:
+        """Every rank works, and keeps its result."""
+        kept: list[R] = []
+        self.meet(doing, lambda: kept.append(work()), lambda _: None)
+        return kept[0]
+
+    def lead(self, doing: str, work: Callable[[], R]) -> R:
+        """Rank 0 works, and every rank gets its result."""
+        result: R = self.meet(doing, lambda: work() if self.leads else None, lambda reports: reports[0])  # type: ignore[arg-type, return-value]
+        return result
+
+    def meet(self, doing: str, work: Callable[[], R], decide: Callable[[list[R]], A]) -> A:
+        """Every rank works. Rank 0 decides from their results, and every rank gets the decision."""
+        return self.deal(doing, work, lambda reports: [decide(reports)])
+
+    def deal(self, doing: str, work: Callable[[], R], decide: Callable[[list[R]], Sequence[A]]) -> A:
+        """As `meet`, with one answer for each rank."""
+        self._step += 1
+        causes: list[BaseException] = []
+        if self.size == 1:
+            answer = self._answers([_attempt(work, causes)], decide, causes)[0]
+        else:
+            report = _attempt(lambda: pickle.dumps(work()), causes)
+            try:
+                answer = self._exchange(doing, report, decide, causes)
+            except StoreLost as error:
+                raise self._lost(error).error() from error
+        if not isinstance(answer, Failure):
+            return answer  # type: ignore[no-any-return]
+        self.failed_together = True
+        if causes and isinstance(causes[0], KeyboardInterrupt | SystemExit):
+            raise causes[0]
+        raise answer.error() from (causes[0] if causes else None)
+
+    def _answers(self, reports: list[Any], decide: Callable[[Any], Sequence[Any]], causes: list[BaseException]) -> Any:
+        failures = {rank: report for rank, report in enumerate(reports) if isinstance(report, Failure)}
+        if failures:
+            return [joined(self.call, failures, self.size)]
+        answers = _attempt(lambda: decide(reports), causes)
+        return [joined(self.call, {0: answers}, 1)] if isinstance(answers, Failure) else answers
+
+    def _exchange(
+        self, doing: str, report: bytes | Failure, decide: Callable[[Any], Sequence[Any]], causes: list[BaseException]
+    ) -> Any:
+        patience = self.timeout + 2 * _GRACE
+        data = pickle.dumps(report) if isinstance(report, Failure) else report
+        verdict, reports = bounded(lambda: self._report(doing, data), patience)
+        if verdict is None:
+            answers = [pickle.dumps(answer) for answer in self._answers(reports, decide, causes)]
+            verdict = bounded(lambda: self._publish(answers), patience)
+        answer = bounded(lambda: self._collect(verdict), patience)
+        if "late" not in verdict:
+            return answer
+        return self._late(doing, verdict["late"], report if isinstance(report, Failure) else None)
+
+    @property
+    def _store(self) -> Board:
+        if self._board is None:
+            self._board = Board()
+        return self._board
+
+    def _key(self, name: object) -> str:
+        return f"{self._step}/{name}"
+
+    def _report(self, doing: str, data: bytes) -> tuple[dict[str, Any] | None, list[Any]]:
+        """The verdict; or, on rank 0 when all have reported in time, their reports."""
+        store, everyone = self._store, [self._key(rank) for rank in range(self.size)]
+        store.put(everyone[self.rank], data)
+        start, notice = time.monotonic(), min(_FIRST_NOTICE, self.timeout / 2)
+        while not store.has(self._key("verdict")):
+            if self.leads and store.has(*everyone):
+                return None, [store.get(key) for key in everyone]
+            waited = time.monotonic() - start
+            if waited >= min(notice, self.timeout):
+                late = [rank for rank, key in enumerate(everyone) if not store.has(key)]
+                if waited >= self.timeout + (0 if late else _GRACE):
+                    return self._settle({"late": late or [_LEADER]}), []
+                if late:
+                    self._announce(doing, late, waited)
+                notice = waited + _NEXT_NOTICE
+            time.sleep(min(max(waited / 50, 0.0003), 0.1))
+        return self._settle({}), []
+
+    def _announce(self, doing: str, late: list[int], waited: float) -> None:
+        task = f"to call `{self.call}`" if self._step == 0 else f"to finish {doing} in `{self.call}`"
+        text = "fsdplint: this rank has waited %.0f s for %s %s, and gives up after %g s"
+        logger.warning(text, waited, named(late), task, self.timeout)
+
+    def _publish(self, answers: list[bytes]) -> dict[str, Any]:
+        for index, answer in enumerate(answers):
+            self._store.put(self._key(f"answer/{index}"), answer)
+        return self._settle({"answers": len(answers)})
+
+    def _settle(self, proposal: dict[str, Any]) -> dict[str, Any]:
+        """One verdict for all: otherwise a rank that comes at the deadline would go on while the others raise."""
+        verdict: dict[str, Any] = json.loads(self._store.settle(self._key("verdict"), json.dumps(proposal)))
+        if self._step == 0:
+            self._store.close_round()
+        return verdict
+
+    def _collect(self, verdict: dict[str, Any]) -> Any:
+        if "late" in verdict:
+            return None
+        return self._store.get(self._key(f"answer/{self.rank % verdict['answers']}"))
+
+    def _late(self, doing: str, late: list[int], own: Failure | None) -> Failure:
+        self._present = self.size - len(late)
+        if self._step == 0:
+            failure = absence(self.call, late, f" within {self.timeout:g} s")
+        else:
+            text = f"{named(late)} did not finish {doing} within {self.timeout:g} s: it died, hangs or is slow"
+            failure = Failure(f"`{self.call}` failed: {text}")
+        if own is None:
+            return failure
+        return Failure(f"{failure.message}\nOn rank {self.rank}: {own.message}", failure.findings + own.findings)
+
+    def _lost(self, error: StoreLost) -> Failure:
+        if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" or self.leads:
+            return Failure(f"`{self.call}` failed: the job's store is out of reach ({error})")
+        detail = f"the store that it serves is out of reach ({error})"
+        if self._step == 0:
+            return absence(self.call, [_LEADER], f", and {detail}")
+        return Failure(f"`{self.call}` failed: rank 0 died or is frozen: {detail}")
+
+    def _leave(self) -> None:
+        """Rank 0 may serve the store, so it stays until the others have read their last answer."""
+        left, deadline = self._store.count("left", 1), time.monotonic() + _GRACE
+        while self.leads and left < self._present and time.monotonic() < deadline:
+            time.sleep(0.0005)
+            left = self._store.count("left", 0)
+        if self.leads and left == self.size:
+            self._store.erase()
+
+
+def _attempt(work: Callable[[], R], causes: list[BaseException]) -> R | Failure:
+    try:
+        return work()
+    except BaseException as error:  # DCP's own error is no `Exception`, and the others must hear of an interrupt too
+        causes.append(error)
+        return Failure.of(error)

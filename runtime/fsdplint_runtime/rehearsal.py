@@ -1,0 +1,121 @@
+"""`preflight`."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import time
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from torch.optim import Optimizer
+from torch.utils.data import DataLoader
+
+from fsdplint_rules.findings import Finding
+from fsdplint_runtime import loading, private, saving
+from fsdplint_runtime.errors import explain, warn
+from fsdplint_runtime.live import shards
+from fsdplint_runtime.live.payload import Role, search
+from fsdplint_runtime.live.survey import Survey
+from fsdplint_runtime.ranks.roll import roll_call
+from fsdplint_runtime.ranks.team import Team
+from fsdplint_runtime.restoring.restoration import ObjectLoad
+from fsdplint_runtime.storage import places
+from fsdplint_runtime.taking import generators
+
+_PREFIX = ".fsdplint-preflight-"
+_ABANDONED = 24 * 3600  # seconds; a younger folder may belong to another job that shares the directory
+
+
+def preflight(
+    state: Mapping[Any, Any], directory: str | PathLike[str], format: str = "sharded", timeout: float = 300
+) -> list[Finding]:
+    """Rehearse a checkpoint in `directory`: check, save, load into copies, clean up. Every rank must call it.
+
+    The run goes on exactly as it would have without it. Raises `CheckpointError`, on all ranks, for what would fail
+    later. Findings that are only warnings are warned of and returned.
+    """
+    with Team("preflight", timeout) as team:
+        roll_call(team, state, functools.partial(saving.vet, state, format), path=directory, format=format)
+        survey, findings = team.each("checking the state", lambda: saving.checked(state, tolerated=()))
+        parent = places.local_path(directory, "preflight")
+        folder = team.lead("making a folder", lambda: _new_folder(parent))
+        try:
+            with _undisturbed(survey):
+                place = places.Place(folder / "checkpoint")
+                saving.write(team, survey, place, format, rng=True)
+                _, restoration = loading.stage(team, survey, place)
+                team.each("restoring copies", lambda: [_restore_copy(load) for load in restoration.objects])
+        except BaseException:
+            places.remove(folder)
+            raise
+        team.lead("cleaning up", lambda: places.remove(folder))
+    for finding in findings:
+        warn(explain(finding))
+    return findings
+
+
+def _new_folder(parent: Path) -> Path:
+    places.make_directory(parent)
+    for old in parent.glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            if time.time() - old.stat().st_mtime > _ABANDONED:
+                places.remove(old)
+    return parent / f"{_PREFIX}{places.new_token()}"
+
+
+@contextlib.contextmanager
+def _undisturbed(survey: Survey) -> Iterator[None]:
+    """A user's `state_dict` may draw random numbers, or call torch's getter, which steps a fresh optimizer."""
+    states = generators.states(survey.devices)
+    optimizers = {private.unwrap(each.value)[0] for each in survey.found if each.role is Role.OPTIMIZER}
+    with contextlib.ExitStack() as stack:
+        stack.callback(generators.restore, states, survey.devices)
+        for optimizer in optimizers:
+            stack.enter_context(_unstepped(optimizer))
+        yield
+
+
+@contextlib.contextmanager
+def _unstepped(optimizer: Optimizer) -> Iterator[None]:
+    own = vars(optimizer).get("step")  # a scheduler installs one
+    vars(optimizer)["step"] = lambda *_, **__: None
+    try:
+        yield
+    finally:
+        del vars(optimizer)["step"]
+        if own is not None:
+            vars(optimizer)["step"] = own
+
+
+def _restore_copy(load: ObjectLoad) -> None:
+    """Objects that hold a module or a sharded tensor are too large, or too entangled, to copy."""
+    held = search(load.target)
+    if any(each.role is Role.MODULE or shards.is_distributed(each.value) for each in held):
+        return
+    if any(isinstance(private.unwrap(each.value)[0], DataLoader) for each in held):
+        return
+    memo = {id(each.value): _stand_in(each.value) for each in held if each.role is Role.OPTIMIZER}
+    memo |= {id(each.value): each.value for each in held if each.role is Role.DATASET}
+    try:
+        twin = copy.deepcopy(load.target, memo)
+    except Exception:  # it holds a lock or a file, which says nothing about its state
+        return
+    load.apply(twin)
+
+
+def _stand_in(reference: Optimizer) -> Optimizer:
+    """An optimizer for a scheduler to write its rates to."""
+    optimizer = private.unwrap(reference)[0]
+    twin: Optimizer = object.__new__(type(optimizer))
+    groups = [
+        {key: value if key == "params" else copy.deepcopy(value) for key, value in group.items()}
+        for group in optimizer.param_groups
+    ]
+    vars(twin).update(
+        vars(optimizer), param_groups=groups, state=copy.copy(optimizer.state), defaults=dict(optimizer.defaults)
+    )
+    return twin

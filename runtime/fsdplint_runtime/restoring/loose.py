@@ -1,0 +1,94 @@
+"""Restores tensors and arrays that are in no module and no optimizer."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fsdplint_runtime import private
+from fsdplint_runtime.live import shards
+from fsdplint_runtime.live.survey import Survey
+from fsdplint_runtime.plain import arrays
+from fsdplint_runtime.plain.notes import Note
+from fsdplint_runtime.restoring.tensors import Staged, stage
+from fsdplint_runtime.storage.header import Stored
+from fsdplint_runtime.taking import spread
+from fsdplint_runtime.taking.spread import Spread
+
+
+class LooseTensors:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._writes: dict[object, tuple[Spread, Staged]] = {}
+        self._arrays: dict[int, tuple[Any, Any]] = {}
+
+    def restore(self, saved: Stored, live: Any, note: Note, in_place: bool) -> Tensor:
+        """The live tensor, to be written later, if it can take the saved one; else a new tensor."""
+        if in_place and self._can_write(saved, live):
+            target = _spread(live)
+            staged = stage(saved, target)
+            if not target.parts or self._writes.setdefault(target.memory, (target, staged))[1].equals(staged):
+                return live  # type: ignore[no-any-return]
+        like = live if shards.is_distributed(live) else self._sharded_like(saved) if note.get("sharded") else None
+        if like is not None:
+            dtype = {"dtype": saved.dtype} if private.is_a(like, private.DTENSOR) else {}
+            made = torch.empty_like(like, **dtype)
+            stage(saved, _spread(made)).write(_spread(made))
+            return made
+        made = saved.whole().to(self._device(live, note))
+        if note.get("parameter"):
+            return nn.Parameter(made, note["requires_grad"])
+        return made.requires_grad_() if note.get("requires_grad") else made
+
+    def array(self, saved: Any, live: Any, in_place: bool) -> Any:
+        fits = arrays.is_array(live) and (live.shape, live.dtype) == (saved.shape, saved.dtype) and live.flags.writeable
+        if in_place and fits and self._arrays.setdefault(id(live), (live, saved))[1].tobytes() == saved.tobytes():
+            return live
+        return saved
+
+    def apply(self) -> None:
+        for target, staged in self._writes.values():
+            staged.write(target)
+        for live, saved in self._arrays.values():
+            live[...] = saved
+
+    def _can_write(self, saved: Stored, live: Any) -> bool:
+        if not isinstance(live, Tensor) or not (shards.is_distributed(live) or shards.is_dense(live)):
+            return False
+        if isinstance(live, nn.Parameter):  # an optimizer may hold it, so a misfit is an error
+            return True
+        if (live.size(), live.dtype) != (saved.shape, saved.dtype):
+            return False
+        if not shards.is_distributed(live) and (live.is_meta or live.is_inference() or 0 in live.stride()):
+            return False
+        # A "best weights" entry may start as an alias of the model, and have been saved as a copy.
+        return all(shards.storage_id(part.data) not in self._model_storages for part in _spread(live).parts)
+
+    @functools.cached_property
+    def _model_storages(self) -> set[int]:
+        layouts = [layout for _, layout in self._survey.models]
+        tensors = [weight.held for layout in layouts for weight in layout.weights]
+        tensors += [buffer for layout in layouts for buffer in layout.root.buffers()]
+        tensors = [tensor for tensor in tensors if not nn.parameter.is_lazy(tensor)]
+        local = [data for each in tensors if shards.is_distributed(each) for _, data in private.local_chunks(each)]
+        return {shards.storage_id(tensor) for tensor in (*local, *tensors) if shards.is_dense(tensor)}
+
+    def _sharded_like(self, saved: Stored) -> Tensor | None:
+        """For a tensor that was sharded and has no live twin, such as an average made at the first step."""
+        held = (weight.held for _, layout in self._survey.models for weight in layout.weights)
+        return next((each for each in held if private.is_a(each, private.DTENSOR) and each.shape == saved.shape), None)
+
+    def _device(self, live: Any, note: Note) -> torch.device:
+        if isinstance(live, Tensor) and not live.is_meta:
+            return live.device
+        accelerator = torch.accelerator.current_accelerator(check_available=True) if note.get("device") else None
+        if accelerator is None or accelerator.type != note["device"]:
+            return torch.device("cpu")
+        return next(iter(self._survey.devices), accelerator)
+
+
+def _spread(tensor: Tensor) -> Spread:
+    return spread.distributed(tensor) if shards.is_distributed(tensor) else spread.whole(tensor)

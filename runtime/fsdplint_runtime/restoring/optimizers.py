@@ -1,0 +1,179 @@
+"""Restores an optimizer, fresh or not. Its state takes its shape from the checkpoint, so nothing is stepped."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from fsdplint_runtime import private
+from fsdplint_runtime.errors import CheckpointError, listing
+from fsdplint_runtime.live.paths import Keys
+from fsdplint_runtime.plain.notes import Note
+from fsdplint_runtime.restoring.tensors import Staged
+from fsdplint_runtime.storage.header import Stored
+from fsdplint_runtime.taking import spread
+from fsdplint_runtime.taking.members import Member
+from fsdplint_runtime.taking.moments import is_ordinary
+
+Decode = Callable[[Any, Any, Keys], Any]  # a saved value, the live one and its keys in the optimizer, to a new value
+
+
+@dataclass(frozen=True)
+class _Later:
+    """A tensor that is made on the device only once the old state is freed."""
+
+    make: Callable[[], Tensor]
+
+
+class OptimizerLoad:
+    def __init__(
+        self, optimizer: Optimizer, groups: list[list[Member]], saved: Any, note: Note | None, decode: Decode
+    ) -> None:
+        if not is_ordinary(saved):
+            raise CheckpointError("it is an optimizer, but the checkpoint has no optimizer state there")
+        self._optimizer, self._saved, self._decode = optimizer, saved, decode
+        self._require_kind(note or {})
+        self._names = _pair(groups, saved["param_groups"])
+        sharing: dict[int, list[Member]] = {}
+        for member in (member for group in groups for member in group):
+            sharing.setdefault(id(member.held), []).append(member)
+        self._entries = {index: entry for index, members in sharing.items() if (entry := self._entry(members))}
+        dtypes = (note or {}).get("dtypes", {})
+        self._saved_dtypes = {index: dtypes.get(self._names[members[0].name]) for index, members in sharing.items()}
+        known = set(self._names.values())
+        loose = {key: value for key, value in saved["state"].items() if key not in known}
+        self._rest = {key: decode(value, None, (key,)) for key, value in saved.items() if key not in _OWN_KEYS}
+        self._rest["state"] = {key: decode(value, None, ("state", key)) for key, value in loose.items()}
+        self._rest["param_groups"] = [self._group(index) for index in range(len(groups))]
+
+    def _require_kind(self, note: Note) -> None:
+        kind, settings = type(self._optimizer).__name__, set(self._optimizer.defaults)
+        if note.get("class", kind) != kind and any(settings - group.keys() for group in self._saved["param_groups"]):
+            raise CheckpointError(f"it is {kind}, but the checkpoint has the state of {note['class']}")
+
+    def _group(self, index: int) -> dict[str, Any]:
+        live, saved = self._optimizer.param_groups[index], self._saved["param_groups"][index]
+        settings = {key: value for key, value in saved.items() if key not in ("params", "param_names")}
+        group = {
+            key: self._decode(value, live.get(key), ("param_groups", index, key)) for key, value in settings.items()
+        }
+        return {**group, "params": [id(parameter) for parameter in live["params"]]}
+
+    def _entry(self, members: list[Member]) -> Any:
+        """The state of one of the optimizer's parameters."""
+        states = [(each, self._saved["state"].get(self._names[each.name])) for each in members]
+        present = [(member, state) for member, state in states if state]
+        if not present:
+            return None
+        member, state = present[0]
+        if member.flat and member.flat.original and member.flat.count == 0:
+            return None
+        if not isinstance(state, dict):
+            return self._decode(state, None, ("state", self._names[member.name]))
+        if member.flat:
+            return {key: self._flat_value(key, present) for key in state}
+        return {key: self._value(member, key, value) for key, value in state.items()}
+
+    def _plain_value(self, member: Member, key: str, value: Any) -> Any:
+        return self._decode(value, None, ("state", self._names[member.name], key))
+
+    def _value(self, member: Member, key: str, value: Any) -> Any:
+        parameter: Any = member.held
+        if not _is_moment(key, value) or not private.is_a(parameter, private.DTENSOR):
+            return self._plain_value(member, key, value)
+        if value.shape != parameter.shape:  # a factored moment
+            whole = value.whole()
+            return _Later(lambda: type(parameter).from_local(whole, parameter.device_mesh))
+        staged = Staged(value.read(spread.distributed(parameter).parts))
+
+        def make() -> Tensor:
+            made = torch.zeros_like(parameter, dtype=value.dtype)
+            staged.write(spread.distributed(made))
+            return made
+
+        return _Later(make)
+
+    def _flat_value(self, key: str, present: list[tuple[Member, dict[str, Any]]]) -> Any:
+        """Parameters of one flat parameter that have no saved state get zeros, as under FSDP1 they would have."""
+        first, flat = present[0][0], present[0][0].flat
+        if any(state.keys() != present[0][1].keys() for _, state in present):
+            raise CheckpointError(
+                f"the parameters flattened with {first.name} were saved with different kinds of state"
+            )
+        if not _is_moment(key, present[0][1][key]):
+            values = [self._plain_value(member, key, state[key]) for member, state in present]
+            if len({repr(value.tolist() if isinstance(value, Tensor) else value) for value in values}) > 1:
+                raise CheckpointError(
+                    f"the parameters flattened with {first.name} were saved with different values of `{key}`, "
+                    "and a flat parameter has only one; use use_orig_params=True"
+                )
+            return values[0]
+        assert flat is not None
+        run = torch.zeros(
+            (flat.data if flat.original else flat.shard).shape, dtype=present[0][1][key].dtype, device="cpu"
+        )
+        for member, state in present:
+            assert member.weight is not None and member.flat is not None
+            if state[key].shape != member.weight.shape:
+                raise CheckpointError(
+                    f"the saved `{key}` of {member.name} is not shaped like it, so FSDP1 cannot slice it"
+                )
+            start = 0 if flat.original else member.flat.offset
+            state[key].fill(spread.flat(member.weight, run[start : start + member.flat.count]).parts)
+        return run
+
+    def apply(self) -> None:
+        optimizer = self._optimizer
+        optimizer.state.clear()
+        entries = {index: _made(entry) for index, entry in self._entries.items()}
+        optimizer.load_state_dict({**self._rest, "state": {**self._rest["state"], **entries}})
+        for parameter in (parameter for group in optimizer.param_groups for parameter in group["params"]):
+            if isinstance(entry := entries.get(id(parameter)), dict):
+                _undo_casts(optimizer.state[parameter], entry, self._saved_dtypes[id(parameter)])
+
+
+_OWN_KEYS = ("state", "param_groups")
+
+
+def _is_moment(key: str, value: Any) -> bool:
+    return isinstance(value, Stored) and len(value.shape) > 0 and key != "step"
+
+
+def _made(entry: Any) -> Any:
+    if not isinstance(entry, dict):
+        return entry
+    return {key: value.make() if isinstance(value, _Later) else value for key, value in entry.items()}
+
+
+def _undo_casts(loaded: dict[str, Any], given: dict[str, Any], parameter_dtype: torch.dtype | None) -> None:
+    """Torch casts all state to the parameter's dtype, also fp32 moments of bf16 weights, and garbles strings."""
+    for key, value in given.items():
+        now = loaded.get(key)
+        if isinstance(value, str):
+            loaded[key] = value
+        elif isinstance(value, Tensor) and isinstance(now, Tensor) and key != "step":
+            if now.dtype != value.dtype and parameter_dtype not in (None, value.dtype):
+                loaded[key] = value.to(now.device)
+
+
+def _pair(groups: list[list[Member]], saved: list[dict[str, Any]]) -> dict[str | int, str | int]:
+    """The saved name of each live parameter."""
+    if len(groups) != len(saved):
+        raise CheckpointError(f"it has {len(groups)} parameter groups, but {len(saved)} in the checkpoint")
+    pairs: dict[str | int, str | int] = {}
+    for index, (members, group) in enumerate(zip(groups, saved, strict=True)):
+        names, wanted = [member.name for member in members], list(group["params"])
+        numbered = any(all(isinstance(name, int) for name in side) for side in (names, wanted))
+        if numbered and len(names) == len(wanted):
+            pairs |= dict(zip(names, wanted, strict=True))
+        elif odd := set(names) ^ set(wanted):
+            sides = (f"{name} is only {'here' if name in names else 'saved'}" for name in sorted(odd, key=str))
+            raise CheckpointError(f"its parameter group {index} is not the saved one: {listing(sides)}")
+        else:
+            pairs |= {name: name for name in names}
+    return pairs

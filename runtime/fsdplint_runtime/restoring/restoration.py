@@ -1,0 +1,221 @@
+"""Walks a checkpoint and a live state side by side. The checkpoint decides the structure."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, MutableMapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from fsdplint_runtime import private
+from fsdplint_runtime.errors import CheckpointError, listing
+from fsdplint_runtime.live.paths import Keys, spell
+from fsdplint_runtime.live.payload import Role, search
+from fsdplint_runtime.live.survey import Survey
+from fsdplint_runtime.plain import arrays, atoms, containers, statefuls
+from fsdplint_runtime.plain.notes import Note, NotPlain, UnknownClass
+from fsdplint_runtime.restoring.loose import LooseTensors
+from fsdplint_runtime.restoring.modules import ModuleLoad
+from fsdplint_runtime.restoring.optimizers import OptimizerLoad
+from fsdplint_runtime.storage.header import Saved, Stored
+from fsdplint_runtime.taking import trees
+from fsdplint_runtime.taking.capture import LIVE_KINDS
+from fsdplint_runtime.taking.members import members
+
+_LIVE_ROLES = (Role.MODULE, Role.OPTIMIZER, Role.SCHEDULER, Role.STATEFUL)
+_NO_ATOMS = (*containers.KINDS, *LIVE_KINDS, "dict", "array", "tensor")
+_MOST_PROBLEMS = 10
+
+
+@dataclass(frozen=True)
+class ObjectLoad:
+    keys: Keys
+    target: object
+    state: Any
+
+    def apply(self, target: object) -> None:
+        access = statefuls.access(target)
+        assert access is not None
+        try:
+            access.set(self.state)
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            raise CheckpointError(f"{spell(self.keys)} does not take its saved state: {reason}") from error
+
+
+class Restoration:
+    """Making one reads and checks all that is needed, and changes nothing."""
+
+    def __init__(self, survey: Survey, saved: Saved) -> None:
+        self.objects: list[ObjectLoad] = []
+        self.skipped: list[Keys] = []  # saved, but with no live object to go into
+        self.left_plain: list[Keys] = []  # of a class that this process lacks
+        self._survey, self._types = survey, saved.types
+        self._loose = LooseTensors(survey)
+        self._loads: list[ModuleLoad | OptimizerLoad] = []
+        self._refills: list[tuple[Any, Any]] = []
+        self._refilled: dict[int, Any] = {}
+        self._problems: list[str] = []
+        self._object_paths = {
+            prefix for keys, note in saved.types.items() if _needs_target(note) for prefix in trees.prefixes(keys)
+        }
+        self._values = self._top(survey.state, saved.values)  # type: ignore[arg-type]
+        if self._problems:
+            raise CheckpointError("\n".join(self._problems[:_MOST_PROBLEMS]))
+
+    def apply_objects(self) -> None:
+        """First, since this is other people's code: if it raises, the weights are still the old ones."""
+        for load in self.objects:
+            load.apply(load.target)
+
+    @torch.no_grad()
+    def apply_rest(self) -> None:
+        self._loose.apply()
+        for load in sorted(self._loads, key=lambda load: isinstance(load, OptimizerLoad)):
+            load.apply()
+        for live, contents in self._refills:
+            containers.refill(live, contents)
+        state: Any = self._survey.state
+        for key, value in self._values.items():
+            if key not in state or state[key] is not value:
+                state[key] = value
+
+    def _top(self, state: MutableMapping[Any, Any], saved: dict[Any, Any]) -> dict[Any, Any]:
+        live = _by_plain_key(dict(state))
+        if missing := [spell((key,)) for key in live if key not in saved]:
+            raise CheckpointError(f"the checkpoint lacks {listing(missing)}; it has {listing(map(repr, saved))}")
+        unasked = [key for key in saved if key not in live and (key,) in self._object_paths]
+        self.skipped += [(key,) for key in unasked]
+        wanted = {key: value for key, value in saved.items() if key not in unasked}
+        return dict(self._children(wanted, live, self._types.get(()), (), in_place=True))
+
+    def value(self, saved: Any, live: Any, keys: Keys, in_place: bool) -> Any:
+        """What belongs at `keys` after the load. Without `in_place`, no live tensor or container is reused.
+
+        Goes on after a problem: a later `state_dict` may hold a collective, in which the other ranks would wait.
+        """
+        try:
+            return self._convert(saved, live, self._types.get(keys), keys, in_place)
+        except CheckpointError as error:
+            self._problems.append(f"{spell(keys)}: {error}")
+        except Exception as error:
+            self._problems.append(f"{spell(keys)}: {type(error).__name__}: {error}")
+        return live
+
+    def _convert(self, saved: Any, live: Any, note: Note | None, keys: Keys, in_place: bool) -> Any:
+        target, kind = private.unwrap(live)[0], note and note["kind"]
+        if isinstance(target, nn.Module):
+            self._module(target, saved, keys)
+        elif isinstance(target, Optimizer) and kind != "stateful":
+            self._optimizer(target, saved, note, keys)
+        elif not isinstance(target, Tensor) and (access := statefuls.access(target)):
+            self._object(target, access.get, saved, note, keys)
+        elif note and kind == "stateful":
+            return self._convert(saved, live, note["state"], keys, in_place)
+        else:
+            return self._data(saved, live, note, keys, in_place)
+        return live
+
+    def _module(self, module: nn.Module, saved: Any, keys: Keys) -> None:
+        layout = self._survey.inspection.layout(module)
+        load = ModuleLoad(layout, saved, lambda entry, live, name: self.value(entry, live, (*keys, name), False))
+        self._loads.append(load)
+
+    def _optimizer(self, optimizer: Optimizer, saved: Any, note: Note | None, keys: Keys) -> None:
+        groups = members(optimizer, self._survey.models, self._survey.inspection.heap)
+
+        def decode(value: Any, live: Any, below: Keys) -> Any:
+            return self.value(value, live, (*keys, *below), False)
+
+        self._loads.append(OptimizerLoad(optimizer, groups, saved, note, decode))
+
+    def _object(self, target: object, get: Callable[[], Any], saved: Any, note: Note | None, keys: Keys) -> None:
+        current = None
+        # Only a guide to devices, sharding and classes, and a fresh object may have no state to give.
+        with contextlib.suppress(Exception):
+            current = get()
+        if note and note["kind"] == "stateful":
+            note = note["state"]
+        elif isinstance(current, dict) and not isinstance(saved, dict):
+            raise CheckpointError(f"it is a {type(target).__name__}, but the checkpoint has a {type(saved).__name__}")
+        self.objects.append(ObjectLoad(keys, target, self._convert(saved, current, note, keys, False)))
+
+    def _data(self, saved: Any, live: Any, note: Note | None, keys: Keys, in_place: bool) -> Any:
+        is_atom = note is not None and note["kind"] not in _NO_ATOMS
+        if trees.is_branch(saved) and not is_atom:
+            return self._container(saved, live, note, keys, in_place)
+        self._require_no_objects(live, keys)
+        if isinstance(saved, Stored) and not (note and note["kind"] == "array"):
+            return self._loose.restore(saved, live, note or {}, in_place)
+        if isinstance(saved, Tensor):
+            return saved.to(live.device) if isinstance(live, Tensor) else saved
+        plain = saved.whole() if isinstance(saved, Stored) else saved
+        if note and note["kind"] == "array":
+            return self._revived(lambda: self._loose.array(arrays.revive(plain, note), live, in_place), plain, keys)
+        return self._revived(lambda: atoms.revive(plain, note, live), plain, keys)
+
+    def _container(self, saved: Any, live: Any, note: Note | None, keys: Keys, in_place: bool) -> Any:
+        opened = containers.opened(live)
+        children = _by_plain_key(opened[0]) if opened else {}
+        places = saved.keys() if isinstance(saved, dict) else range(len(saved))
+        for plain, (_, child) in children.items():
+            if plain not in places:
+                self._require_no_objects(child, (*keys, plain))
+        contents = containers.rebuilt(saved, self._children(saved, children, note, keys, in_place))
+        if note and note["kind"] == "array":
+            return self._revived(lambda: arrays.revive(list(contents), note), contents, keys)
+        if in_place and containers.can_refill(live, contents):
+            # One container may stand at several paths, as in `[[]] * 3`, where the saved ones were apart.
+            first = self._refilled.setdefault(id(live), saved)
+            if first is saved:
+                self._refills.append((live, contents))
+            if first is saved or (not trees.holds([first, saved], Stored | Tensor) and repr(first) == repr(saved)):  # type: ignore[arg-type]
+                return live
+        return self._revived(lambda: containers.revive(contents, note, live), contents, keys)
+
+    def _children(
+        self, saved: Any, live: dict[Any, tuple[Any, Any]], note: Note | None, keys: Keys, in_place: bool
+    ) -> list[tuple[Any, Any]]:
+        key_notes = (note or {}).get("keys", {})
+        pairs = []
+        for plain, value in containers.entries(saved):
+            path = (*keys, plain)
+            key, child = live.get(plain, (plain, None))
+            if plain not in live and plain in key_notes:
+                key = self._revived(lambda plain=plain: atoms.revive(plain, key_notes[plain]), plain, path)  # type: ignore[misc]
+            if atoms.is_plain(child) and atoms.is_plain(value) and path not in self._types:
+                pairs.append((key, value))
+            else:
+                pairs.append((key, self.value(value, child, path, in_place)))
+        return pairs
+
+    def _revived(self, revive: Callable[[], Any], plain: Any, keys: Keys) -> Any:
+        try:
+            return revive()
+        except UnknownClass:
+            self.left_plain.append(keys)
+            return plain
+
+    def _require_no_objects(self, live: Any, keys: Keys) -> None:
+        """A live object must never be replaced by plain data, or dropped, behind the caller's back."""
+        if containers.opened(live) is None and not statefuls.access(live):
+            return
+        found = [each for each in search(live, spell(keys)) if each.role in _LIVE_ROLES and not each.place.objects]
+        if found:
+            raise CheckpointError(f"the checkpoint has no state for {listing(each.place.path for each in found)}")
+
+
+def _needs_target(note: Note) -> bool:
+    return note["kind"] in LIVE_KINDS or bool(note.get("sharded"))
+
+
+def _by_plain_key(contents: containers.Container) -> dict[Any, tuple[Any, Any]]:
+    found = {}
+    for key, value in containers.entries(contents):
+        with contextlib.suppress(NotPlain):
+            found[atoms.flatten(key)[0]] = key, value
+    return found

@@ -1,0 +1,108 @@
+"""`save` and `sanitize`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fsdplint_rules.findings import Finding
+from fsdplint_runtime.errors import CheckpointError, explain, refusal, warn
+from fsdplint_runtime.live.survey import Survey
+from fsdplint_runtime.ranks.roll import roll_call
+from fsdplint_runtime.ranks.team import Team
+from fsdplint_runtime.storage import full, places, sharded_writer
+from fsdplint_runtime.storage.header import RESERVED
+from fsdplint_runtime.storage.places import Place
+from fsdplint_runtime.taking import generators, trees
+from fsdplint_runtime.taking.gathering import gather
+from fsdplint_runtime.taking.snapshot import take
+from fsdplint_runtime.taking.spread import Spread
+
+_WRITERS = {"sharded": sharded_writer.write, "full": full.write}
+# These harm training, but a checkpoint records such a run truly, and refusing would lose it.
+_SAVED_ANYWAY = ("FSDP402", "FSDP404")
+
+
+def save(
+    state: Mapping[Any, Any],
+    path: str | PathLike[str],
+    format: str = "sharded",
+    timeout: float = 300,
+    *,
+    rng: bool = True,
+) -> None:
+    """Write `state` to `path`, replacing any checkpoint there all at once. Every rank must call it.
+
+    `state` holds live objects and plain values, nested in any way. "sharded" writes a directory that each rank adds its
+    part to; "full" writes one `torch.save` file. `timeout` is how many seconds a rank waits for another. `rng` saves
+    each rank's global random generators too. Raises `CheckpointError`, on all ranks.
+    """
+    with Team("save", timeout) as team:
+        roll_call(team, state, functools.partial(vet, state, format), path=path, format=format, rng=bool(rng))
+        survey, findings = team.each("checking the state", lambda: checked(state))
+        write(team, survey, Place(places.local_path(path, "save")), format, rng)
+    for finding in findings:
+        warn(explain(finding))
+
+
+def sanitize(state: Any, timeout: float = 300) -> Any:
+    """A copy of `state` as plain data, which `torch.load(weights_only=True)` accepts. Every rank must call it.
+
+    Each rank gets whole tensors, on the CPU, and its own copy of any value that differs by rank.
+    """
+    with Team("sanitize", timeout) as team:
+        roll_call(team, state)
+        survey, findings = team.each("checking the state", lambda: checked(state))
+        snapshot = take(team, survey)
+        whole = gather(team, snapshot, set(snapshot.sharded))
+        plain = team.each("copying", lambda: trees.mapped(snapshot.tree, Spread, whole))
+    for finding in findings:
+        warn(explain(finding))
+    return plain
+
+
+def vet(state: object, format: object) -> None:
+    if not isinstance(format, str) or format not in _WRITERS:
+        raise CheckpointError(f'unknown format {format!r}: expected "sharded" or "full"')
+    if not isinstance(state, Mapping):
+        raise CheckpointError(f'the state must be a dict, such as {{"model": model}}, not a {type(state).__name__}')
+    if any(str(key).partition(".")[0] == RESERVED for key in state):
+        raise CheckpointError(f"the key {RESERVED!r} is reserved")
+
+
+def checked(state: object, tolerated: tuple[str, ...] = _SAVED_ANYWAY) -> tuple[Survey, list[Finding]]:
+    """Refuses a state that breaks a rule. Returns the findings that only deserve a warning."""
+    survey = Survey(state)
+    findings = survey.findings()
+    if errors := [each for each in findings if each.severity == "error" and each.code not in tolerated]:
+        raise refusal(errors)
+    return survey, findings
+
+
+def write(team: Team, survey: Survey, place: Place, format: str, rng: bool) -> None:
+    def vet_place() -> str:
+        place.require_replaceable(by_directory=format == "sharded")
+        return places.new_token()
+
+    staging = place.staging(team.lead("looking at the path", vet_place))
+    snapshot = take(team, survey)
+    states = team.each("reading the generators", lambda: generators.states(survey.devices) if rng else None)
+    team.lead("clearing the way", place.prepare)
+    try:
+        _WRITERS[format](team, snapshot, states, staging)
+    except BaseException:
+        # A rank that only lost touch must not delete files that rank 0 may be about to commit.
+        if team.leads or team.failed_together:
+            places.remove(staging)
+        raise
+    team.lead("putting the checkpoint in place", lambda: _commit(place, staging))
+
+
+def _commit(place: Place, staging: Path) -> None:
+    try:
+        place.commit(staging)
+    finally:
+        places.remove(staging)

@@ -1,0 +1,111 @@
+"""The full format: one `torch.save` file, with a checksum in its zip comment."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import re
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.live.paths import Keys
+from fsdplint_runtime.ranks.team import Team
+from fsdplint_runtime.storage import header
+from fsdplint_runtime.storage.checksums import crc_of, created, damaged
+from fsdplint_runtime.storage.header import RESERVED, Saved
+from fsdplint_runtime.taking import trees
+from fsdplint_runtime.taking.gathering import gather
+from fsdplint_runtime.taking.generators import States
+from fsdplint_runtime.taking.snapshot import Snapshot
+from fsdplint_runtime.taking.spread import Spread
+
+_LABEL = b"\x17\x00fsdplint crc32 "  # the comment's length, and its start
+_SEAL = re.compile(re.escape(_LABEL) + rb"([0-9a-f]{8})\Z")
+_NO_COMMENT = b"\0\0"
+_BARE_END = re.compile(rb"PK\x05\x06.{16}\0\0\Z", re.DOTALL)
+
+
+def write(team: Team, snapshot: Snapshot, rng: States | None, file: Path) -> None:
+    whole = gather(team, snapshot, set(snapshot.sharded) if team.leads else set())
+
+    def own() -> tuple[dict[str, Any], list[Keys]]:
+        record = header.record(snapshot, rng)
+        shared = [keys for keys, each in trees.leaves(record["values"], Spread) if each.sharded]
+        record["values"] = trees.mapped(record["values"], Spread, lambda each: None if each.sharded else whole(each))
+        return record, shared
+
+    reports: list[tuple[dict[str, Any], list[Any]]] = []
+    team.meet("sending its own values", own, reports.extend)
+
+    def store() -> None:
+        values = trees.mapped(snapshot.tree, Spread, whole)
+        for record, shared in reports:
+            tensors = {keys: trees.at(values, (*keys[0], *keys[1:])) for keys in shared}
+            record["values"] = trees.replaced(record["values"], tensors)
+        head = {**header.header(snapshot, team.size), "ranks": [record for record, _ in reports]}
+        _write_sealed({**values, RESERVED: head}, file)
+
+    team.lead("writing", store)
+
+
+def _write_sealed(content: dict[Any, Any], file: Path) -> None:
+    with created(file) as writer:
+        torch.save(content, writer)  # type: ignore[arg-type]
+        writer.file.seek(-len(_NO_COMMENT), os.SEEK_END)
+        writer.file.write(_LABEL + writer.checksum.crc32.encode())
+
+
+class FullReader:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        with file.open("rb") as stream:
+            self._start = stream.read(4)
+            self._size = stream.seek(0, os.SEEK_END)
+            stream.seek(max(0, self._size - 256))
+            self._end = stream.read()
+        self.identity = f"{zlib.crc32(self._end, self._size):08x}"
+
+    def verify(self, rank: int, world_size: int) -> None:
+        """One rank of each machine checks the file, which may be that machine's own copy."""
+        if rank and os.environ.get("LOCAL_RANK", "0") != "0":
+            return
+        if seal := _SEAL.search(self._end):
+            with self._file.open("rb") as stream:
+                crc = zlib.crc32(_NO_COMMENT, crc_of(stream, self._size - len(seal[0])))
+            if crc != int(seal[1], 16):
+                raise damaged(self._file, "its checksum does not match")
+        elif _BARE_END.search(self._end):
+            self._verify_members()
+        elif self._start == b"PK\x03\x04" or not self._size:
+            raise damaged(self._file, "its end is cut off or changed")
+        else:
+            raise CheckpointError(f"{self._file} is not a checkpoint written by `save`")
+
+    def _verify_members(self) -> None:
+        try:
+            with zipfile.ZipFile(self._file) as archive:
+                member = archive.testzip()
+        except Exception as error:
+            raise damaged(self._file, str(error)) from error
+        if member is not None:
+            raise damaged(self._file, f"the checksum of {member} does not match")
+
+    def read(self, rank: int) -> Saved:
+        try:
+            content = torch.load(self._file, map_location="cpu", weights_only=True, mmap=True)
+        except pickle.UnpicklingError as error:
+            raise CheckpointError(
+                f"{self._file} holds more than plain data, and `load` runs no pickled code"
+            ) from error
+        except RuntimeError as error:
+            raise CheckpointError(f"{self._file} is not a checkpoint written by `save`: {error}") from error
+        if not isinstance(content, dict) or not isinstance(content.get(RESERVED), dict):
+            raise CheckpointError(f"{self._file} was not written by `save`; read it with `torch.load`")
+        head = content.pop(RESERVED)
+        header.require_version(head.get("version"), self._file)
+        return header.seen_by(rank, head, content, head["ranks"].__getitem__)

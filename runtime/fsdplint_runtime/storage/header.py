@@ -1,0 +1,94 @@
+"""What both formats keep under the reserved key, and what one rank reads out of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.live import shards
+from fsdplint_runtime.live.paths import Keys
+from fsdplint_runtime.plain.notes import Note
+from fsdplint_runtime.taking import trees
+from fsdplint_runtime.taking.generators import States
+from fsdplint_runtime.taking.spread import Part
+
+if TYPE_CHECKING:
+    from fsdplint_runtime.taking.snapshot import Snapshot
+
+VERSION = 1
+RESERVED = "__fsdplint__"
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A saved tensor that has not been read yet."""
+
+    shape: torch.Size
+    dtype: torch.dtype
+    fill: Callable[[Sequence[Part]], None]
+
+    def read(self, like: Sequence[Part]) -> list[Part]:
+        """New CPU tensors with the saved values of these boxes."""
+        parts = [Part(each.offsets, torch.empty(each.data.shape, dtype=self.dtype, device="cpu")) for each in like]
+        self.fill(parts)
+        return parts
+
+    def whole(self) -> Tensor:
+        data = torch.empty(self.shape, dtype=self.dtype, device="cpu")
+        self.fill([Part(torch.Size([0] * len(self.shape)), data)])
+        return data
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A checkpoint as one rank sees it. Its tensors are `Stored`."""
+
+    values: dict[Any, Any]
+    types: Mapping[Keys, Note]
+    world_size: int
+    per_rank: list[Keys]
+    rng: States | None
+    has_rng: bool  # on the ranks that saved
+
+
+def header(snapshot: Snapshot, world_size: int) -> dict[str, Any]:
+    return {"version": VERSION, "world_size": world_size, "types": snapshot.types, "per_rank": snapshot.per_rank}
+
+
+def record(snapshot: Snapshot, rng: States | None) -> dict[str, Any]:
+    """This rank's own values. Their tensors are still `Spread`s."""
+    values = {keys: trees.at(snapshot.tree, keys) for keys in snapshot.own}
+    return {"values": values, "types": None if snapshot.types == snapshot.base.types else snapshot.types, "rng": rng}
+
+
+def seen_by(rank: int, head: Mapping[str, Any], values: Any, record_of: Callable[[int], Mapping[str, Any]]) -> Saved:
+    """A rank that did not take part in the save gets rank 0's values, but not its generators."""
+    took_part = rank < head["world_size"]
+    own = record_of(rank if took_part else 0)
+    tree = trees.mapped(trees.replaced(values, own["values"]), Tensor, _in_memory)
+    types = head["types"] if own["types"] is None else own["types"]
+    return Saved(tree, types, head["world_size"], head["per_rank"], own["rng"] if took_part else None, bool(own["rng"]))
+
+
+def require_version(version: object, file: Path) -> None:
+    if type(version) is not int or version < 1:
+        raise CheckpointError(f"{file} is damaged: {version!r} is no format version. Nothing was loaded.")
+    if version > VERSION:
+        raise CheckpointError(
+            f"{file} has format version {version}, and this fsdplint reads up to version {VERSION}. "
+            "Install a newer fsdplint. Nothing was loaded."
+        )
+
+
+def _in_memory(tensor: Tensor) -> Stored | Tensor:
+    def fill(parts: Sequence[Part]) -> None:
+        for part in parts:
+            part.data.copy_(part.of(tensor.detach()))
+
+    return Stored(tensor.shape, tensor.dtype, fill) if shards.is_dense(tensor) else tensor.clone()

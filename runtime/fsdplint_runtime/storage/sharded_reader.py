@@ -1,0 +1,112 @@
+"""Reads a directory with DCP's own reader, but without running any pickled code."""
+
+from __future__ import annotations
+
+import functools
+import io
+import pathlib
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.checkpoint import DefaultLoadPlanner, FileSystemReader, LoadPlan, Metadata, ReadItem
+from torch.distributed.checkpoint.metadata import ChunkStorageMetadata, MetadataIndex, TensorStorageMetadata
+from torch.distributed.checkpoint.planner_helpers import create_read_items_for_chunk_list
+
+from fsdplint_runtime import private
+from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.storage import header, manifest
+from fsdplint_runtime.storage.checksums import damaged
+from fsdplint_runtime.storage.header import RESERVED, Saved, Stored
+from fsdplint_runtime.taking import trees
+from fsdplint_runtime.taking.spread import Part
+
+
+class _MetadataUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if module.startswith("pathlib") and name in ("PosixPath", "WindowsPath"):  # where it was saved
+            return pathlib.PurePath
+        if module == "torch" and (name == "Size" or isinstance(vars(torch).get(name), torch.dtype)):
+            return vars(torch)[name]
+        if name in private.METADATA_GLOBALS.get(module, ()):
+            return super().find_class(module, name)
+        raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
+
+
+class _Into(DefaultLoadPlanner):
+    def __init__(self, parts: Sequence[Part]) -> None:
+        super().__init__()
+        self._parts = {part.offsets: part.data for part in parts}
+
+    def resolve_tensor(self, read_item: ReadItem) -> Tensor:
+        return self.transform_tensor(read_item, self._parts[read_item.dest_index.offset])  # type: ignore[index, no-any-return]
+
+
+class ShardedReader:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._manifest = manifest.read(directory)
+        self.identity = self._manifest.checksum
+
+    def verify(self, rank: int, world_size: int) -> None:
+        """Each rank checks its share of the files."""
+        for name in sorted(self._manifest.files)[rank::world_size]:
+            manifest.verify(self._directory / name, self._manifest.files[name])
+
+    def read(self, rank: int) -> Saved:
+        head = self._value(f"{RESERVED}.header")
+        header.require_version(head["version"], self._directory)
+        values = trees.replaced(head["values"], {keys: self._stored(name) for keys, name in head["tensors"].items()})
+        return header.seen_by(rank, head, values, self._record)
+
+    def _record(self, rank: int) -> dict[str, Any]:
+        record: dict[str, Any] = self._value(f"{RESERVED}.ranks.{rank}")
+        for keys, name in record["tensors"].items():
+            own = next(prefix for prefix in trees.prefixes(keys) if prefix in record["values"])
+            record["values"][own] = trees.replaced(record["values"][own], {keys[len(own) :]: self._stored(name)})
+        return record
+
+    @functools.cached_property
+    def _metadata(self) -> Metadata:
+        file = self._directory / manifest.METADATA
+        try:
+            metadata: Metadata = _MetadataUnpickler(io.BytesIO(file.read_bytes())).load()
+            used = {place.relative_path for place in metadata.storage_data.values()}
+        except Exception as error:
+            raise damaged(file, str(error)) from error
+        if not used <= self._manifest.files.keys():
+            raise damaged(file, "it names files that the manifest does not")
+        return metadata
+
+    @functools.cached_property
+    def _reader(self) -> FileSystemReader:
+        reader = FileSystemReader(self._directory)
+        reader.set_up_storage_reader(self._metadata, is_coordinator=False)
+        return reader
+
+    def _value(self, name: str) -> Any:
+        place = self._metadata.storage_data[MetadataIndex(name)]
+        file = self._directory / place.relative_path
+        with file.open("rb") as stream:
+            stream.seek(place.offset)
+            data = io.BytesIO(stream.read(place.length))
+        try:
+            return torch.load(data, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError as error:
+            raise CheckpointError(f"{file} holds more than plain data, and `load` runs no pickled code") from error
+
+    def _stored(self, name: str) -> Stored:
+        described = self._metadata.state_dict_metadata[name]
+        assert isinstance(described, TensorStorageMetadata)
+
+        def fill(parts: Sequence[Part]) -> None:
+            chunks = [ChunkStorageMetadata(part.offsets, part.data.shape) for part in parts if part.data.numel()]
+            items = create_read_items_for_chunk_list(name, described, chunks)
+            if sum(item.lengths.numel() for item in items) != sum(chunk.sizes.numel() for chunk in chunks):
+                raise damaged(self._directory / manifest.METADATA, f"its parts of {name} do not make a whole")
+            self._reader.read_data(LoadPlan(items), _Into(parts)).wait()
+
+        return Stored(described.size, described.properties.dtype, fill)

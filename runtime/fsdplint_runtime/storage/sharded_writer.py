@@ -1,0 +1,164 @@
+"""Writes a directory with DCP's own planner and writer.
+
+`dcp.save` would run the same stages over the job's process group, where a failed or missing rank hangs the others.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import io
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.checkpoint import DefaultSavePlanner, FileSystemWriter, Metadata, SavePlan, WriteItem
+from torch.distributed.checkpoint.filesystem import FileSystem
+from torch.distributed.checkpoint.metadata import ChunkStorageMetadata, MetadataIndex, TensorProperties
+from torch.distributed.checkpoint.planner import TensorWriteData, WriteItemType
+from torch.distributed.checkpoint.storage import WriteResult
+
+from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.plain.trials import serialized
+from fsdplint_runtime.ranks.team import Team
+from fsdplint_runtime.storage import header, manifest
+from fsdplint_runtime.storage.checksums import Checksum, created
+from fsdplint_runtime.storage.header import RESERVED
+from fsdplint_runtime.storage.naming import Naming
+from fsdplint_runtime.taking import trees
+from fsdplint_runtime.taking.generators import States
+from fsdplint_runtime.taking.outline import Stub
+from fsdplint_runtime.taking.snapshot import Snapshot
+from fsdplint_runtime.taking.spread import Spread
+
+_COPY_AHEAD = 10_000_000  # DCP's default
+
+Written = tuple[list[WriteResult], dict[str, Checksum]]
+
+
+def write(team: Team, snapshot: Snapshot, rng: States | None, directory: Path) -> None:
+    job = _Job(team, snapshot, directory)
+    plan = team.deal("planning", lambda: job.local_plan(rng), job.global_plan)
+    reports: list[Written] = []
+    team.meet("writing", lambda: job.write(plan), reports.extend)
+    team.lead("writing the metadata", lambda: job.finish(reports))
+
+
+class _Files(FileSystem):
+    def __init__(self) -> None:
+        self.checksums: dict[str, Checksum] = {}
+
+    @contextlib.contextmanager
+    def create_stream(self, path: str | os.PathLike[str], mode: str) -> Iterator[Any]:  # type: ignore[override]
+        with created(Path(path)) as writer:
+            yield writer
+        self.checksums[Path(path).name] = writer.checksum
+
+    def rename(self, path: str | os.PathLike[str], new_path: str | os.PathLike[str]) -> None:
+        super().rename(path, new_path)
+        self.checksums[Path(new_path).name] = self.checksums.pop(Path(path).name)
+
+
+class _Planner(DefaultSavePlanner):
+    def __init__(self) -> None:
+        super().__init__(flatten_state_dict=False)
+        self.items: list[WriteItem] = []
+        self._data: dict[MetadataIndex, Any] = {}
+
+    def add_tensor(self, name: str, tensor: Spread) -> None:
+        for part in tensor.parts:
+            chunk = ChunkStorageMetadata(part.offsets, part.data.shape)
+            index = MetadataIndex(name, part.offsets)
+            described = TensorWriteData(chunk, TensorProperties(tensor.dtype), tensor.shape)
+            self.items.append(WriteItem(index, WriteItemType.SHARD, tensor_data=described))
+            self._data[index] = part.data
+
+    def add_value(self, name: str, value: object) -> None:
+        self.items.append(WriteItem(MetadataIndex(name), WriteItemType.BYTE_IO))
+        self._data[MetadataIndex(name)] = serialized(value)
+
+    def resolve_data(self, write_item: WriteItem) -> Tensor | io.BytesIO:
+        data = self._data[write_item.index]
+        return io.BytesIO(data) if isinstance(data, bytes) else _compact(data)
+
+
+def _compact(data: Tensor) -> Tensor:
+    """DCP copies a view that is smaller than its storage, but not one that is as large and still no plain block."""
+    return data if data.is_contiguous() else data.contiguous()
+
+
+class _Job:
+    def __init__(self, team: Team, snapshot: Snapshot, directory: Path) -> None:
+        self._team, self._snapshot, self._directory = team, snapshot, directory
+        self._planner, self._files = _Planner(), _Files()
+        # Copying ahead waits on the current device only, and would start CUDA in a job that does not use it.
+        devices = snapshot.devices
+        self._gpu = devices[0] if len(devices) == 1 and devices[0].type == "cuda" else None
+        self._writer = FileSystemWriter(
+            directory, sync_files=False, per_thread_copy_ahead=_COPY_AHEAD if self._gpu else 0
+        )
+        self._writer.fs = self._files
+        self._writer.set_up_storage_writer(team.leads)
+        self._metadata = Metadata({})
+        self._nesting: dict[str, tuple[str | int, ...]] = {}
+
+    def local_plan(self, rng: States | None) -> SavePlan:
+        snapshot, planner = self._snapshot, self._planner
+        naming, own = Naming(snapshot.base.outline), set(snapshot.own)
+        record = {**header.record(snapshot, rng), "tensors": {}}
+        for keys, tensor in trees.leaves(snapshot.tree, Spread):
+            common = not own or own.isdisjoint(trees.prefixes(keys))
+            if common or tensor.sharded:
+                planner.add_tensor(naming.tensors[keys], tensor)
+            if tensor.sharded and not common:
+                record["tensors"][keys] = naming.tensors[keys]
+        record["values"] = trees.mapped(record["values"], Spread, lambda each: None if each.sharded else each.copy())
+        planner.add_value(f"{RESERVED}.ranks.{self._team.rank}", record)
+        if self._team.leads:
+            self._add_common_values(naming)
+        return SavePlan(planner.items)
+
+    def _add_common_values(self, naming: Naming) -> None:
+        for name, value in naming.values.items():
+            self._planner.add_value(name, value)
+        values = trees.mapped(self._snapshot.base.outline, Stub, lambda _: None)
+        head = {**header.header(self._snapshot, self._team.size), "values": values, "tensors": naming.tensors}
+        self._planner.add_value(f"{RESERVED}.header", head)
+        reserved = [(RESERVED, "header"), *((RESERVED, "ranks", str(rank)) for rank in range(self._team.size))]
+        self._nesting = naming.nesting | {".".join(steps): steps for steps in reserved}
+
+    def global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
+        plans, metadata = self._planner.create_global_plan(plans)
+        self._metadata = dataclasses.replace(metadata, planner_data=self._nesting)
+        return self._writer.prepare_global_plan(plans)
+
+    def write(self, plan: SavePlan) -> Written:
+        self._directory.mkdir(parents=True, exist_ok=True)
+        with torch.cuda.device(self._gpu) if self._gpu else contextlib.nullcontext():
+            return self._writer.write_data(plan, self._planner).wait(), dict(self._files.checksums)
+
+    def finish(self, reports: list[Written]) -> None:
+        files = {}
+        for rank, (_, checksums) in enumerate(reports):
+            for name, checksum in checksums.items():
+                file = self._directory / name
+                if _size_seen(file) != checksum.size:
+                    raise CheckpointError(
+                        f"rank 0 does not see the {checksum.size} bytes that rank {rank} wrote to {file}. "
+                        'A sharded checkpoint needs a file system that all ranks share; format="full" does not.'
+                    )
+                files[name] = checksum
+        self._writer.finish(self._metadata, [results for results, _ in reports])
+        manifest.write(self._directory, files | self._files.checksums, self._team.size)
+
+
+def _size_seen(file: Path) -> int | None:
+    """Opening makes an NFS client ask the server, where `stat` may answer from its cache."""
+    try:
+        with file.open("rb") as stream:
+            return stream.seek(0, os.SEEK_END)
+    except FileNotFoundError:
+        return None

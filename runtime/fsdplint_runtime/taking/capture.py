@@ -1,0 +1,147 @@
+"""Turns one rank's live state into a tree of plain data and `Spread`s. It copies no tensor."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from fsdplint_rules.facts import Wrapper
+from fsdplint_rules.findings import Finding
+from fsdplint_runtime import private
+from fsdplint_runtime.errors import CheckpointError, explain
+from fsdplint_runtime.live import shards
+from fsdplint_runtime.live.checking import value_findings
+from fsdplint_runtime.live.paths import Keys, spell
+from fsdplint_runtime.live.survey import Survey
+from fsdplint_runtime.plain import arrays, atoms, containers, statefuls, trials
+from fsdplint_runtime.plain.notes import Note, NotPlain
+from fsdplint_runtime.taking import spread
+from fsdplint_runtime.taking.exposure import Exposure
+from fsdplint_runtime.taking.members import members
+from fsdplint_runtime.taking.moments import Moments, is_ordinary
+from fsdplint_runtime.taking.spread import Spread
+
+LIVE_KINDS = ("module", "optimizer", "stateful")
+_MOST_PROBLEMS = 10
+
+Encoded = tuple[Any, Note | None]
+
+
+class Capture:
+    def __init__(self, survey: Survey) -> None:
+        self.types: dict[Keys, Note] = {}
+        self.optimizers: dict[Keys, Moments] = {}
+        self._survey = survey
+        self._problems: list[str] = []
+        self._findings: list[Finding] = []
+        self._open: set[int] = set()
+        self._tensors: dict[int, tuple[Tensor, Spread]] = {}
+        self.tree = self.add(survey.state, ())
+        if self._problems:
+            raise CheckpointError("\n".join(self._problems[:_MOST_PROBLEMS]), self._findings)
+
+    def add(self, value: Any, keys: Keys) -> Any:
+        """Goes on after a problem: a later `state_dict` may hold a collective, in which the other ranks would wait."""
+        if atoms.is_plain(value):
+            return value
+        try:
+            node, note = self._encode(value, keys)
+        except NotPlain as error:
+            findings = value_findings(error.value, keys)
+            self._findings += findings
+            self._problems += list(map(explain, findings)) or [f"{spell(keys)}: a {error} has no plain form"]
+        except CheckpointError as error:
+            self._problems.append(f"{spell(keys)}: {error}")
+        except Exception as error:
+            self._problems.append(f"{spell(keys)}: taking its state raised {type(error).__name__}: {error}")
+        else:
+            if note:
+                self.types[keys] = note
+            return node
+        return None
+
+    def _encode(self, value: Any, keys: Keys) -> Encoded:
+        if id(value) in self._open:
+            raise CheckpointError("it contains itself")
+        self._open.add(id(value))
+        try:
+            return self._convert(private.unwrap(value)[0], keys)
+        finally:
+            self._open.remove(id(value))
+
+    def _convert(self, value: Any, keys: Keys) -> Encoded:
+        if isinstance(value, Tensor):
+            return self._tensor(value)
+        if isinstance(value, nn.Module):
+            return self._module(value, keys), {"kind": "module"}
+        if access := statefuls.access(value):
+            state = access.get()
+            if isinstance(value, Optimizer) and is_ordinary(state, value):
+                groups = members(value, self._survey.models, self._survey.inspection.heap)
+                moments = self.optimizers[keys] = Moments(value, state, groups, keys, self.add)
+                return moments.tree, moments.note
+            node, note = self._encode(state, keys)
+            return node, {"kind": "stateful", "state": note}
+        if arrays.is_array(value):
+            plain, note = arrays.flatten(value)
+            return spread.whole(plain) if isinstance(plain, Tensor) else self._container(plain, None, keys)[0], note
+        if opened := containers.opened(value):
+            return self._container(*opened, keys)
+        return atoms.flatten(value)
+
+    def _container(self, contents: containers.Container, note: Note | None, keys: Keys) -> Encoded:
+        pairs, key_notes = {}, {}
+        for key, value in containers.entries(contents):
+            plain, key_note = atoms.flatten(key)
+            if plain in pairs:
+                raise CheckpointError(f"two of its keys have the plain form {plain!r}")
+            pairs[plain] = self.add(value, (*keys, plain))
+            if key_note:
+                key_notes[plain] = key_note
+        if key_notes:
+            note = {**(note or {"kind": "dict"}), "keys": key_notes}
+        return containers.rebuilt(contents, pairs.items()), note
+
+    def _tensor(self, tensor: Tensor) -> Encoded:
+        sharded = shards.is_distributed(tensor)
+        if not sharded and not shards.is_dense(tensor):
+            return _special(tensor), None
+        if id(tensor) not in self._tensors:
+            self._tensors[id(tensor)] = tensor, spread.distributed(tensor) if sharded else spread.whole(tensor)
+        node = self._tensors[id(tensor)][1]
+        if sharded:
+            return node, {"kind": "tensor", "sharded": True}
+        traits = {
+            "device": tensor.device.type != "cpu" and tensor.device.type,
+            "parameter": isinstance(tensor, nn.Parameter),
+            "requires_grad": tensor.requires_grad and tensor.is_leaf,
+        }
+        return node, {"kind": "tensor", **traits} if any(traits.values()) else None
+
+    def _module(self, module: nn.Module, keys: Keys) -> dict[str, Any]:
+        layout = self._survey.inspection.layout(module)
+        exposure = Exposure(layout)
+        weights = {name: weight for weight in layout.weights for name in weight.names}
+        tree: dict[str, Any] = {}
+        for name, value in exposure.state_dict().items():
+            weight = weights.get(name)
+            try:
+                node = exposure.spread(value, synced=weight is not None and weight.wrapper is Wrapper.DDP)
+            except CheckpointError as error:
+                raise CheckpointError(f"{name}: {error}") from None
+            if node is None:
+                tree[name] = None if nn.parameter.is_lazy(value) else self.add(value, (*keys, name))
+                continue
+            first = tree.get(weight.names[0]) if weight else None
+            tree[name] = first if isinstance(first, Spread) and first.memory == node.memory else node
+        return tree
+
+
+def _special(tensor: Tensor) -> Tensor:
+    """A sparse or quantized tensor, or one of a subclass, is kept as it is if it loads."""
+    copy = tensor.detach().to("cpu").clone()
+    if not trials.loads_safely(copy):
+        raise NotPlain(tensor)
+    return copy

@@ -1,0 +1,72 @@
+"""A module as its author wrote it, for the length of one `state_dict` or `load_state_dict` call.
+
+FSDP1's own methods gather each unit, which can hang and which fails in several nestings of wrappers. Here the wrappers
+step aside instead, and each FSDP1 parameter is represented by a stand-in without data. The module's own hooks and extra
+state work as usual, the keys come out clean, and nothing communicates.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fsdplint_rules.facts import Wrapper
+from fsdplint_runtime import private
+from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.live import shards
+from fsdplint_runtime.live.layout import Layout, Weight, bare
+from fsdplint_runtime.taking import spread
+from fsdplint_runtime.taking.spread import Spread
+
+
+class Exposure:
+    def __init__(self, layout: Layout) -> None:
+        if layout.wrapper in (Wrapper.FAIRSCALE, Wrapper.ZERO3):
+            raise CheckpointError(f"it is sharded by {layout.wrapper.value}, which the guard cannot take apart")
+        if layout.lost_unit:
+            raise CheckpointError("it holds FSDP1's flat parameters, and their wrapper is gone; pass the wrapper")
+        self.layout = layout
+        self._children: dict[nn.Module, dict[str, nn.Module]] = {}
+        self._parameters: dict[nn.Module, dict[str, Tensor]] = {}
+        self._stand_ins: dict[int, tuple[Weight, Tensor]] = {}
+        for node in layout.nodes:
+            for name, child in private.children(node.module).items():
+                if (inner := bare(child)[0]) is not child:
+                    self._children.setdefault(node.module, {})[name] = inner
+            if private.flat_parameters(node.module):
+                self._parameters[node.module] = {}
+        for weight in layout.weights:
+            if weight.flat:
+                self._stand_in_for(weight, weight.flat.data.dtype)
+
+    def _stand_in_for(self, weight: Weight, dtype: torch.dtype) -> None:
+        stand_in = nn.Parameter(torch.empty(weight.shape, dtype=dtype, device="meta"), weight.held.requires_grad)
+        self._stand_ins[shards.storage_id(stand_in)] = weight, stand_in
+        for module, name in weight.slots:
+            self._parameters.setdefault(module, {})[name] = stand_in
+
+    def state_dict(self) -> dict[str, Any]:
+        with private.rearranged(self._children, self._parameters):
+            return self.layout.root.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        with private.rearranged(self._children, self._parameters):
+            self.layout.root.load_state_dict(state)
+
+    def spread(self, value: object, synced: bool = False) -> Spread | None:
+        """The live memory behind an entry of the state dict. None if it is no ordinary or sharded tensor."""
+        if not isinstance(value, Tensor) or nn.parameter.is_lazy(value):
+            return None
+        if shards.is_distributed(value):
+            return spread.distributed(value)
+        if not shards.is_dense(value):
+            return None
+        if not (value.is_meta and self._stand_ins):
+            return spread.whole(value, synced)
+        weight, stand_in = self._stand_ins.get(shards.storage_id(value), (None, value))
+        if weight is None or not weight.flat or (value.shape, value.stride()) != (stand_in.shape, stand_in.stride()):
+            raise CheckpointError("it has no data: it is on the meta device, or a hook computes it from FSDP1's shards")
+        return spread.flat(weight, weight.flat.data)

@@ -1,0 +1,107 @@
+"""An optimizer's state, by parameter name. Unlike torch's getter, this never steps the optimizer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from fsdplint_rules.facts import Wrapper
+from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.live import shards
+from fsdplint_runtime.live.paths import Keys
+from fsdplint_runtime.taking import spread, trees
+from fsdplint_runtime.taking.members import Member
+from fsdplint_runtime.taking.spread import Spread
+
+Entries = dict[Any, Any]
+
+
+def is_ordinary(state: Any, optimizer: Optimizer | None = None) -> bool:
+    """Whether a state dict has the form that `Optimizer` itself gives, with this optimizer's parameters."""
+    groups = state.get("param_groups") if isinstance(state, dict) and isinstance(state.get("state"), dict) else None
+    if not isinstance(groups, list) or not all(isinstance(group, dict) and "params" in group for group in groups):
+        return False
+    sizes = [len(group["params"]) for group in groups]
+    return optimizer is None or sizes == [len(group["params"]) for group in optimizer.param_groups]
+
+
+class Moments:
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        state: dict[str, Any],
+        groups: list[list[Member]],
+        keys: Keys,
+        add: Callable[[Any, Keys], Any],
+    ) -> None:
+        self._keys, self._add = keys, add
+        self._members = [member for group in groups for member in group]
+        packed = zip(optimizer.param_groups, state["param_groups"], strict=True)
+        index = {id(p): i for live, group in packed for p, i in zip(live["params"], group["params"], strict=True)}
+        entries: Entries = {}
+        for member in self._members:
+            entry = state["state"].get(index[id(member.held)])
+            # With `use_orig_params`, a rank that holds none of a parameter does not step it either.
+            if entry and not (member.flat and member.flat.original and member.flat.count == 0):
+                entries[member.name] = self._entry(member, entry)
+        numbers = set(index.values())
+        entries |= {key: add(held, (*keys, "state", key)) for key, held in state["state"].items() if key not in numbers}
+        settings = [_named_group(*pair) for pair in zip(state["param_groups"], groups, strict=True)]
+        rest = {**state, "state": {}, "param_groups": settings}
+        self.tree = {key: entries if key == "state" else add(held, (*keys, key)) for key, held in rest.items()}
+        dtypes = {each.name: (each.flat.data if each.flat else each.held).dtype for each in self._members}
+        self.note = {"kind": "optimizer", "class": type(optimizer).__name__, "dtypes": dtypes}
+
+    def _entry(self, member: Member, entry: Any) -> Any:
+        keys = (*self._keys, "state", member.name)
+        if not isinstance(entry, Mapping):
+            return self._add(entry, keys)
+        return {key: self._value(member, key, value, (*keys, key)) for key, value in entry.items()}
+
+    def _value(self, member: Member, key: str, value: Any, keys: Keys) -> Any:
+        weight, flat = member.weight, member.flat
+        if weight and flat and isinstance(value, Tensor) and value.dim() and key != "step":
+            if value.shape != (flat.data.shape if flat.original else flat.shard.shape):
+                raise CheckpointError(f"`{key}` of {member.name} is not shaped like FSDP1's shard, so it has no whole")
+            return spread.flat(weight, value.detach() if flat.original else value.detach()[flat.offset :][: flat.count])
+        if flat and not isinstance(value, Tensor) and trees.holds(value, Tensor):
+            raise CheckpointError(f"`{key}` of {member.name} nests tensors of FSDP1's shard, so it has no whole")
+        if isinstance(value, Tensor) and shards.is_distributed(value):
+            return spread.distributed(value)
+        if isinstance(value, Tensor) and shards.is_dense(value):
+            return spread.whole(value, synced=weight is not None and weight.wrapper is Wrapper.DDP)
+        return self._add(value, keys)
+
+    def offer(self) -> Entries:
+        """What ranks that hold none of a parameter need to know of its state."""
+        sliced = (member.name for member in self._members if member.flat and member.flat.original)
+        state = self.tree["state"]
+        return {name: trees.mapped(state[name], Spread, _portable) for name in sliced if name in state}
+
+    def complete(self, offers: Entries) -> None:
+        state = self.tree["state"]
+        for member in self._members:
+            if member.name in offers and member.name not in state:
+                state[member.name] = {key: _adopted(member, value) for key, value in offers[member.name].items()}
+        in_order = {member.name: state[member.name] for member in self._members if member.name in state}
+        self.tree["state"] = in_order | state
+
+
+def _named_group(group: dict[str, Any], members: list[Member]) -> dict[str, Any]:
+    names = [member.name for member in members]
+    return {key: list(names) if key in ("params", "param_names") else value for key, value in group.items()}
+
+
+def _portable(tensor: Spread) -> Spread:
+    return replace(tensor, parts=[]) if tensor.sharded else spread.whole(tensor.copy())
+
+
+def _adopted(member: Member, value: Any) -> Any:
+    if isinstance(value, Spread) and value.sharded and member.weight and member.flat:
+        return spread.flat(member.weight, torch.zeros(member.flat.count, dtype=value.dtype, device="cpu"))
+    return value

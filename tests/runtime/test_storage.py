@@ -1,0 +1,236 @@
+"""Paths, damage and versions, in one process."""
+
+import json
+import os
+import pickle
+import random
+import shutil
+import stat
+import zlib
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributed.checkpoint as dcp
+from torch import nn
+
+from fsdplint.runtime import CheckpointError, CheckpointWarning, load, save
+from fsdplint_runtime.storage import places
+from tests.runtime.training import assert_same, local
+
+SAMPLES = Path(__file__).parent / "data" / "v1"
+
+
+@pytest.fixture(params=["sharded", "full"])
+def format(request):
+    return request.param
+
+
+@pytest.fixture
+def last(tmp_path, format):
+    save({"model": nn.Linear(30, 30), "step": 1}, tmp_path / "last", format=format)
+    return tmp_path / "last"
+
+
+def files(path):
+    return sorted(path.iterdir()) if path.is_dir() else [path]
+
+
+def refused(path, words):
+    state = {"model": nn.Linear(30, 30), "step": 0}
+    before = local(state)
+    with pytest.raises(CheckpointError) as raised:
+        load(state, path)
+    assert words in str(raised.value)
+    assert_same(local(state), before)
+
+
+def step(path):
+    state = {"step": None}
+    load(state, path)
+    return state["step"]
+
+
+def test_a_flipped_bit_anywhere_is_refused(last):
+    chance = random.Random(0)
+    for file in files(last):
+        sound = file.read_bytes()
+        edges = [*range(8), *range(len(sound) - 50, len(sound))]
+        for position in edges + chance.sample(range(len(sound)), 60):
+            flipped = bytearray(sound)
+            flipped[position] ^= 1 << chance.randrange(8)
+            file.write_bytes(flipped)
+            refused(last, str(file))
+        file.write_bytes(sound)
+
+
+def test_a_cut_grown_or_missing_file_is_refused(last):
+    for file in files(last):
+        sound = file.read_bytes()
+        for content in (b"", sound[: len(sound) // 2], sound[:-1], sound[:-23], sound + b"\0"):
+            file.write_bytes(content)
+            refused(last, str(file))
+        file.unlink()
+        refused(last, str(file))
+        file.write_bytes(sound)
+
+
+def test_a_shard_of_another_save_is_refused(tmp_path):
+    for name in "ab":
+        save({"model": nn.Linear(30, 30), "step": 1}, tmp_path / name)
+    shutil.copy(tmp_path / "a" / "__0_0.distcp", tmp_path / "b")
+    refused(tmp_path / "b", "__0_0.distcp is damaged")
+
+
+def test_a_newer_version_is_refused(last):
+    if last.is_dir():
+        file = last / "fsdplint.json"
+        file.write_text(json.dumps({**json.loads(file.read_text()), "version": 2}))
+    else:
+        content = torch.load(last)
+        content["__fsdplint__"]["version"] = 2
+        torch.save(content, last)
+    refused(last, "format version 2")
+
+
+def test_a_file_that_stock_torch_saved_again_loads_and_is_still_checked(tmp_path):
+    model, file = nn.Linear(30, 30), tmp_path / "last"
+    save({"model": model, "step": 1}, file, format="full")
+    torch.save({**torch.load(file), "step": 2}, file)
+    with pytest.warns(CheckpointWarning):
+        assert step(file) == 2
+    weights = model.weight.detach().numpy().tobytes()
+    file.write_bytes(file.read_bytes().replace(weights, weights[::-1]))
+    refused(file, "damaged")
+
+
+class Planted:
+    def __init__(self, mark):
+        self.mark = mark
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.mark),)
+
+
+def test_no_pickled_code_is_run_even_with_sound_checksums(last, tmp_path):
+    mark = tmp_path / "ran"
+    if last.is_dir():
+        data = pickle.dumps(Planted(mark))
+        (last / ".metadata").write_bytes(data)
+        manifest = json.loads((last / "fsdplint.json").read_text())
+        del manifest["checksum"]
+        manifest["files"][".metadata"] = {"size": len(data), "crc32": f"{zlib.crc32(data):08x}"}
+        manifest["checksum"] = f"{zlib.crc32(json.dumps(manifest, sort_keys=True).encode()):08x}"
+        (last / "fsdplint.json").write_text(json.dumps(manifest))
+    else:
+        torch.save({**torch.load(last), "step": Planted(mark)}, last)
+    refused(last, "mkdir" if last.is_dir() else "runs no pickled code")
+    assert not mark.exists()
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_other_peoples_checkpoints_are_named_for_what_they_are(tmp_path):
+    torch.save({"step": 1}, tmp_path / "file")
+    dcp.save({"step": 1}, checkpoint_id=tmp_path / "folder")
+    (tmp_path / "text").write_text("hello")
+    refused(tmp_path / "file", "read it with `torch.load`")
+    refused(tmp_path / "folder", "stock DCP")
+    refused(tmp_path / "text", "not a checkpoint")
+    save({"step": 2}, tmp_path / "folder")
+    assert step(tmp_path / "folder") == 2
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/last", Path("gs://bucket/last"), "file:///last", "cache::s3://b/k"])
+def test_a_url_is_refused(tmp_path, monkeypatch, format, url):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CheckpointError, match="is a URL") as raised:
+        save({}, url, format=format)
+    assert [finding.code for finding in raised.value.findings] == ["FSDP603"]
+    refused(url, "is a URL")
+    assert os.listdir() == []
+
+
+@pytest.mark.parametrize("names", [["notes.txt"], [".metadata", "notes.txt"], ["step-1/fsdplint.json"]])
+def test_a_directory_that_is_no_checkpoint_is_left_alone(tmp_path, format, names):
+    for name in names:
+        (tmp_path / "work" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "work" / name).write_text("mine")
+    with pytest.raises(CheckpointError, match="not a checkpoint"):
+        save({}, tmp_path / "work", format=format)
+    assert all((tmp_path / "work" / name).read_text() == "mine" for name in names)
+    assert os.listdir(tmp_path) == ["work"]
+
+
+def test_files_added_to_a_checkpoint_outlive_it(tmp_path):
+    last = tmp_path / "last"
+    save({"step": 1}, last)
+    (last / "tokenizer").mkdir()
+    (last / "tokenizer" / "vocab").write_text("words")
+    (last / "config").symlink_to("elsewhere")
+    save({"step": 2}, last)
+    with pytest.raises(CheckpointError, match="config, tokenizer"):
+        save({"step": 3}, last, format="full")
+    assert (step(last), (last / "tokenizer" / "vocab").read_text()) == (2, "words")
+    assert os.readlink(last / "config") == "elsewhere"
+
+
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_formats_replace_each_other_through_a_link_and_keep_the_mode(tmp_path, monkeypatch, can_exchange):
+    if not can_exchange:
+        monkeypatch.setattr(places, "exchange", lambda *_: False)
+    real, link = tmp_path / "a" / "b" / "real", tmp_path / "latest"
+    link.symlink_to(real)
+    for number, format in enumerate(["sharded", "full", "full", "sharded", "sharded"]):
+        save({"step": number}, link, format=format)
+        assert step(real) == number and link.is_symlink()
+        assert os.listdir(real.parent) == ["real"]
+        if number in (2, 4):
+            assert stat.S_IMODE(real.stat().st_mode) == 0o700
+        real.chmod(0o700)
+
+
+def test_every_file_and_directory_is_synced_when_complete(tmp_path, monkeypatch, format):
+    synced, fsync = {}, os.fsync
+
+    def record(descriptor):
+        status = os.fstat(descriptor)
+        synced[status.st_ino] = status.st_size, (tmp_path / "new" / "last").exists()
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", record)
+    last = tmp_path / "new" / "last"
+    save({"model": nn.Linear(2, 2)}, last, format=format)
+    for path in {last, *files(last)}:
+        assert synced[path.stat().st_ino] == (path.stat().st_size, False)
+    assert synced[last.parent.stat().st_ino][1]
+    assert tmp_path.stat().st_ino in synced
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (({}, "last", "zip"), "unknown format 'zip'"),
+        ((nn.Linear(1, 1), "last"), "must be a dict"),
+        (({"__fsdplint__": 1}, "last"), "reserved"),
+        (({}, None), "the path must be"),
+        (({}, "."), "working directory"),
+    ],
+)
+def test_bad_arguments(tmp_path, monkeypatch, arguments, words):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CheckpointError, match=words):
+        save(*arguments)
+    assert os.listdir() == []
+
+
+@pytest.mark.parametrize("name", ["sharded", "full.pt"])
+def test_version_1_still_loads(name):
+    """The samples were saved by two FSDP1 ranks, after one step on a gradient of ones."""
+    model = nn.Linear(3, 2)
+    state = {"model": model, "optimizer": torch.optim.SGD(model.parameters(), lr=1, momentum=0.5)}
+    with pytest.warns(CheckpointWarning, match=r'state\["position"\]'):
+        load(state, SAMPLES / name)
+    assert model.weight.tolist() == [[-0.5, 0.5, 1.5], [2.5, 3.5, 4.5]]
+    assert state["optimizer"].state[model.bias]["momentum_buffer"].tolist() == [1, 1]
+    assert state["optimizer"].param_groups[0]["lr"] == 0.5
+    assert (state["position"], state["out"], state["losses"]) == (10, Path("runs/a"), {1: 0.25})
