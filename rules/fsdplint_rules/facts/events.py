@@ -189,6 +189,7 @@ class Collective(Event):
     model: Model | None = None  # set when the call communicates only because of this model's wrapper
     wrapper_site: Site | None = None  # the wrap, strategy or setting that makes it communicate
     result_dropped: bool = False
+    later_round: bool = False  # a loop's next pass, which the ranks that left the loop do not make
     absent: tuple[int, ...] = ()  # the ranks that were seen not to come
 
 

@@ -22,6 +22,7 @@ class At:
     entry: int = 0  # the entry point; order says nothing about events of different entries
     whole: bool = True  # the entry is a program's start, so no unseen caller acts before or after it
     assumptions: tuple[str, ...] = ()  # what was guessed to get here; a finding that rests on one is a warning
+    guarded: Site | None = None  # of `chain` and `site`, the call in the function that holds the innermost guard
 
 
 class Wrapper(enum.Enum):

@@ -1,0 +1,146 @@
+"""Calls: to the project's functions, to library rows, and to code that is not known."""
+
+from __future__ import annotations
+
+import re
+
+from fsdplint.analysis import attributes, classes, effects, escapes, expressions, functions, hints, logic, nets
+from fsdplint.analysis.effects import optimizers
+from fsdplint.analysis.effects.invocation import Invocation
+from fsdplint.analysis.roles import Net, Weights
+from fsdplint.analysis.run import Run
+from fsdplint.analysis.values import (
+    ANY_RANK,
+    CLOCK,
+    DATA,
+    MAYBE_RANK,
+    NONE,
+    RANDOM,
+    Arguments,
+    Bound,
+    Class,
+    External,
+    Flag,
+    Func,
+    Member,
+    Native,
+    Obj,
+    Partial,
+    RankNumber,
+    Value,
+    WorldSize,
+    Wrapped,
+    atoms,
+    taint_of,
+)
+from fsdplint_rules.facts import Collective
+from fsdplint_rules.library import Row
+from fsdplint_rules.places import Site
+
+_MAY_COMMUNICATE = re.compile(r"barrier|sync|wait|broadcast|gather|reduce|scatter", re.IGNORECASE)
+
+
+def call(run: Run, callee: Value, arguments: Arguments) -> Value:
+    return run.each(callee, lambda option: _call(run, option, arguments))
+
+
+def _call(run: Run, callee: Value, arguments: Arguments) -> Value:
+    match callee:
+        case Func():
+            return functions.call(run, callee, arguments)
+        case Bound():
+            return call(run, callee.callee, arguments.after(callee.receiver))
+        case External():
+            return _external(run, callee, arguments)
+        case Member():
+            return apply(run, Invocation(run, callee.row, arguments, callee.receiver))
+        case Native():
+            return callee.call(arguments)
+        case Class():
+            return classes.instantiate(run, callee, arguments)
+        case Partial():
+            return call(run, callee.callee, _joined(callee.arguments, arguments))
+        case Wrapped() | Obj(role=Net()):
+            return nets.forward(run, callee, arguments)
+        case Obj():
+            return attributes.call_own(run, callee, "__call__", arguments) or _unknown(run, callee, arguments)
+        case Flag() | RankNumber() | WorldSize():
+            return callee  # these are attributes in some libraries and methods in others
+    return run.unknown()
+
+
+def _joined(first: Arguments, second: Arguments) -> Arguments:
+    more = first.more_values or second.more_values, first.more_keywords or second.more_keywords
+    keywords = {**first.keywords, **second.keywords}
+    return Arguments(second.site, [*first.values, *second.values], keywords, *more, second.dropped)
+
+
+def apply(run: Run, invocation: Invocation) -> Value:
+    outer, run.assumed = run.assumed, []
+    result = effects.handlers()[invocation.row.effect](run, invocation)
+    run.assumed = outer
+    return result
+
+
+def read_attribute(run: Run, row: Row, receiver: Value | None, site: Site) -> Value:
+    return apply(run, Invocation(run, row, Arguments(site), receiver))
+
+
+def initialize(run: Run, instance: Obj, base: External, arguments: Arguments) -> Value:
+    """Run a library class's constructor for an instance of the project's subclass."""
+    if (row := run.library.row(base.name)) and row.effect not in ("wrap", "shell"):
+        apply(run, Invocation(run, row, arguments, callee=base, instance=instance))
+    return NONE
+
+
+def _external(run: Run, callee: External, arguments: Arguments) -> Value:
+    if row := run.library.row(callee.name):
+        owner = run.library.rows.get(row.name.rpartition(".")[0])
+        unbound = owner and arguments.values and any(argument.receiver for argument in row.args.values())
+        if unbound or (owner and row.effect in ("state_dict", "load_state_dict") and arguments.values):
+            receiver, *rest = arguments.values
+            return apply(run, Invocation(run, row, Arguments(arguments.site, rest, arguments.keywords), receiver.value))
+        return apply(run, Invocation(run, row, arguments, callee=callee))
+    name = callee.name.rpartition(".")[2]
+    if name == "__init__" and arguments.values and isinstance(instance := arguments.values[0].value, Obj):
+        rest = Arguments(arguments.site, arguments.values[1:], arguments.keywords)
+        return initialize(run, instance, External(callee.name.rpartition(".")[0]), rest)
+    if callee.name.partition(".")[0] not in run.library.packages or callee.name.startswith("torch.distributed."):
+        return opaque(run, name, callee.name, arguments)
+    result = expressions.derived(run, callee.name, *arguments.all())
+    result.name = name
+    result.taint |= hints.name_taint(name)
+    if "rand" in callee.name or not arguments.values:
+        result.key = run.number()
+    return result
+
+
+def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
+    receiver = callee.owner
+    if receiver is not None and receiver.taint & (DATA | CLOCK | RANDOM | ANY_RANK) and not receiver.cls:
+        # A method of a number, a tensor or a string.
+        result = expressions.derived(run, callee.name, receiver, *arguments.all())
+        result.taint |= hints.name_taint(callee.name)
+        return result
+    if receiver is not None and isinstance(receiver.role, Weights):
+        return nets.tensor_method(run, receiver, callee.name, arguments)
+    return opaque(run, callee.name, callee.key, arguments)
+
+
+def opaque(run: Run, name: str, identity: object, arguments: Arguments, inert: bool = False) -> Value:
+    """A call that is not followed. One that is `inert` is known to make no collective and to shard nothing."""
+    values = arguments.all()
+    taint = hints.name_taint(name)
+    for value in values:
+        taint |= MAYBE_RANK if taint_of(value) & ANY_RANK else 0
+        escapes.escape(run, value, arguments.site, reshapes=not inert)
+    if not inert and (_MAY_COMMUNICATE.search(name) or run.index.name_matters(name, 2)):
+        run.emit(Collective(run.at(arguments.site), "?"))
+    if not inert and _MAY_COMMUNICATE.search(name):
+        escapes.share(run, *values)
+    if len(run.frames) == 1 and run.whole:
+        run.launched.update(option.function for v in values for option in atoms(v) if isinstance(option, Func))
+    keys = (logic.key_of(run, value) for value in values)
+    result = Obj(run.key((identity, *keys, *arguments.keywords)), name, taint, arguments.site, born=run.pc)
+    optimizers.recognize(run, result, arguments)
+    return result if values else hints.guessed(run, result, name)

@@ -1,0 +1,22 @@
+"""Waiting for asynchronous saves."""
+
+from __future__ import annotations
+
+from fsdplint.analysis.roles import Future
+from fsdplint.analysis.run import Run
+from fsdplint.analysis.values import Arguments, Native, Obj, Value
+from fsdplint_rules.facts import Wait
+
+
+def attribute(run: Run, holder: Obj, name: str) -> Value | None:
+    future = holder.role.id if isinstance(holder.role, Future) else None
+    if name == "upload_completion":
+        return holder
+    if name not in ("result", "wait", "exception", "add_done_callback", "done"):
+        return None
+
+    def wait(arguments: Arguments) -> Value:
+        run.emit(Wait(run.at(arguments.site), future, escaped=name in ("add_done_callback", "done")))
+        return run.unknown()
+
+    return Native(wait)

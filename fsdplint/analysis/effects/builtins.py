@@ -1,0 +1,195 @@
+"""Python's built-in functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fsdplint.analysis import attributes, classes, containers, expressions, logic, nets, texts
+from fsdplint.analysis.effects import instances
+from fsdplint.analysis.effects.invocation import Invocation, effect
+from fsdplint.analysis.roles import Loaded, Snap
+from fsdplint.analysis.run import Run
+from fsdplint.analysis.values import (
+    ANY_RANK,
+    NONE,
+    Const,
+    Dict,
+    External,
+    Flag,
+    Obj,
+    RankNumber,
+    Seq,
+    Slot,
+    Super,
+    Text,
+    Value,
+    WorldSize,
+    Wrapped,
+    pack,
+    sample,
+)
+from fsdplint_rules.conditions import NEVER
+
+Builtin = Callable[[Run, Invocation, list[Value]], Value | None]
+
+
+@effect
+def builtin(run: Run, call: Invocation) -> Value:
+    values = [run.narrow(slot.value) for slot in call.arguments.values]
+    needs, handler = _BUILTINS[call.row.short]
+    known = handler(run, call, values) if len(values) >= needs else None
+    return known or expressions.derived(run, call.row.short, *values)
+
+
+def _name(value: Value) -> str | None:
+    return value.value if isinstance(value, Const) and isinstance(value.value, str) else None
+
+
+def _isinstance(run: Run, call: Invocation, values: list[Value]) -> Value:
+    answer = NEVER
+    for cls in [slot.value for slot in values[1].slots] if isinstance(values[1], Seq) else values[1:2]:
+        answer |= logic.over(run, values[0], lambda value, cls=cls: instances.is_instance(run, value, cls, call.site))  # type: ignore[misc]
+    return Flag(answer)
+
+
+def _hasattr(run: Run, call: Invocation, values: list[Value]) -> Value | None:
+    name = _name(values[1])
+    return Flag(logic.over(run, values[0], lambda value: instances.has(run, value, name))) if name else None
+
+
+def _getattr(run: Run, call: Invocation, values: list[Value]) -> Value | None:
+    name = _name(values[1])
+    if name is None:
+        return None
+
+    def read(holder: Value) -> Value:
+        missing = len(values) > 2 and instances.has(run, holder, name) is NEVER
+        return values[2] if missing else attributes.read(run, holder, name, call.site)
+
+    return run.each(values[0], read)
+
+
+def _setattr(run: Run, call: Invocation, values: list[Value]) -> Value:
+    if name := _name(values[1]):
+        attributes.write(run, values[0], name, values[2], call.site)
+    elif net := nets.net_of(values[0]):
+        net.complete = False
+    return NONE
+
+
+def _super(run: Run, call: Invocation, values: list[Value]) -> Value | None:
+    frame = run.frame
+    return Super(frame.func.owner, frame.receiver) if frame.func and frame.func.owner and frame.receiver else None
+
+
+def _int(run: Run, call: Invocation, values: list[Value]) -> Value | None:
+    def convert(value: Value) -> Value:
+        if isinstance(value, Const) and str(value.value).lstrip("-").isdecimal():
+            return Const(int(str(value.value)[:18]))
+        return value if isinstance(value, RankNumber | WorldSize | Flag) else expressions.derived(run, "int", value)
+
+    return run.each(values[0], convert)
+
+
+def _str(run: Run, call: Invocation, values: list[Value]) -> Value:
+    if isinstance(values[0], RankNumber) or _name(values[0]):
+        return values[0]
+    text = texts.text_of(run, values[0])
+    return Text(text.text, text.taint, text.source)
+
+
+def _dict(run: Run, call: Invocation, values: list[Value]) -> Value:
+    first = values[0] if values else None
+    if isinstance(first, Obj) and isinstance(first.role, Snap | Loaded) and not call.arguments.keywords:
+        return first
+    mapping = Dict({}, call.arguments.more_keywords, run.pc)
+    if isinstance(first, Seq):
+        mapping.open |= first.open
+        for pair in containers.rounds(run, first, 16):
+            key, value = containers.unpack(run, pair, 0), containers.unpack(run, pair, 1)
+            containers.write(run, mapping, key, value, call.arguments.values[0].site)
+    elif first is not None:
+        containers.update(run, mapping, first)
+    mapping.slots.update(call.arguments.keywords)
+    return mapping
+
+
+def _list(run: Run, call: Invocation, values: list[Value]) -> Value | None:
+    if values and isinstance(values[0], Obj) and values[0].role is None:
+        return None
+    kind = call.row.short
+    sequence = Seq([], kind in ("sorted", "reversed", "deque"), "tuple" if kind == "tuple" else "list", run.pc)
+    loops, run.loops = run.loops, ()
+    for value in values if kind == "chain" else values[:1]:
+        containers.extend(run, sequence, value)
+    run.loops = loops
+    return sequence
+
+
+def _enumerate(run: Run, call: Invocation, values: list[Value]) -> Value:
+    elements = containers.rounds(run, values[0], 4)
+    exact = containers.length(values[0]) == len(elements)
+    return Seq([Slot(pack(Const(i) if exact else run.unknown(), v)) for i, v in enumerate(elements)], not exact)
+
+
+def _zip(run: Run, call: Invocation, values: list[Value]) -> Value:
+    columns = [containers.rounds(run, value, 4) for value in values]
+    rows = [pack(*row) for row in zip(*columns, strict=False)]
+    return sample(*rows) if len({containers.length(value) for value in values} - {len(rows)}) else pack(*rows)
+
+
+def _len(run: Run, call: Invocation, values: list[Value]) -> Value:
+    value = values[0]
+    if isinstance(value, Obj) and isinstance(value.role, Snap) and value.role.state.empty_on is not NEVER:
+        return run.choose([(value.role.state.empty_on, Const(0)), (run.pc, WorldSize())])
+    size = expressions.derived(run, "len", value) if isinstance(value, Obj) else run.unknown()
+    size.taint &= ANY_RANK
+    return size
+
+
+def _type(run: Run, call: Invocation, values: list[Value]) -> Value | None:
+    value = values[0]
+    if isinstance(value, Wrapped):
+        return External(value.kind)
+    return value.cls if isinstance(value, Obj) and value.built else None
+
+
+def _range(run: Run, call: Invocation, values: list[Value]) -> Value:
+    numbers = run.unknown()
+    numbers.kind = "builtins.range"
+    return numbers
+
+
+def _vars(run: Run, call: Invocation, values: list[Value]) -> Value:
+    value = values[0]
+    known = value.attrs if isinstance(value, Obj) and value.built else {}
+    return Dict({name: Slot(item) for name, item in known.items()}, True, run.pc)
+
+
+def _callable(run: Run, call: Invocation, values: list[Value]) -> Value | None:
+    value = values[0]
+    own = isinstance(value, Obj) and value.cls and classes.find(run, value.cls, "__call__")
+    return Const(True) if own or not isinstance(value, Obj | Const) else None
+
+
+_BUILTINS: dict[str, tuple[int, Builtin]] = {
+    "isinstance": (2, _isinstance),
+    "hasattr": (2, _hasattr),
+    "getattr": (2, _getattr),
+    "setattr": (3, _setattr),
+    "super": (0, _super),
+    "bool": (1, lambda run, call, values: Flag(logic.truth(run, values[0]))),
+    "int": (1, _int),
+    "str": (1, _str),
+    "type": (1, _type),
+    "callable": (1, _callable),
+    "vars": (1, _vars),
+    "next": (1, lambda run, call, values: containers.rounds(run, values[0], 1)[0]),
+    "enumerate": (1, _enumerate),
+    "zip": (1, _zip),
+    "len": (1, _len),
+    "range": (0, _range),
+    **dict.fromkeys(("any", "all"), (1, lambda run, call, values: None)),
+    **dict.fromkeys(("dict", "OrderedDict"), (0, _dict)),
+    **dict.fromkeys(("list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "chain", "deque"), (0, _list)),
+}

@@ -1,0 +1,121 @@
+"""Effects of optimizers and schedulers."""
+
+from __future__ import annotations
+
+import re
+
+from fsdplint.analysis import logic, nets, things
+from fsdplint.analysis.effects.invocation import Invocation, effect
+from fsdplint.analysis.roles import Optim, Sched
+from fsdplint.analysis.run import Run
+from fsdplint.analysis.values import NONE, Arguments, Const, Obj, Value, atoms
+from fsdplint_rules.facts import Build, Framework, Optimizer, Scheduler, Step
+from fsdplint_rules.places import Site
+
+OPTIMIZER = "torch.optim.Optimizer"
+SCHEDULER = "torch.optim.lr_scheduler.LRScheduler"
+_OPTIMIZER_NAME = re.compile(r"optim|adam|sgd|lion|lamb$|muon|shampoo", re.IGNORECASE)
+_SCHEDULER_NAME = re.compile(r"[Ss]chedul|LR$")
+
+
+def _report(run: Run, kind: type[Build | Step], value: Value, site: Site) -> None:
+    for when, thing in things.of(run, value):
+        if isinstance(thing, Optimizer | Scheduler):
+            run.emit(kind(run.at(site, when), thing))
+
+
+def confirm(run: Run, value: Value) -> None:
+    """It is used as an optimizer, so it is one."""
+    for option in atoms(value):
+        if isinstance(option, Obj) and isinstance(option.role, Optim) and not option.role.sure:
+            option.role.sure = True
+
+
+def recognize(run: Run, result: Obj, arguments: Arguments) -> None:
+    """What unknown code makes from parameters may be an optimizer; from an optimizer, a scheduler."""
+    values = arguments.all()
+    if weights := next((found for value in values for found in nets.weights_in(value) if not found.name), None):
+        sure = bool(_OPTIMIZER_NAME.search(result.name))
+        result.kind, result.role = OPTIMIZER, Optim(run.number(), arguments.site, weights, sure=sure)
+    elif _SCHEDULER_NAME.search(result.name) and (held := next(filter(is_optimizer, values), None)):
+        result.kind, result.role = SCHEDULER, Sched(run.number(), arguments.site, held, positioned=None)
+    else:
+        return
+    _report(run, Build, result, arguments.site)
+
+
+def is_optimizer(value: Value) -> bool:
+    return any(isinstance(option, Obj) and isinstance(option.role, Optim) for option in atoms(value))
+
+
+def _class_name(obj: Obj) -> str:
+    return obj.cls.node.name if obj.cls else (obj.kind or "").rpartition(".")[2]
+
+
+@effect
+def optimizer(run: Run, call: Invocation) -> Value:
+    obj = call.new()
+    obj.kind = obj.kind if OPTIMIZER in run.library.lineage(obj.kind or "") else OPTIMIZER
+    has_state = logic.decided(run, call.get("momentum"), False) if call.option("stateless") else obj.cls is None or None
+    weights = next(iter(nets.weights_in(call.need("parameters"))), None)
+    obj.role = Optim(run.number(), obj.source, weights, _class_name(obj), has_state)
+    _report(run, Build, obj, obj.source or call.site)
+    return obj
+
+
+@effect
+def scheduler(run: Run, call: Invocation) -> Value:
+    obj, held, position = call.new(), call.need("optimizer"), call.get("position")
+    name = _class_name(obj)
+    obj.kind = obj.kind if SCHEDULER in run.library.lineage(obj.kind or "") else SCHEDULER
+    confirm(run, held)
+    if call.instance is not None and len(call.arguments.values) > 1:
+        position = position or call.arguments.values[-1].value
+    from_start = position is None or (isinstance(position, Const) and position.value == -1)
+    obj.role = Sched(
+        run.number(), obj.source, held, name, False if from_start else True if call.slot("position") else None
+    )
+    # `SequentialLR` and its kin step and save the schedulers that they are given.
+    for value in call.arguments.all():
+        for slot in getattr(run.narrow(value), "slots", ()):
+            if isinstance(inner := getattr(getattr(slot, "value", None), "role", None), Sched):
+                inner.positioned = None
+    _report(run, Build, obj, obj.source or call.site)
+    return obj
+
+
+@effect
+def step(run: Run, call: Invocation) -> Value:
+    value = call.need("value")
+    confirm(run, value)
+    for option in atoms(value):
+        role = option.role if isinstance(option, Obj) else None
+        if isinstance(role, Sched) and call.arguments.values and role.class_name != "ReduceLROnPlateau":
+            role.positioned = True
+    _report(run, Step, value, call.site)
+    for option in atoms(value):
+        if isinstance(option, Obj) and isinstance(option.role, Optim):
+            option.role.stepped = True
+    return run.unknown()
+
+
+@effect
+def groups(run: Run, call: Invocation) -> Value:
+    """Code that handles the groups' `params` may point them at new parameters."""
+    role = call.receiver.role if isinstance(call.receiver, Obj) else None
+    func = run.frame.func
+    if isinstance(role, Optim) and (not call.row.attribute or (func and _rewrites_groups(func.function.words))):
+        role.repointed = 2**62
+    return run.unknown() if call.row.attribute else NONE
+
+
+def _rewrites_groups(words: frozenset[str]) -> bool:
+    return not words.isdisjoint(("parameters", "named_parameters", "params", "clear")) and "step" not in words
+
+
+def through(run: Run, value: Obj, framework: Framework) -> Obj:
+    """A framework's wrapper of an optimizer."""
+    confirm(run, value)
+    wrapper = Obj(run.number(), kind=value.kind, role=value.role, via=framework, born=run.pc, source=value.source)
+    wrapper.attrs["optimizer"] = value
+    return wrapper

@@ -1,0 +1,135 @@
+"""Effects that tell ranks apart, or make them meet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fsdplint.analysis import calls, escapes, expressions, hints, logic
+from fsdplint.analysis.effects import plans
+from fsdplint.analysis.effects.invocation import Invocation, effect
+from fsdplint.analysis.effects.python import is_single
+from fsdplint.analysis.roles import Plan
+from fsdplint.analysis.run import Guard, Run
+from fsdplint.analysis.values import (
+    MAYBE_RANK,
+    NONE,
+    TRUE,
+    Arguments,
+    Const,
+    Context,
+    Flag,
+    Native,
+    Obj,
+    RankNumber,
+    Value,
+    WorldSize,
+)
+from fsdplint_rules.conditions import ALWAYS, Condition
+from fsdplint_rules.facts import Collective
+
+
+def whole_job(run: Run, group: Value | None) -> Condition:
+    """When a group argument means all ranks."""
+    if group is None:
+        return ALWAYS
+    return logic.over(run, group, lambda option: logic.known(isinstance(option, Const) and option.value is None))
+
+
+@effect
+def rank(run: Run, call: Invocation) -> Value:
+    if is_single(run, call):
+        return Const(0)
+    group = call.get("group")
+    if not run.pc.implies(whole_job(run, group)):
+        return Obj(run.key(("rank in", logic.key_of(run, group or NONE))), "group rank", MAYBE_RANK)
+    return RankNumber(call.option("scope", "global"))
+
+
+@effect
+def is_first(run: Run, call: Invocation) -> Value:
+    return TRUE if is_single(run, call) else Flag(logic.first(call.option("scope", "global")))
+
+
+@effect
+def world_size(run: Run, call: Invocation) -> Value:
+    if is_single(run, call):
+        return Const(1)
+    group = call.get("group")
+    return WorldSize() if run.pc.implies(whole_job(run, group)) else expressions.derived(run, "size", group or NONE)
+
+
+@effect
+def environment(run: Run, call: Invocation) -> Value:
+    return variable(run, call.need("name"))
+
+
+def variable(run: Run, key: Value) -> Value:
+    name = str(key.value) if isinstance(key, Const) else ""
+    meaning = run.library.environment.get(name)
+    if meaning is not None:
+        return WorldSize() if meaning == "size" else RankNumber(meaning)
+    return Obj(run.key(("environment", logic.key_of(run, key))), name, hints.name_taint(name))
+
+
+@effect
+def first_only(run: Run, call: Invocation) -> Value:
+    """A decorator under which other ranks skip the function."""
+    function, passes = call.need("function"), logic.first(call.option("scope", "global"))
+
+    def guarded(arguments: Arguments) -> Value:
+        outer, run.guards = run.guards, (*run.guards, Guard(call.site, len(run.frames) + 1))
+        result = run.cases([(run.pc & passes, function)], lambda callee: calls.call(run, callee, arguments))
+        run.guards = outer
+        return run.choose([(passes, result), (ALWAYS, NONE)])
+
+    return Native(guarded)
+
+
+@effect
+def goes_first(run: Run, call: Invocation) -> Value:
+    def around(inside: Callable[[Value], None]) -> None:
+        # The ranks take turns, so what they write does not race.
+        run.emit(Collective(run.at(call.site), "barrier", call.name))
+        run.tolerant += 1
+        inside(NONE)
+        run.tolerant -= 1
+
+    return Context(around)
+
+
+@effect
+def collective(run: Run, call: Invocation) -> Value:
+    everyone = whole_job(run, call.get("group"))
+    when = run.pc & everyone
+    if (needed := call.get("when")) is not None:
+        when &= logic.truth(run, needed)
+    if (off := call.get("unless")) is not None:
+        when &= ~logic.truth(run, off)
+    if run.pc.meets(~everyone):
+        run.emit(Collective(run.at(call.site, run.pc & ~everyone), "?"))
+    op = call.option("op", call.row.short)
+    if under := call.option("under"):
+        plans.each(run, call, lambda plan: meet(run, call, op, plan, under))
+    elif not is_single(run, call) and not _is_local_metric(run, call):
+        run.emit(Collective(run.at(call.site, when), op, call.name, result_dropped=call.arguments.dropped))
+    if (shared := call.given("shared")) is not None:
+        escapes.share(run, shared)
+    if op == "guard":
+        for value in call.arguments.all():
+            escapes.escape(run, value, call.site, reshapes=False)
+    return run.unknown()
+
+
+def _is_local_metric(run: Run, call: Invocation) -> bool:
+    settings = call.receiver.attrs if isinstance(call.receiver, Obj) else {}
+    return logic.decided(run, settings.get("sync_on_compute"), True) is not True
+
+
+def meet(run: Run, call: Invocation, op: str, plan: Plan, under: list[str] | None = None) -> Value:
+    """A framework's call that communicates, under any strategy or only under these."""
+    wrapper = plan.launch.wrapper
+    if not plan.single and (under is None or (wrapper is not None and wrapper.name.lower() in under)):
+        site = plan.launch.site if under else None
+        at = run.at(call.site) if under else plans.without_assumption(run.at(call.site), plan)
+        run.emit(Collective(at, op, call.name, None, site, call.arguments.dropped))
+    return NONE

@@ -1,0 +1,33 @@
+"""Settings that are written in Python, as the `Option`s that the evidence and the settings rules read."""
+
+from __future__ import annotations
+
+from fsdplint.analysis.run import Run
+from fsdplint.analysis.values import Arguments, Const, Dict, External, Seq, Slot, Value
+from fsdplint_rules.facts import Option
+
+
+def options_of(run: Run, arguments: Arguments) -> tuple[Option, ...]:
+    return tuple(option_of(run, key, slot) for key, slot in arguments.keywords.items())
+
+
+def option_of(run: Run, key: str, slot: Slot, depth: int = 3) -> Option:
+    value = run.narrow(slot.value)
+    key_site = slot.key_site or slot.site
+    if isinstance(value, Dict) and depth:
+        children = tuple(option_of(run, k, s, depth - 1) for k, s in value.slots.items() if isinstance(k, str))
+        return Option(key, None, True, key_site, slot.site, children, not value.open)
+    known, data = _data(value)
+    return Option(key, data, known, key_site, slot.site)
+
+
+def _data(value: Value) -> tuple[bool, object]:
+    if isinstance(value, Const):
+        return True, value.value
+    if isinstance(value, External) and (name := value.name.rpartition(".")[2]).isupper():
+        return True, name
+    if isinstance(value, Seq) and not value.open:
+        items = [_data(slot.value) for slot in value.slots if not isinstance(slot.value, Seq)]
+        if len(items) == len(value.slots) and all(known for known, _ in items):
+            return True, tuple(data for _, data in items)
+    return False, None

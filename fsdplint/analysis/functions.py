@@ -1,0 +1,187 @@
+"""Follows a call into one of the project's functions, when that can tell anything."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from fsdplint.analysis import calls, escapes, expressions, hints, statements
+from fsdplint.analysis.roles import Net
+from fsdplint.analysis.run import Frame, Run
+from fsdplint.analysis.values import (
+    MISSING,
+    NONE,
+    Arguments,
+    Choice,
+    Const,
+    Context,
+    Dict,
+    External,
+    Func,
+    Member,
+    Obj,
+    Scope,
+    Seq,
+    Slot,
+    Value,
+    positional,
+    sample,
+)
+from fsdplint.syntax import ir
+from fsdplint_rules.conditions import NEVER
+from fsdplint_rules.places import Site
+
+_MAX_DEPTH = 16
+_SHORT = 6  # lines: a getter or a predicate
+_MAX_VISITS = 12  # of one function in one entry
+_MAX_SHORT_VISITS = 300
+_MAX_NESTED_MODULES = 3
+_PLAIN_DECORATORS = ("builtins.", "functools.", "abc.", "typing.", "torch.", "dataclasses.")
+
+
+def call(run: Run, func: Func, arguments: Arguments) -> Value:
+    if not _is_worth(run, func, arguments):
+        return _skip(run, func, arguments)
+    if not func.raw and (decorated := _decorated(run, func)) is not func:
+        return calls.call(run, decorated, arguments)
+    if func.manager:
+        return Context(lambda inside: enter(run, func, arguments, inside))
+    return enter(run, func, arguments)
+
+
+def matters(run: Run, func: Func, interest: int) -> bool:
+    return run.index.matters(func.function.calls, func.scope.file, interest)
+
+
+def _is_worth(run: Run, func: Func, arguments: Arguments) -> bool:
+    function = func.function
+    short = function.lines <= _SHORT
+    if run.budget <= 0 or len(run.frames) > _MAX_DEPTH + 4 * short:
+        return False
+    if run.visits.get(function, 0) >= (_MAX_SHORT_VISITS if short else _MAX_VISITS):
+        return False
+    if sum(frame.func is not None and frame.func.function is function for frame in run.frames) > func.raw:
+        return False
+    if short or matters(run, func, 2) or (func.scope.parent is not None and func.owner is None):
+        return True
+    values = arguments.all()
+    receiver = values[0] if func.owner and values and isinstance(values[0], Obj) else None
+    if receiver is not None and isinstance(receiver.role, Net):
+        building = sum(isinstance(frame.receiver, Obj) and isinstance(frame.receiver.role, Net) for frame in run.frames)
+        if function.name == "__init__":
+            return building <= _MAX_NESTED_MODULES
+    if matters(run, func, 1) or (function.lines < 40 and any(map(hints.name_taint, function.words))):
+        return True
+    if receiver is not None:
+        used = (value for name, value in receiver.attrs.items() if name in function.words)
+        values = [*values[1:], *used]
+    return any(map(escapes.is_tracked, values)) or (not func.owner and _builds_module(function))
+
+
+def _builds_module(function: ir.Function) -> bool:
+    return "nn" in function.words and function.lines < 40
+
+
+def _skip(run: Run, func: Func, arguments: Arguments) -> Value:
+    function = func.function
+    if func.owner and arguments.values and isinstance(receiver := arguments.values[0].value, Obj):
+        for name in function.words & func.scope.rebound:
+            if isinstance(receiver.attrs.get(name), Const | Choice) and not escapes.is_tracked(receiver.attrs[name]):
+                del receiver.attrs[name]
+        if isinstance(receiver.role, Net):
+            receiver.role.complete = False
+        identity: object = (function, receiver.key)
+        arguments = replace(arguments, values=arguments.values[1:])
+    else:
+        identity = function
+    return calls.opaque(run, function.name, identity, arguments, inert=not matters(run, func, 2))
+
+
+def _decorated(run: Run, func: Func) -> Value:
+    if func.decorated is None:
+        func.decorated = func
+        if decorators := func.function.code().decorators:
+            value: Value = replace(func, raw=True)
+            run.frames.append(Frame(func.scope))
+            for node in reversed(decorators):
+                value = _decorate(run, expressions.evaluate(run, node), value, run.site(node))
+            run.frames.pop()
+            func.decorated = value
+    return func.decorated
+
+
+def _decorate(run: Run, decorator: Value, value: Value, site: Site) -> Value:
+    decorator = run.narrow(decorator)
+    name = decorator.name if isinstance(decorator, External) else ""
+    if name.endswith("contextmanager") and isinstance(value, Func):
+        return replace(value, manager=True)
+    row = run.library.row(name) if name else decorator.row if isinstance(decorator, Member) else None
+    if row and row.effect == "first_only":
+        return calls.call(run, decorator, positional(site, value))
+    if isinstance(decorator, Func) and _asks_rank(run, decorator):
+        result = run.narrow(enter(run, decorator, positional(site, value)))
+        return value if hints.is_unknown(result) else result
+    plain = name.startswith(_PLAIN_DECORATORS) or isinstance(decorator, Func | Context)
+    return replace(value, relayed=True) if isinstance(value, Func) and not plain else value
+
+
+def _asks_rank(run: Run, decorator: Func) -> bool:
+    return matters(run, decorator, 2) or any(map(hints.name_taint, decorator.function.words))
+
+
+def enter(run: Run, func: Func, arguments: Arguments, on_yield: Callable[[Value], None] | None = None) -> Value:
+    function, outer = func.function, func.scope
+    code = function.code()
+    run.reached.add(function)
+    run.visits[function] = run.visits.get(function, 0) + 1
+    before, guards = run.pc, run.guards
+    frame = Frame(Scope(outer.file, outer, before, rebound=outer.rebound), func, arguments.site, on_yield=on_yield)
+    if arguments.site.node < 0:
+        frame.site = None
+    run.frames.append(frame)
+    _bind(run, func, code, arguments)
+    if func.owner and code.parameters:
+        frame.receiver = frame.scope.names[code.parameters[0].name]
+    statements.body(run, code.body)
+    if not run.pc.implies(frame.raised):
+        frame.returns.append((run.pc, NONE))
+    run.pc, run.guards = before, guards
+    if code.yields:
+        result: Value = sample(*frame.yields)
+    else:
+        abstract = not code.body and func.owner is not None
+        result = run.unknown() if abstract else run.choose([case for case in frame.returns if case[0] is not NEVER])
+        if code.returns is not None and isinstance(result, Obj):
+            result = hints.annotated(run, result, code.returns)
+    run.frames.pop()
+    return result
+
+
+def _bind(run: Run, func: Func, code: ir.Code, arguments: Arguments) -> None:
+    names = run.frame.scope.names
+    values, keywords = list(arguments.values), dict(arguments.keywords)
+    for parameter in code.parameters:
+        if parameter.kind == "*":
+            names[parameter.name], values = Seq(values, arguments.more_values, "tuple", run.pc), []
+            continue
+        if parameter.kind == "**":
+            names[parameter.name] = Dict({**keywords}, arguments.more_keywords, run.pc)
+            continue
+        slot = values.pop(0) if values and parameter.kind == "positional" else keywords.pop(parameter.name, None)
+        if slot is None:
+            unseen = arguments.more_keywords or func.relayed or (arguments.more_values and parameter.kind != "keyword")
+            slot = Slot(_absent(run, parameter, unseen))
+        value = slot.value
+        if isinstance(value, Choice) and any(option is MISSING for _, option in value.options):
+            default = _absent(run, parameter, False)
+            value = run.choose([(when, default if option is MISSING else option) for when, option in value.options])
+        if isinstance(value, Obj):
+            value = hints.annotated(run, value, parameter.annotation) if parameter.annotation else value
+            value = hints.guessed(run, value, parameter.name)
+        names[parameter.name] = value
+
+
+def _absent(run: Run, parameter: ir.Parameter, unseen: bool) -> Value:
+    if parameter.default is None or unseen:
+        return run.unknown(hints.name_taint(parameter.name), parameter.name)
+    return expressions.evaluate(run, parameter.default)

@@ -1,0 +1,318 @@
+"""Modules: which wrapper a reference is under, and what calling or changing one does."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from fsdplint.analysis import attributes, calls, classes, functions, logic, things
+from fsdplint.analysis.roles import Net, Weights, Wrapping
+from fsdplint.analysis.run import Run
+from fsdplint.analysis.values import (
+    DATA,
+    Arguments,
+    Const,
+    Dict,
+    Func,
+    Native,
+    Obj,
+    Seq,
+    Slot,
+    Value,
+    Wrapped,
+    atoms,
+    taint_of,
+)
+from fsdplint_rules.conditions import NEVER, Condition, holds
+from fsdplint_rules.facts import Collective, How, Model, Parameter, Use, Wrapper
+from fsdplint_rules.places import Site
+
+MODULE = "torch.nn.Module"
+_INNER = ("module", "_fsdp_wrapped_module", "_orig_mod", "_checkpoint_wrapped_module", "_forward_module")
+_SAME_TENSOR = ("detach", "cpu", "to", "contiguous", "float", "half", "bfloat16", "cuda")
+_BACKEND_NAME = re.compile(r"fsdp.?(?:2|version)|fsdp|shard|deepspeed|zero.?3|ddp", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """A reference to a module, on the paths where one wrapper applies."""
+
+    when: Condition
+    reference: Value
+    core: Obj
+    net: Net
+    wrapping: Wrapping | None
+    model: Model
+
+
+def create(run: Run, obj: Obj, names: tuple[str, ...], site: Site | None) -> Net:
+    net = obj.role = Net(run.number(), site, classes=names, plain=True, meta=run.on_meta)
+    net.complete = obj.cls is not None and not obj.cls.opaque and obj.kind == MODULE
+    return net
+
+
+def promote(run: Run, value: Value) -> None:
+    """Take an unknown value for a module, since it is used as one."""
+    for option in atoms(value):
+        if isinstance(option, Obj) and option.role is None and option.kind in (None, MODULE):
+            option.kind, option.taint = MODULE, 0
+            net = option.role = Net(run.number(), classes=classes.names(run, option.cls) if option.cls else ())
+            owner = option.owner
+            while owner is not None and owner.role is None:
+                owner = owner.owner
+            if owner is not None and isinstance(owner.role, Net):
+                owner.role.adopt(net, option.name)
+                owner.role.complete = False
+
+
+def core_of(value: Value) -> Value:
+    while isinstance(value, Wrapped):
+        value = value.inner
+    return value
+
+
+def net_of(value: Value) -> Net | None:
+    core = core_of(value)
+    return core.role if isinstance(core, Obj) and isinstance(core.role, Net) else None
+
+
+def views(run: Run, value: Value) -> list[View]:
+    found = []
+    for when, reference in run.split(value):
+        core = core_of(reference)
+        if isinstance(core, Obj) and isinstance(net := core.role, Net):
+            for part, wrapping, outside in _wrappings(when, reference, net):
+                known = wrapping if wrapping is None or _is_plausible(run, part, wrapping) else Wrapping(None)
+                found.append(View(part, reference, core, net, known, _model(reference, net, known, outside)))
+                if known and known.assumption:
+                    run.assumed.append(known.assumption)
+    return found
+
+
+def _wrappings(when: Condition, reference: Value, net: Net) -> list[tuple[Condition, Wrapping | None, bool]]:
+    """Each wrapper that may apply, and whether the reference is outside it."""
+    layer = reference
+    while isinstance(layer, Wrapped):
+        if layer.wrapping is not None:
+            inner = [wrap for cond, wrap in net.wraps if wrap.wrapper is Wrapper.FSDP2 and when.implies(cond)]
+            return [(when, inner[0] if inner else layer.wrapping, True)]
+        layer = layer.inner
+    candidates = [(c, w) for owner in net.upwards() for c, w in owner.wraps if _covers(w, owner, net)]
+    candidates.sort(key=lambda candidate: candidate[1].wrapper is None)
+    # Parts sharded in place make the whole a sharded model. Parts in wrapper objects make it something else.
+    candidates += [(c, w if w.wrapper is Wrapper.FSDP2 else Wrapping(None)) for c, w in net.inner]
+    found: list[tuple[Condition, Wrapping | None, bool]] = []
+    for condition, wrapping in candidates:
+        if (both := when & condition) is not NEVER:
+            vague = wrapping.ignored is None and net.parent is not None
+            found.append((both, Wrapping(None) if vague else wrapping, False))
+            when &= ~condition
+    return found if when is NEVER else [*found, (when, None, False)]
+
+
+def _covers(wrapping: Wrapping, owner: Net, net: Net) -> bool:
+    return owner is net or not any(part in (wrapping.ignored or ()) for part in net.upwards())
+
+
+def _is_plausible(run: Run, when: Condition, wrapping: Wrapping) -> bool:
+    """A flag such as `use_fsdp` that the wrap did not depend on most likely stands for the same choice."""
+    if wrapping.wrapper is None:
+        return True
+    for test in when.tests - wrapping.when.tests:
+        name = run.test_names.get(test, "")
+        if match := _BACKEND_NAME.search(name):
+            chosen, word = when.implies(holds(test)), match[0].lower()
+            fits = word in ("fsdp", "shard") and wrapping.wrapper.sharded
+            if name.startswith("no "):
+                if chosen and fits:
+                    return False
+            elif word.endswith("version") or (fits or word in wrapping.wrapper.value.lower()) != chosen:
+                return False
+    return True
+
+
+def _model(reference: Value, net: Net, wrapping: Wrapping | None, outside: bool) -> Model:
+    root = net.root
+    wrapper = wrapping.wrapper if wrapping else Wrapper.NONE if root.plain else None
+    prefix, layer = "", reference
+    while isinstance(layer, Wrapped) and layer.prefix is not None:
+        prefix, layer = prefix + layer.prefix, layer.inner
+    known_keys = isinstance(reference, Wrapped) or wrapper is not None
+    wrapped_here = wrapping is not None and any(wrapping is own for _, own in (*net.wraps, *net.inner))
+    return Model(
+        root.id,
+        wrapper,
+        bypassed=not outside and wrapper not in (None, Wrapper.NONE, Wrapper.FSDP2),
+        gathered=any(owner.gathered for owner in net.upwards()),
+        child=net is not root and not wrapped_here,
+        nested=wrapping.nested if wrapping else None,
+        prefix=prefix if known_keys else None,
+        framework=wrapping.framework if wrapping else None,
+        wrap_site=wrapping.site if wrapping else None,
+        config_site=wrapping.config_site if wrapping else None,
+        has_parameters=net.has_parameters,
+        site=net.site,
+    )
+
+
+def communicate(run: Run, view: View, op: str, call: str, arguments: Arguments) -> None:
+    model = view.model
+    at = run.at(arguments.site, view.when)
+    run.emit(Collective(at, op, call, model, model.config_site or model.wrap_site, arguments.dropped))
+
+
+def forward(run: Run, reference: Value, arguments: Arguments, method: str = "") -> Value:
+    """A call of a module, or of a library method of it that computes."""
+    taint = 0
+    for value in arguments.all():
+        taint |= taint_of(value) & DATA
+    for view in views(run, reference):
+        model = view.model
+        if model.wrapper not in (None, Wrapper.NONE):
+            taint |= DATA
+            run.emit(Use(run.at(arguments.site, view.when), model, How.METHOD if method else How.FORWARD, method))
+        reaches_unit = not model.child and (
+            model.nested or not (model.bypassed or (method and model.wrapper is Wrapper.FSDP1))
+        )
+        if model.wrapper and model.wrapper.sharded and reaches_unit and not model.gathered:
+            communicate(run, view, "forward", method or "the forward pass", arguments)
+    core, net = core_of(reference), net_of(reference)
+    if net and isinstance(core, Obj) and core.cls and not method:
+        own = classes.find(run, core.cls, "forward")
+        if isinstance(own, Func) and functions.matters(run, own, 2):
+            net.gathered += 1
+            calls.call(run, own, arguments.after(core))
+            net.gathered -= 1
+    return run.unknown(taint)
+
+
+def is_inner_name(holder: Wrapped, name: str) -> bool:
+    if holder.prefix is None:
+        return name in ("module", "_forward_module")
+    return name == holder.segment or (name == "module" and holder.wrapping is not None)
+
+
+def wrapper_attribute(run: Run, holder: Wrapped, name: str, site: Site) -> Value:
+    if is_inner_name(holder, name):
+        return core_of(holder) if holder.prefix is None and name == "module" else holder.inner
+    core = core_of(holder)
+    if holder.prefix is None and name in ("state_dict", "load_state_dict"):
+        return attributes.read(run, core, name, site)
+    row = run.library.member(holder.kind, name)
+    if row is None and isinstance(core, Obj) and core.kind and not (core.cls and classes.find(run, core.cls, name)):
+        row = run.library.member(core.kind, name)
+    return attributes.library_member(run, row, holder, site) if row else attributes.read(run, holder.inner, name, site)
+
+
+def attribute(run: Run, holder: Obj, net: Net, name: str, site: Site) -> Value | None:
+    if name in ("weight", "bias"):
+        return holder.attrs.setdefault(name, Obj(run.number(), name, role=Weights(holder, run.number(), name)))
+    if name == "hparams" and net.recorded:
+        return Dict({**net.recorded}, open=True)
+    if name in _INNER and not net.plain and not net.wraps:
+        return holder.attrs.setdefault(name, _maybe_inner(run, name))
+    if name in ("append", "add_module", "register_module"):
+        return Native(lambda arguments: _add(run, holder, net, arguments))
+    return None
+
+
+def _maybe_inner(run: Run, name: str) -> Obj:
+    inner = run.unknown(name=name)
+    promote(run, inner)
+    return inner
+
+
+def _add(run: Run, holder: Obj, net: Net, arguments: Arguments) -> Value:
+    if arguments.values:
+        written(run, net, str(len(net.children)), arguments.values[-1].value, arguments.site)
+    net.complete = False
+    return holder
+
+
+def any_child(run: Run, holder: Obj) -> Value:
+    """A stand-in for whichever submodule a loop is at."""
+    child = attributes.unknown(run, holder, "[]")
+    promote(run, child)
+    return child
+
+
+def written(run: Run, net: Net, name: str, value: Value, site: Site) -> None:
+    """An attribute of a module is set: it may be a submodule, or tie two parameters."""
+    for when, option in run.split(value):
+        if child := net_of(option):
+            known = child.parent is not None
+            net.adopt(child, name)
+            net.has_parameters = net.has_parameters or child.has_parameters or None
+            for owner in () if known else net.upwards():
+                owner.inner += [*child.wraps, *child.inner]
+        elif isinstance(option, Obj) and isinstance(weights := option.role, Weights) and weights.name:
+            other = net_of(weights.model)
+            if other is not None and other is not net and not weights.copied:
+                run.ties.append((when, net, other, site))
+        elif not isinstance(option, Const):
+            net.complete = False
+
+
+def parameter_written(run: Run, weights: Weights, name: str, value: Value, site: Site) -> None:
+    if name == "requires_grad":
+        freeze(run, weights, logic.decided(run, value), site)
+
+
+def freeze(run: Run, weights: Weights, trains: bool | None, site: Site) -> None:
+    for _, reference in run.split(weights.model):
+        if (net := net_of(reference)) is None:
+            continue
+        everything = not weights.name and weights.when.implies(run.pc)
+        when = run.pc if everything or weights.name else weights.when
+        if everything and trains is not None:
+            was_frozen = next((owner.frozen for owner in net.upwards() if owner.frozen), None)
+            for part in net.downwards():
+                part.frozen = part.part_frozen = None
+            if not trains:
+                net.frozen = (when, site)
+            elif was_frozen and net.parent is not None:
+                net.root.frozen, net.root.part_frozen = None, (was_frozen[0] & when, was_frozen[1])
+        elif not trains or net.frozen:
+            net.frozen, net.part_frozen = None, (when, site)
+
+
+def tensor_method(run: Run, tensor: Obj, name: str, arguments: Arguments) -> Value:
+    weights: Weights = tensor.role
+    if name == "requires_grad_":
+        flag = next(iter(arguments.all()), Const(True))
+        parameter_written(run, weights, "requires_grad", flag, arguments.site)
+        return tensor
+    if weights.named:
+        return run.unknown()
+    if name not in ("size", "numel", "dim"):
+        for when, thing in things.of(run, tensor) if weights.name else ():
+            if isinstance(thing, Parameter) and thing.excluded:
+                run.emit(Use(run.at(arguments.site, when), thing, How.READ, thing.name))
+    if name == "clone" and not any(view.model.gathered for view in views(run, weights.model)):
+        return Obj(run.number(), tensor.name, role=replace(weights, copied=True))
+    gathered = name == "cpu" and any(view.model.gathered for view in views(run, weights.model))
+    return tensor if name in _SAME_TENSOR and not gathered else run.unknown()
+
+
+def weights_in(value: Value, depth: int = 4) -> list[Weights]:
+    """The parameters in an optimizer's first argument."""
+    found = []
+    for option in atoms(value):
+        if isinstance(option, Obj) and isinstance(option.role, Weights) and not option.role.named:
+            found.append(option.role)
+        elif isinstance(option, Seq | Dict) and depth:
+            slots: list[Slot] = option.slots if isinstance(option, Seq) else list(option.slots.values())
+            found += [weights for slot in slots for weights in weights_in(slot.value, depth - 1)]
+    return found
+
+
+def segments(run: Run, value: Value) -> list[tuple[Condition, str]]:
+    """What wrappers put into the names that `named_parameters` gives, but not into state dict keys."""
+    found = []
+    for view in views(run, value):
+        layer = view.reference
+        while isinstance(layer, Wrapped):
+            found += [(view.when, layer.segment)] if layer.segment and layer.prefix == "" else []
+            layer = layer.inner
+        found += [(view.when & when, segment) for when, segment in view.net.segments]
+    return [(when, segment) for when, segment in found if when is not NEVER]

@@ -1,0 +1,241 @@
+"""The state of one walk through a program: the path condition, the call stack and the events so far.
+
+There is one environment for all paths. A value that depends on the path is a `Choice`, and `pc` says which paths the
+current statement is on.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+
+from fsdplint.analysis.values import (
+    MISSING,
+    Choice,
+    Class,
+    Const,
+    Func,
+    Obj,
+    RankNumber,
+    Scope,
+    Value,
+    WorldSize,
+    taint_of,
+)
+from fsdplint.syntax import ir
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, Test
+from fsdplint_rules.facts import At, Event
+from fsdplint_rules.places import Site
+
+if TYPE_CHECKING:
+    from fsdplint.analysis.program import Program
+    from fsdplint.analysis.roles import Net, Runner
+
+E = TypeVar("E", bound=Event)
+T = TypeVar("T")
+_MAX_OPTIONS = 16
+
+
+@dataclass(slots=True)
+class Exits:
+    """The paths that have left a loop's body."""
+
+    id: int
+    broke: Condition = NEVER
+    continued: Condition = NEVER
+    guards: tuple[Guard, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    site: Site
+    depth: int  # the number of frames under it
+    guess: str | None = None
+
+
+@dataclass(slots=True)
+class Frame:
+    scope: Scope
+    func: Func | None = None
+    site: Site | None = None  # the call
+    receiver: Value | None = None
+    owner: Class | None = None  # the class whose body this is
+    returns: list[tuple[Condition, Value]] = field(default_factory=list)
+    yields: list[Value] = field(default_factory=list)
+    on_yield: Callable[[Value], None] | None = None
+    raised: Condition = NEVER
+    loops: list[Exits] = field(default_factory=list)
+
+
+class Run:
+    def __init__(self, program: Program, file: str) -> None:
+        self.program = program
+        self.library = program.library
+        self.index = program.index
+        self.file = file
+        self.pc = ALWAYS
+        self.frames = [Frame(Scope(file))]
+        self.guards: tuple[Guard, ...] = ()
+        self.loops: tuple[int, ...] = ()
+        self.events: list[Event] = []
+        self.entry = 0
+        self.whole = True
+        self.budget = 0  # the statements that this entry may still run before it stops following calls
+        self.visits: dict[ir.Function, int] = {}  # in this entry
+        self.reached: set[ir.Function] = set()
+        self.launched: set[ir.Function] = set()  # handed to unknown code by the script itself, as to a CLI parser
+        self.modules: dict[str, Scope] = {}
+        self.assumed: list[str] = []  # what the current library call rests on
+        self.guess: str | None = None  # set when a test uses a guessed rank
+        self.test_site: Site | None = None
+        self.tests: dict[Hashable, Condition] = {}
+        self.equalities: dict[int, Condition] = {}  # by key: it equals one of the constants compared so far
+        self.test_names: dict[Test, str] = {}
+        self.tolerant = 0
+        self.on_meta = NEVER
+        self.safe_globals = False
+        self.ties: list[tuple[Condition, Net, Net, Site]] = []
+        self.accelerator: Runner | None = None
+        self.launch: Value | None = None
+        self._numbers = itertools.count(1)
+        self._keys: dict[Hashable, int] = {}
+        self._fatal: dict[Test | None, list[Condition]] = {}
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    def site(self, node: ir.Expr | ir.Stmt) -> Site:
+        return Site(self.frames[-1].scope.file, node.node)
+
+    def number(self) -> int:
+        return next(self._numbers)
+
+    def key(self, recipe: Hashable) -> int:
+        found = self._keys.get(recipe)
+        if found is None:
+            found = self._keys[recipe] = next(self._numbers)
+        return found
+
+    def unknown(self, taint: int = 0, name: str = "") -> Obj:
+        return Obj(next(self._numbers), name, taint, born=self.pc)
+
+    def at(self, site: Site | None, when: Condition | None = None) -> At:
+        chain = tuple(dict.fromkeys(frame.site for frame in self.frames if frame.site))
+        guesses = [guard.guess for guard in self.guards if guard.guess]
+        assumptions = tuple(dict.fromkeys([*guesses, *self.assumed]))
+        guards = tuple(guard.site for guard in self.guards)
+        below = self.frames[self.guards[-1].depth :] if guards else ()
+        guarded = (below[0].site if below else site) if guards else None
+        where = (chain, guards, self.loops, self.entry, self.whole, assumptions, guarded)
+        return At(site, when or self.pc, self.number(), *where)
+
+    def guard(self, site: Site) -> Guard:
+        return Guard(site, len(self.frames), self.guess)
+
+    def emit(self, event: E) -> E:
+        if self.survives(event.at.when):
+            self.events.append(event)
+        return event
+
+    def die(self, when: Condition) -> None:
+        """The program raises under this condition, so nothing that needs it happens."""
+        if when.tests and not when.by_rank:
+            self._fatal.setdefault(when.test, []).append(when)
+
+    def survives(self, when: Condition) -> bool:
+        fatal = (condition for test in when.tests for condition in self._fatal.get(test, ()))
+        return when is not NEVER and not any(when.implies(condition) for condition in fatal)
+
+    def split(self, value: Value) -> list[tuple[Condition, Value]]:
+        """The alternatives that are possible here, each with the part of `pc` on which it holds."""
+        if not isinstance(value, Choice):
+            return [(self.pc, self._refined(value))]
+        found = []
+        rest = self.pc
+        for condition, option in value.options[:-1]:
+            if (both := rest & condition) is NEVER:
+                continue
+            found.append((both, self._refined(option)))
+            if both is rest:
+                return found
+            rest &= ~condition
+        return [*found, (rest, self._refined(value.options[-1][1]))]
+
+    def _refined(self, value: Value) -> Value:
+        if isinstance(value, Obj):
+            for condition, known in value.refined:
+                if self.pc.implies(condition):
+                    return known
+        return value
+
+    def narrow(self, value: Value) -> Value:
+        """The value without alternatives that are impossible here."""
+        if not isinstance(value, Choice):
+            return self._refined(value)
+        options = self.split(value)
+        return options[0][1] if len(options) == 1 else value
+
+    def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Do something to each alternative, under its condition."""
+        if not isinstance(value, Choice):
+            return action(self._refined(value))
+        return self.cases([(when, option) for when, option in self.split(value) if option is not MISSING], action)
+
+    def cases(self, options: Iterable[tuple[Condition, T]], action: Callable[[T], Value]) -> Value:
+        before = self.pc
+        results = []
+        for when, option in options:
+            if when is not NEVER:
+                self.pc = when
+                results.append((when, action(option)))
+        self.pc = before
+        return self.choose(results)
+
+    def store(self, old: Value | None, new: Value, born: Condition) -> Value:
+        """What a place holds after a write under `pc`. `born` covers every path on which it can be read."""
+        if old is None or self.pc is born or born.implies(self.pc):
+            return new
+        return self.choose([(self.pc, new), (ALWAYS, old)])
+
+    def choose(self, options: list[tuple[Condition, Value]]) -> Value:
+        if len(options) == 1:
+            return options[0][1]
+        flat: list[tuple[Condition, Value]] = []
+        for condition, value in options:
+            for inner, option in value.options if isinstance(value, Choice) else ((ALWAYS, value),):
+                when = condition & inner
+                if flat and _same(flat[-1][1], option):
+                    flat[-1] = (flat[-1][0] | when, option)
+                elif when is not NEVER:
+                    flat.append((when, option))
+        if len(flat) < 2:
+            return flat[0][1] if flat else self.unknown()
+        if (rank := _rank_or_fallback(flat)) is not None:
+            return rank
+        if len(flat) > _MAX_OPTIONS:
+            flat[_MAX_OPTIONS - 1 :] = [(ALWAYS, self.unknown(taint_of(Choice(tuple(flat)))))]
+        return Choice((*flat[:-1], (ALWAYS, flat[-1][1])))
+
+
+def _same(one: Value, other: Value) -> bool:
+    if one is other:
+        return True
+    if isinstance(one, Const) and isinstance(other, Const) and MISSING not in (one, other):
+        return one.value == other.value and type(one.value) is type(other.value)
+    return False
+
+
+def _rank_or_fallback(options: list[tuple[Condition, Value]]) -> Value | None:
+    """`get_rank() if distributed else 0` is the rank: a job of one process has nothing to report."""
+    found = None
+    for _, option in options:
+        if isinstance(option, RankNumber | WorldSize):
+            if found is not None and getattr(found, "scope", "") != getattr(option, "scope", ""):
+                return None
+            found = found or option
+        elif not (isinstance(option, Const) and option.value in (0, 1, -1, None)):
+            return None
+    return found

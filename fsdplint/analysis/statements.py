@@ -1,0 +1,357 @@
+"""Walks statements. Both arms of a test are walked, each under its condition, and a loop's body once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from fsdplint.analysis import attributes, containers, expressions, hints, logic, modules
+from fsdplint.analysis.run import Exits, Run
+from fsdplint.analysis.values import (
+    MISSING,
+    NONE,
+    Choice,
+    Class,
+    Const,
+    Context,
+    External,
+    Func,
+    Imported,
+    Obj,
+    Seq,
+    Value,
+    atoms,
+    positional,
+)
+from fsdplint.syntax import ir
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
+from fsdplint_rules.facts import Collective
+
+_MAX_UNROLLED = 4
+_FILE_ERRORS = {"OSError", "IOError", "FileNotFoundError", "FileExistsError", "Exception", "BaseException"}
+
+
+def body(run: Run, statements: ir.Block) -> None:
+    """The outermost block of a function or a module."""
+    scope = run.frame.scope
+    for statement in statements:
+        if run.pc is NEVER:
+            return
+        scope.born = run.pc
+        run.budget -= 1
+        _HANDLERS[type(statement)](run, statement)
+
+
+def block(run: Run, statements: ir.Block) -> None:
+    for statement in statements:
+        if run.pc is NEVER:
+            return
+        run.budget -= 1
+        _HANDLERS[type(statement)](run, statement)
+
+
+def assign(run: Run, target: ir.Expr, value: Value, source: ir.Expr | None = None) -> None:
+    if isinstance(target, ir.Name):
+        modules.bind(run, target.name, value)
+    elif isinstance(target, ir.Attribute):
+        attributes.write(run, expressions.evaluate(run, target.value), target.name, value, run.site(target))
+    elif isinstance(target, ir.Subscript):
+        holder, key = expressions.evaluate(run, target.value), expressions.evaluate(run, target.index)
+        containers.write(run, holder, key, value, run.site(source or target))
+    elif isinstance(target, ir.Sequence):
+        stars = [position for position, item in enumerate(target.items) if isinstance(item, ir.Starred)]
+        for position, item in enumerate(target.items):
+            if isinstance(item, ir.Starred):
+                assign(run, item.value, run.unknown())
+            else:
+                index = position - len(target.items) if stars and position > stars[0] else position
+                assign(run, item, hints.guessed(run, containers.unpack(run, value, index), _name_of(item)))
+
+
+def _name_of(target: ir.Expr) -> str:
+    return target.name if isinstance(target, ir.Name | ir.Attribute) else ""
+
+
+def _evaluate(run: Run, node: ir.Evaluate) -> None:
+    if isinstance(node.value, ir.Call):
+        expressions.call(run, node.value, dropped=True)
+    else:
+        expressions.evaluate(run, node.value)
+
+
+def _assign(run: Run, node: ir.Assign) -> None:
+    if node.value is None:
+        return
+    value = expressions.evaluate(run, node.value)
+    if node.annotation is not None and isinstance(value, Obj) and run.frame.func:
+        value = hints.annotated(run, value, node.annotation)
+    for target in node.targets:
+        assign(run, target, hints.guessed(run, value, _name_of(target)), node.value)
+
+
+def _augment(run: Run, node: ir.Augment) -> None:
+    old, operand = expressions.evaluate(run, node.target), expressions.evaluate(run, node.value)
+    if isinstance(old, Seq) and old.kind == "list" and node.op == "+":
+        containers.extend(run, old, operand)
+    else:
+        assign(run, node.target, expressions.binary(run, node.op, old, operand, folds=False))
+
+
+def _delete(run: Run, node: ir.Delete) -> None:
+    for target in node.targets:
+        if isinstance(target, ir.Subscript):
+            holder, key = expressions.evaluate(run, target.value), expressions.evaluate(run, target.index)
+            containers.pop(run, holder, key, None, run.site(target))
+
+
+def _return(run: Run, node: ir.Return) -> None:
+    value = expressions.evaluate(run, node.value) if node.value else NONE
+    run.frame.returns.append((run.pc, value))
+    run.pc = NEVER
+
+
+def abort(run: Run, _: object = None) -> None:
+    run.frame.raised |= run.pc
+    if not run.tolerant:
+        run.die(run.pc)
+    run.pc = NEVER
+
+
+def _assert(run: Run, node: ir.Assert) -> None:
+    passes, guards = expressions.test(run, node.test)
+    if _is_rank_test(passes):
+        run.pc &= passes
+        run.guards += guards
+    elif not run.tolerant and run.pc.meets(passes):
+        run.die(run.pc & ~passes)
+
+
+def _is_rank_test(condition: Condition) -> bool:
+    return condition.by_rank and not condition.tests
+
+
+def _jump(run: Run, node: ir.Jump) -> None:
+    if run.frame.loops:
+        exits = run.frame.loops[-1]
+        if node.kind == "break":
+            exits.broke |= run.pc
+            exits.guards += run.guards
+        else:
+            exits.continued |= run.pc
+    run.pc = NEVER
+
+
+def _if(run: Run, node: ir.If) -> None:
+    before, outer, frame = run.pc, run.guards, run.frame
+    rest, after, left, by_rank = before, NEVER, False, False
+    raised, frame.raised = frame.raised, NEVER
+    for test, statements in (*node.branches, (None, node.otherwise)):
+        run.pc = rest
+        passes, guards = expressions.test(run, test) if test else (ALWAYS, ())
+        by_rank = by_rank or _is_rank_test(passes)
+        tested = run.guards = run.guards + guards
+        start = run.pc = rest & passes
+        block(run, statements)
+        left = left or run.pc is not start
+        after |= run.pc
+        outer_guards, run.guards = run.guards, tested
+        if run.pc is not start and run.pc is not NEVER:
+            run.guards = outer_guards
+        if (rest := rest & ~passes) is NEVER:
+            break
+    # A path that raises ends the job loudly. Counting it in keeps conditions small; `Run.die` keeps it harmless.
+    if after is not NEVER and not by_rank:
+        after |= frame.raised
+    frame.raised |= raised
+    run.pc = after if left else before
+    if run.pc is before or not run.pc.by_rank:
+        run.guards = outer
+
+
+def _loop(run: Run, node: ir.Loop) -> None:
+    before, guards, outer = run.pc, run.guards, run.loops
+    rounds: list[Value] = [NONE]
+    if node.target is not None:
+        rounds = containers.rounds(run, expressions.evaluate(run, node.source), _MAX_UNROLLED)
+    _forget_constants(run, node.assigned)
+    exits = Exits(run.number())
+    run.frame.loops.append(exits)
+    run.loops = (*outer, exits.id)
+    start, skipped, returns = len(run.events), NEVER, len(run.frame.returns)
+    if node.target is None:
+        passes, tested = expressions.test(run, node.source)
+        if passes.by_rank or any(test.local == "clock" for test in passes.tests):
+            skipped, run.pc, run.guards = before & ~passes, before & passes, guards + tested
+    for value in rounds:
+        if node.target is not None:
+            assign(run, node.target, value)
+        block(run, node.body)
+        run.pc |= exits.continued
+    run.frame.loops.pop()
+    _next_round(run, start, exits)
+    run.loops = outer
+    run.pc |= skipped
+    block(run, node.otherwise)
+    # A loop may also run no times, or end in a later round.
+    returned = (when for when, _ in run.frame.returns[returns:])
+    if any(when.by_rank for when in returned) and (run.pc | exits.broke) is not NEVER:
+        run.pc |= exits.broke
+    else:
+        run.pc, run.guards = before, guards
+
+
+def _forget_constants(run: Run, names: tuple[str, ...]) -> None:
+    """In a later round, what the body assigns is no longer its first value."""
+    scope = run.frame.scope
+    for name in names:
+        old = scope.names.get(name)
+        if old is not None and all(isinstance(option, Const) for option in atoms(old)):
+            if isinstance(old, Const) and (old.value is None or isinstance(old.value, bool)):
+                scope.names[name] = Choice(((logic.undecided(run), run.unknown()), (ALWAYS, old)))
+            else:
+                scope.names[name] = run.unknown()
+
+
+def _next_round(run: Run, start: int, exits: Exits) -> None:
+    """Ranks that did not break make the body's first collective again, without those that did."""
+    if exits.broke.by_rank:
+        events = (event for event in run.events[start:] if isinstance(event, Collective))
+        if event := next((event for event in events if not event.at.when.by_rank), None):
+            run.guards, guards = exits.guards, run.guards
+            at = run.at(event.at.site, event.at.when & ~exits.broke)
+            run.emit(replace(event, at=replace(at, chain=event.at.chain, guarded=None), later_round=True))
+            run.guards = guards
+
+
+def _with(run: Run, node: ir.With, position: int = 0) -> None:
+    if position == len(node.items):
+        return block(run, node.body)
+    expression, target = node.items[position]
+    frames, ends = list(run.frames), []
+
+    def inside(value: Value) -> None:
+        saved = run.pc, run.frames
+        run.frames = list(frames)
+        if target is not None:
+            assign(run, target, value)
+        _with(run, node, position + 1)
+        ends.append((saved[0], run.pc, run.guards))
+        run.pc, run.frames = saved
+
+    before, guards = run.pc, run.guards
+    manager = _manager(run, expressions.evaluate(run, expression), expression)
+    manager.around(inside)
+    run.pc, run.guards = before, guards
+    if not ends:
+        inside(run.unknown())
+    for start, end, held in ends:
+        if end is not start:
+            run.pc, run.guards = run.pc & (~start | end), held
+    return None
+
+
+def _manager(run: Run, value: Value, node: ir.Expr) -> Context:
+    options = [(when, option) for when, option in run.split(value) if option is not MISSING]
+    managers = [(when, option) for when, option in options if isinstance(option, Context)]
+    if len(options) > 1 and managers:
+        # The body is walked under each, so that "gathered if sharded" keeps its condition.
+        rest = run.pc
+        for when, _ in managers:
+            rest &= ~when
+        cases = [*managers[:3], (rest, Context(lambda inside: inside(run.unknown())))]
+        return Context(lambda inside: run.cases(cases, lambda manager: (manager.around(inside), NONE)[1]))
+    if managers:
+        return managers[0][1]
+    value, site = run.narrow(value), run.site(node)
+
+    def around(inside: Callable[[Value], None]) -> None:
+        entered = attributes.call_own(run, value, "__enter__", positional(site))
+        inside(entered or value)
+        attributes.call_own(run, value, "__exit__", positional(site, NONE, NONE, NONE))
+
+    return Context(around)
+
+
+def _try(run: Run, node: ir.Try) -> None:
+    before = run.pc
+    caught = [_caught(handler.types) for handler in node.handlers]
+    tolerant = any(not names or names & _FILE_ERRORS for names in caught)
+    # A handler that only re-raises tolerates nothing.
+    tolerant = tolerant and not all(h.body and isinstance(h.body[-1], ir.Raise) for h in node.handlers)
+    run.tolerant += tolerant
+    block(run, node.body)
+    run.tolerant -= tolerant
+    block(run, node.otherwise)
+    after = run.pc
+    for handler, names in zip(node.handlers, caught, strict=True):
+        if not names & {"ImportError", "ModuleNotFoundError"}:
+            start = run.pc = before & logic.undecided(run, name="except")
+            if handler.name:
+                modules.bind(run, handler.name, run.unknown())
+            block(run, handler.body)
+            after |= run.pc if after is not before or run.pc is not start else NEVER
+    if node.final:
+        run.pc = before
+        block(run, node.final)
+        after = after if run.pc is before else after & run.pc
+    run.pc = after
+
+
+def _caught(types: ir.Expr | None) -> set[str]:
+    items = types.items if isinstance(types, ir.Sequence) else (types,) if types else ()
+    return {_name_of(item) for item in items}
+
+
+def _import(run: Run, node: ir.Import) -> None:
+    scope = run.frame.scope
+    for name, target in node.names:
+        if name == "*":
+            scope.stars.append(target)
+        elif run.pc is scope.born or not isinstance(scope.names.get(name), Imported):
+            scope.names[name] = Imported(target, run.site(node))
+
+
+def _outer(run: Run, node: ir.Outer) -> None:
+    run.frame.scope.outer.update(dict.fromkeys(node.names, node.kind))
+
+
+def _define(run: Run, node: ir.Define) -> None:
+    frame, name = run.frame, node.function.name
+    if frame.owner and name in frame.scope.names and not node.function.words.isdisjoint(("setter", "deleter")):
+        return
+    scope = frame.owner.scope if frame.owner else frame.scope
+    modules.bind(run, name, _declared(run, name) or Func(node.function, scope, frame.owner))
+
+
+def _declared(run: Run, name: str) -> Value | None:
+    """The project's settings can say what one of its own functions does."""
+    frame = run.frame
+    if not run.library.user or frame.func or frame.owner:
+        return None
+    dotted = f"{run.index.ask('dotted', frame.scope.file)}.{name}"
+    return External(dotted, dotted) if dotted in run.library.user else None
+
+
+def _class(run: Run, node: ir.Class) -> None:
+    modules.bind(run, node.name, _declared(run, node.name) or Class(node, run.frame.scope))
+
+
+_HANDLERS: dict[type, Callable[[Run, Any], None]] = {
+    ir.Evaluate: _evaluate,
+    ir.Assign: _assign,
+    ir.Augment: _augment,
+    ir.Delete: _delete,
+    ir.Return: _return,
+    ir.Raise: abort,
+    ir.Assert: _assert,
+    ir.Jump: _jump,
+    ir.If: _if,
+    ir.Loop: _loop,
+    ir.With: _with,
+    ir.Try: _try,
+    ir.Import: _import,
+    ir.Outer: _outer,
+    ir.Define: _define,
+    ir.Class: _class,
+}

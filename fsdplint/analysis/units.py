@@ -1,0 +1,107 @@
+"""Which FSDP unit each layer lands in, and what follows for tied, frozen and ignored parameters."""
+
+from __future__ import annotations
+
+from fsdplint.analysis.roles import Net, Wrapping, WrapRule
+from fsdplint.analysis.run import Run
+from fsdplint_rules.conditions import Condition
+from fsdplint_rules.facts import Model, Tie, Wrapper
+from fsdplint_rules.places import Site
+
+_CONTAINERS = {"ModuleList", "ModuleDict"}
+
+
+def selects(rule: WrapRule | None, net: Net) -> bool | None:
+    """Whether a policy makes this layer a unit."""
+    if rule is None or (set(rule.excluded) | _CONTAINERS) & set(net.classes[:1]):
+        return False
+    if rule.kind == "classes" and rule.classes is not None and net.classes:
+        return bool(set(rule.classes) & set(net.classes))
+    if rule.kind == "size" and rule.minimum is not None and net.size is not None:
+        return net.size >= rule.minimum
+    return None
+
+
+def is_known(net: Net) -> bool:
+    """Every layer in it is in view."""
+    return all(part.complete for part in net.downwards())
+
+
+def makes_units(rule: WrapRule | None, net: Net) -> bool | None:
+    if rule is None:
+        return bool(net.inner)
+    answers = {selects(rule, part) for part in net.downwards() if part is not net}
+    if True in answers or net.inner:
+        return True
+    # A policy is written to match something, so one that is not understood is taken to.
+    return not (rule.kind == "classes" and answers <= {False} and is_known(net))
+
+
+def root_owns_nothing(rule: WrapRule | None, net: Net) -> bool:
+    """Every parameter sits in a nested unit."""
+    if not net.complete or (net.has_parameters and not net.children):
+        return False
+    parts = (part for part in net.children if part.has_parameters is not False)
+    return all(selects(rule, part) or part.wraps or root_owns_nothing(rule, part) for part in parts)
+
+
+def _unit(net: Net, top: Net, wrapping: Wrapping, when: Condition) -> object | None:
+    """What stands for the unit of a layer under `top`; None if that is not known."""
+    for owner in net.upwards():
+        own = [
+            wrap for condition, wrap in owner.wraps if wrap.wrapper and wrap.wrapper.sharded and when.meets(condition)
+        ]
+        if own or owner is top:
+            return own[-1] if own else wrapping
+        selected = selects(wrapping.rule, owner)
+        if selected is not False:
+            return owner if selected else None
+    return "outside"
+
+
+def report_ties(run: Run, tops: list[Net], wrapping: Wrapping, model: Model) -> None:
+    for when, one, other, site in run.ties:
+        holders = [next((top for top in tops if top in net.upwards()), None) for net in (one, other)]
+        if not any(holders) or not run.pc.meets(when) or one.root is not other.root:
+            continue
+        first, second = (
+            _unit(net, top or tops[0], wrapping, run.pc) for net, top in zip((one, other), holders, strict=True)
+        )
+        split: bool | None = first is not second
+        if first is None or second is None:
+            # A leaf that is a unit of its own holds the other name in no case.
+            split = True if one in (first, second) or other in (first, second) else None
+        if not run.pc.implies(when) and run.pc.tests - when.tests and wrapping.wrapper is Wrapper.FSDP2:
+            split = None  # the wrap may test for the tie under another name
+        names = (f"{other.path}.weight", f"{one.path}.weight")
+        rule_site = wrapping.rule.site if wrapping.rule else None
+        run.emit(Tie(run.at(wrapping.site, run.pc & when), model, names, split, site, rule_site))
+
+
+def mixed_unit(net: Net, wrapping: Wrapping) -> tuple[Condition, Site | None] | None:
+    """When and where part of a unit was frozen while the rest of it trains."""
+    rule = wrapping.rule
+    if wrapping.ignored != () or net.inner:
+        return None
+    if net.part_frozen and (rule is None or (net.adapted and rule.kind == "classes")):
+        return net.part_frozen
+    parts = [part for part in net.downwards() if part is not net and part.has_parameters is not False]
+    for part in parts if net.frozen is None else ():
+        frozen = part.frozen or part.part_frozen
+        if frozen and all(selects(rule, owner) is False for owner in part.upwards() if owner in parts):
+            rest = (other for other in parts if other.has_parameters and not other.children)
+            in_root = (other for other in rest if all(selects(rule, o) is False for o in other.upwards() if o in parts))
+            if part.part_frozen or any(not is_frozen(other) for other in in_root) or not (rule or net.complete):
+                return frozen
+    return None
+
+
+def is_frozen(net: Net) -> bool:
+    return any(owner.frozen for owner in net.upwards())
+
+
+def trains(net: Net) -> bool | None:
+    if is_frozen(net) or net.has_parameters is False:
+        return False
+    touched = any(part.frozen or part.part_frozen for part in net.root.downwards())
+    return True if net.has_parameters and net.root.plain and not touched else None

@@ -1,0 +1,110 @@
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from fsdplint_rules.conditions import NEVER, Condition, Rank, any_of
+from fsdplint_rules.facts import Collective, Facts, Logged, TrainerRun, Wrapper
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import Fix, Hoist
+from fsdplint_rules.wording import who, wrap_notes
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    if facts.job.world_size == 1:
+        return
+    collectives = facts.of(Collective)
+    for event in collectives:
+        if event.absent:
+            ranks = ", ".join(f"rank {rank}" for rank in event.absent)
+            yield Hit("absent", event.at, {"call": _subject(event), "who": ranks})
+    by_guard: defaultdict[object, list[Collective]] = defaultdict(list)
+    for event in _unmatched(collectives):
+        by_guard[event.at.guards[-1:] or event.at.site].append(event)
+    yield from map(_hit, by_guard.values())
+    yield from _monitored(facts)
+
+
+def _unmatched(collectives: Sequence[Collective]) -> list[Collective]:
+    lopsided = [event for event in collectives if event.at.when.by_rank and event.op != "start"]
+    found: dict[int, Collective] = {}
+    for other in (Rank.PEER, Rank.REMOTE):
+        for present, absent in ((Rank.MAIN, other), (other, Rank.MAIN)):
+            # What the absent rank does alone can stand in, once in each run.
+            spare = {id(event): _alone(event, absent, present) for event in lopsided}
+            for event in lopsided:
+                alone = _alone(event, present, absent)
+                if alone is NEVER or event.op == "?" or _is_unclear(event, absent, collectives):
+                    continue
+                partners = (each for each in lopsided if _can_meet(event, each) and spare[id(each)].meets(alone))
+                partner = next(partners, None)
+                if partner is None:
+                    found[id(event)] = event
+                elif partner.op != "?":
+                    spare[id(partner)] &= ~alone
+    return sorted(found.values(), key=lambda event: (bool(event.at.assumptions), event.at.order))
+
+
+def _alone(event: Collective, present: Rank, absent: Rank) -> Condition:
+    return event.at.when.on(present) & ~event.at.when.on(absent)
+
+
+def _can_meet(event: Collective, other: Collective) -> bool:
+    # The two halves of "rank 0 goes first" may be two functions that no caller in view joins.
+    one_run = event.at.entry == other.at.entry or (other.op == "barrier" and not event.at.whole)
+    return other is not event and other.op in (event.op, "?") and one_run
+
+
+def _is_unclear(event: Collective, absent: Rank, collectives: Sequence[Collective]) -> bool:
+    when = event.at.when
+    if absent is not Rank.MAIN and when.on(absent).possible and not event.later_round:
+        return True  # `rank == 0 or sharded`: the flag that lets the others in most likely goes with this call
+    if absent is Rank.MAIN and not when.on(absent).possible and event.op == "barrier" and not event.at.whole:
+        return True
+    others = (other for other in collectives if other.op == event.op and _can_meet(event, other))
+    return any(test.may_hide_rank for other in others for test in other.at.when.tests - when.tests)
+
+
+def _subject(event: Collective) -> str:
+    name = event.call or event.op
+    return name.capitalize() if " " in name else f"`{name}`"
+
+
+def _hit(events: list[Collective]) -> Hit:
+    event = events[0]
+    at, wrapper = event.at, event.model.wrapper if event.model else None
+    leaves = event.later_round or len(at.when.ranks) == len(Rank)
+    values = {
+        "call": _subject(event),
+        "because": f" under {wrapper.value}" if wrapper else "",
+        "who": _leavers(at.when) if leaves else who(at.when),
+    }
+    notes = (
+        (at.site, "this waits for all ranks"),
+        *wrap_notes(event.model),
+        (event.wrapper_site, "this makes the call a collective"),
+        *((other.at.guarded, "this needs every rank too") for other in events[1:6]),
+    )
+    return Hit("left" if leaves else "hang", at, values, at.guarded, notes, fix=None if leaves else _hoist(events))
+
+
+def _leavers(when: Condition) -> str:
+    return "rank 0" if when.on(Rank.MAIN).implies(when.on(Rank.PEER)) else "ranks other than 0"
+
+
+def _hoist(events: list[Collective]) -> Fix | None:
+    sites = dict.fromkeys((event.at.site, event.at.guards) for event in events)
+    if any(event.at.guarded != event.at.site or event.op in ("forward", "log") for event in events):
+        return None
+    intents = tuple(Hoist(site, guards) for site, guards in sites if site is not None)
+    return Fix("Make the call on all ranks, and keep the rest guarded", True, intents)
+
+
+def _monitored(facts: Facts) -> Iterator[Hit]:
+    for run in facts.of(TrainerRun):
+        trainer = run.trainer
+        for key, site in trainer.monitors if trainer.wrapper not in (None, Wrapper.NONE) else ():
+            logs = [log for log in facts.of(Logged) if log.key == key and log.at.when.meets(run.at.when)]
+            when = any_of(log.at.when for log in logs)
+            if logs and not when.on(Rank.PEER).possible:
+                yield Hit(
+                    "monitor", logs[0].at, {"key": key, "who": who(when)}, notes=((site, "it is monitored here"),)
+                )

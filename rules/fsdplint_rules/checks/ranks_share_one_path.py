@@ -1,0 +1,98 @@
+import re
+from collections.abc import Iterator
+
+from fsdplint_rules.conditions import Rank
+from fsdplint_rules.facts import At, Collective, Facts, FileOp, Save
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import Enclose, Fix
+from fsdplint_rules.races import CHANGES, takes_turns
+from fsdplint_rules.timeline import together
+
+_ERRORS = {"mkdir": "`FileExistsError`", "link": "`FileExistsError`"}
+_UNKNOWN_NAME = re.compile(r"\{\d+\}")
+_CALLED_BY_ALL = "every rank calls this function, with the same path"
+_ON_FIRST_RANK = "if {{torch.distributed.get_rank}}() == 0:"
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    if facts.job.world_size == 1:
+        return
+    reported: set[tuple[int, str]] = set()
+    for op in facts.of(FileOp):
+        names = {(op.at.entry, path.text) for path in (op.path, op.source) if path}
+        if op.op in CHANGES and not op.tolerant and _is_shared(op) and (hit := _hit(facts, op)):
+            # Writing a temporary file and renaming it is one fault.
+            if reported.isdisjoint(names):
+                yield hit
+            reported |= names
+
+
+def _is_shared(op: FileOp) -> bool:
+    if op.path.per_rank is not False or op.path.unstable or any(test.may_hide_rank for test in op.at.when.tests):
+        return False
+    if op.op == "rename" and op.source and (op.source.per_rank is not False or op.source.unstable):
+        return False  # each rank publishes a whole file of its own
+    return op.at.whole or not _UNKNOWN_NAME.fullmatch(op.path.text)
+
+
+def _hit(facts: Facts, op: FileOp) -> Hit | None:
+    at, when = op.at, op.at.when
+    main = when.on(Rank.MAIN)
+    everyone = not when.by_rank or (_twin(facts, op) and main.possible)
+    per_node = main.possible and when.on(Rank.REMOTE) is main and not when.on(Rank.PEER).possible
+    if not (everyone or per_node) or takes_turns(facts, at):
+        return None
+    values = {"call": op.call or op.op, "error": _ERRORS.get(op.op, "`FileNotFoundError`")}
+    cause = ("write", at.site)
+    if not everyone or op.path.per_local_rank:
+        return Hit("per-node", at, values, warning=True, cause=cause) if op.op != "mkdir" or everyone else None
+    meetings = _meetings(facts, at)
+    if not meetings and not when.by_rank and not _tells_ranks_apart(facts, at):
+        return None
+    saved = any(save.at.site == at.site for save in facts.of(Save))
+    certain = when.by_rank or any(when.implies(met.at.when) or met.at.when.implies(when) for met in meetings)
+    return Hit(
+        "write" if op.op == "write" else "change",
+        at,
+        values,
+        notes=tuple((met.at.site, "all ranks run this code") for met in meetings[:1]),
+        warning=not certain or (op.op == "write" and not saved),
+        fix=_guard(at, meetings) if saved else None,
+        cause=cause,
+        assumptions=() if at.whole else (_CALLED_BY_ALL,),
+    )
+
+
+def _twin(facts: Facts, op: FileOp) -> bool:
+    """Another rank of the node makes the same call on the same path, by a way of its own."""
+    alike = (other for other in facts.of(FileOp) if other.at.site == op.at.site and other.path.text == op.path.text)
+    runs = op.at.when.on(Rank.MAIN)
+    return not op.at.when.tests and any(
+        other is not op and not other.at.when.tests and other.at.when.on(Rank.PEER).meets(runs) for other in alike
+    )
+
+
+def _meetings(facts: Facts, at: At) -> list[Collective]:
+    """Collectives that show that all ranks are on this path."""
+    return [
+        event
+        for event in facts.of(Collective)
+        if event.at.entry == at.entry
+        and event.op != "?"
+        and not event.at.when.by_rank
+        and together(event.at.when, at.when)
+    ]
+
+
+def _tells_ranks_apart(facts: Facts, at: At) -> bool:
+    """Code that guards its other writes expects several ranks."""
+    others = (op.at for op in facts.of(FileOp) if op.op in CHANGES and op.at.entry == at.entry)
+    return any(other.when.by_rank and other.chain == at.chain and together(other.when, at.when) for other in others)
+
+
+def _guard(at: At, meetings: list[Collective]) -> Fix | None:
+    started = any(met.call == "init_process_group" and at.when.implies(met.at.when) for met in meetings)
+    if at.site is None or not started:
+        return None
+    message = "Write on rank 0 only; ranks that read the file next need a barrier"
+    return Fix(message, False, (Enclose(at.site, _ON_FIRST_RANK),))

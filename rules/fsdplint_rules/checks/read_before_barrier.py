@@ -1,0 +1,63 @@
+from collections.abc import Iterator
+
+from fsdplint_rules.conditions import Rank
+from fsdplint_rules.facts import Collective, Facts, FileOp
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import Fix, Insert
+from fsdplint_rules.races import synchronized, takes_turns
+from fsdplint_rules.timeline import before
+from fsdplint_rules.wording import who
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    files = facts.of(FileOp)
+    writes = [op for op in files if op.op in ("write", "link", "rename", "mkdir") and _is_on_main_alone(op)]
+    for write in writes if facts.job.world_size != 1 else ():
+        for later in files:
+            if _needs(later, write) and before(write.at, later.at) and not _waits(facts, write, later):
+                yield Hit(
+                    "folder" if write.op == "mkdir" else "read",
+                    later.at,
+                    {"who": who(write.at.when), "call": later.call or later.op},
+                    notes=(
+                        (write.at.site, "it is written here"),
+                        *((site, "the rank test") for site in write.at.guards),
+                    ),
+                    warning=write.op == "mkdir",
+                    fix=_barrier(facts, write, later),
+                    assumptions=write.at.assumptions,
+                )
+                break
+
+
+def _is_on_main_alone(op: FileOp) -> bool:
+    when = op.at.when
+    return when.on(Rank.MAIN).possible and not when.on(Rank.PEER).possible and op.path.per_rank is False
+
+
+def _needs(later: FileOp, write: FileOp) -> bool:
+    if not later.at.when.on(Rank.PEER).possible or any(test.may_hide_rank for test in later.at.when.tests):
+        return False
+    if write.op == "mkdir":
+        return later.op == "write" and not later.tolerant and later.path.within(write.path) and later.path != write.path
+    return later.op == "read" and not later.tolerant and later.path.within(write.path)
+
+
+def _waits(facts: Facts, write: FileOp, later: FileOp) -> bool:
+    """A loop that polls for a file waits too, and a rank that makes the folder itself need not."""
+    for op in facts.of(FileOp):
+        if op.at.entry == write.at.entry and op.at.order < later.at.order and op.at.when.on(Rank.PEER).possible:
+            polls = op.op == "test" and op.at.order > write.at.order and set(op.at.loops) - set(later.at.loops)
+            if polls or (op.op == "mkdir" and op.path.within(write.path)):
+                return True
+    return synchronized(facts, write.at, later.at) or takes_turns(facts, write.at)
+
+
+def _barrier(facts: Facts, write: FileOp, later: FileOp) -> Fix | None:
+    starts = (event.at for event in facts.of(Collective) if event.call == "init_process_group")
+    started = any(write.at.when.implies(start.when) and start.order < write.at.order for start in starts)
+    local = any(test.local or test.may_hide_rank for test in write.at.when.tests)
+    if not started or local or len(write.at.guards) != 1 or later.at.when.by_rank:
+        return None
+    barrier = Insert(write.at.guards[0], "{{torch.distributed.barrier}}()", collective=later.at)
+    return Fix("Make the other ranks wait for the write", True, (barrier,))

@@ -1,0 +1,35 @@
+code: FSDP204
+name: read-before-barrier
+summary: One rank writes what others read, with nothing between to make them wait.
+runs: [static, watch]
+messages:
+  read: >-
+    Only {who} writes this path, and nothing makes the other ranks wait for it before `{call}`. They can fail with
+    `FileNotFoundError`, or read an old or half-written file. Put a barrier between the write and the read.
+  folder: >-
+    Only {who} makes this folder, and nothing makes the other ranks wait for it before `{call}` writes into it. They can
+    fail with `FileNotFoundError`. Put a barrier between the two, or make the folder on all ranks with `exist_ok=True`.
+what: |
+  A read of a path that another rank writes earlier in the same program, with no collective or training step between
+  the two. A write into a folder that only another rank makes is a warning.
+why: |
+  The ranks that skip the write get to the read first. The race is sometimes won, so it can pass on a small model and
+  fail when the checkpoint takes longer to write.
+bad: |
+  dist.init_process_group()
+  if dist.get_rank() == 0:
+      torch.save({"step": 1}, "last.pt")
+  checkpoint = torch.load("last.pt")
+good: |
+  dist.init_process_group()
+  if dist.get_rank() == 0:
+      torch.save({"step": 1}, "last.pt")
+  dist.barrier()
+  checkpoint = torch.load("last.pt")
+fix: safe
+fix_safety: |
+  A barrier is added after the guarded block. It is offered only when all ranks get to that block and the process group
+  is known to exist.
+when_to_ignore: |
+  When the ranks wait for each other by other means than a collective.
+versions: All.

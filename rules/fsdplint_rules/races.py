@@ -1,0 +1,26 @@
+"""What orders the file operations of different ranks."""
+
+from __future__ import annotations
+
+from fsdplint_rules.facts import At, Collective, Facts, Step
+from fsdplint_rules.timeline import together
+
+CHANGES = ("write", "mkdir", "link", "rename", "delete")
+
+
+def synchronized(facts: Facts, first: At, second: At) -> bool:
+    """Whether the ranks may meet between two events. A training step counts, since it averages gradients."""
+    return any(
+        first.order < event.at.order < second.order and together(event.at.when, first.when, second.when)
+        for event in (*facts.of(Collective), *facts.of(Step))
+    )
+
+
+def takes_turns(facts: Facts, at: At) -> bool:
+    """Whether an event lies between the two barriers of "rank 0 goes first"."""
+    halves = [
+        event.at.order
+        for event in facts.of(Collective)
+        if event.op == "barrier" and event.at.entry == at.entry and event.at.when.by_rank
+    ]
+    return sum(order < at.order for order in halves) % 2 == 1 and any(order > at.order for order in halves)
