@@ -104,7 +104,9 @@ def _code_cells(document: Any) -> Iterator[tuple[int, str]]:
     if not _is_python(document.get("metadata")):
         return
     for number, cell in enumerate(cells, 1):
-        if cell.get("cell_type") != "code" or "source" not in cell or not _is_python(cell.get("metadata")):
+        if cell.get("cell_type") not in ("code", "markdown", "raw"):
+            raise NotebookError(f"cell {number} has the unknown type {cell.get('cell_type')!r:.40}")
+        if cell["cell_type"] != "code" or "source" not in cell or not _is_python(cell.get("metadata")):
             continue
         source = cell["source"] if isinstance(cell["source"], list) else [cell["source"]]
         if not all(isinstance(line, str) for line in source):

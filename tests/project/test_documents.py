@@ -71,7 +71,11 @@ def test_a_row_is_found_in_the_json():
         assert line.startswith("#") or line in data.decode().splitlines()[book.file_row(row) - 1]
 
 
-@pytest.mark.parametrize("data", [b"{", b"[]", b'{"worksheets": []}', b"\xff\x00", b"[" * 100_000], ids=range(5))
+@pytest.mark.parametrize(
+    "data",
+    [b"{", b"[]", b'{"worksheets": []}', b"\xff\x00", b"[" * 100_000, b'{"cells": [{"cell_type": "Code"}]}'],
+    ids=range(6),
+)
 def test_what_is_no_notebook_is_refused(data):
     with pytest.raises(NotebookError):
         Notebook(data)
