@@ -34,6 +34,9 @@ good: |
   dist.all_reduce(loss)
   if loss < best:
       state = model.state_dict()
+fix: none
+fix_safety: |
+  There is no fix: which value to reduce, and how, is a choice about training.
 when_to_ignore: |
   When all ranks validate on the same data with deterministic kernels.
 versions: All.
