@@ -337,3 +337,52 @@ def saves_directory(strategy: object) -> bool:
     """Whether a Lightning strategy writes sharded checkpoints."""
     sharded = getattr(strategy, "_state_dict_type", None) == "sharded"
     return sharded or bool(getattr(strategy, "_save_distributed_checkpoint", False))
+
+
+# Called after every optimizer step. The public hooks cannot be removed from within a step, which runs through them.
+OPTIMIZER_STEPPED = "torch.optim:Optimizer._optimizer_step_code"
+COPIES_FSDP2 = "torch.distributed.fsdp._fully_shard._fully_shard:_unimplemented_deepcopy"
+CONFIGURES_MODEL = "trainer.call:_call_configure_model"  # under a Trainer's package
+
+
+@_versioned
+def collectives_issued() -> int:
+    """How many collectives this rank has started on the default group."""
+    return int(dist.distributed_c10d._get_default_group()._get_sequence_number_for_group())
+
+
+@_versioned
+def collectives_issued_by_group() -> dict[str, int]:
+    counts = {}
+    for group in list(dist.distributed_c10d._world.pg_map):
+        with contextlib.suppress(RuntimeError):  # a backend that does not count
+            counts[group.group_name] = int(group._get_sequence_number_for_group())
+    return counts
+
+
+def changes_of(tensor: Tensor) -> int:
+    """Grows with every change in place, through any view."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def ddp_never_ran(wrapper: Any) -> bool:
+    return getattr(wrapper, "_lazy_init_ran", True) is False and not getattr(wrapper, "_use_python_reducer", False)
+
+
+@_versioned
+def prepared_by(accelerator: Any) -> tuple[list[nn.Module], list[Any]]:
+    """The models and the optimizers that Accelerate's `save_state` pairs, in order."""
+    return list(accelerator._models), list(accelerator._optimizers)
+
+
+@_versioned
+def state_dict_type(strategy: Any) -> str:
+    """Whether a Lightning or Fabric strategy that shards saves "full" or "sharded"."""
+    if hasattr(strategy, "_save_distributed_checkpoint"):
+        return "sharded" if strategy._save_distributed_checkpoint else "full"
+    return str(strategy._state_dict_type)
+
+
+def policy_classes(policy: object) -> set[type]:
+    """The layer classes of FSDP1's `ModuleWrapPolicy`."""
+    return set(getattr(policy, "_module_classes", ()))

@@ -78,8 +78,9 @@ def be_rank(job, rank, port):
         code = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
         if isinstance(stop.code, str):
             print(stop.code, file=sys.stderr)
-    except BaseException:
+    except BaseException as error:
         traceback.print_exc()
+        sys.last_value = error  # as the interpreter leaves it for exit handlers
         code = 1
     # What the interpreter does at exit, without its slow teardown of modules.
     with contextlib.suppress(BaseException):

@@ -1,11 +1,14 @@
 code: FSDP202
 name: rank-local-decision
 summary: Each rank decides for itself whether to make a collective.
-runs: [static]
+runs: [static, watch]
 messages:
   data: >-
     This test reads a value that each rank computed from its own batch, and {call} depends on it. When the ranks
     disagree, some enter the collective alone and the job hangs. All-reduce the value, or broadcast the decision.
+  unseen: >-
+    All ranks have reached {call} on this line before, but this time they disagreed. A test before it probably reads
+    each rank's own loss, clock or files. All-reduce the value, or broadcast the decision.
   clock: >-
     This test reads each rank's own clock, and {call} depends on it. When the moment falls between two ranks' readings,
     some enter the collective alone and the job hangs. Decide on rank 0 and broadcast the decision.

@@ -39,8 +39,8 @@ class Absence:
         here = self.waiting
         site = frames.site_at(here.file, here.row)
         # All ranks can reach the line, so what parted them this time is something that each decided alone.
-        where = at(site, when=holds(Test(site, local="data"))) if self.sometimes and self.certain else at(site)
-        event = Collective(where, "?", here.call, absent=tuple(self.absent))
+        where = at(site, when=holds(Test(site, local="unseen"))) if self.sometimes and self.certain else at(site)
+        event = Collective(where, here.meeting or here.call, here.call, absent=tuple(self.absent))
         notes = tuple(self._notes())
         found = reporter.judge([event], ("FSDP201", "FSDP202"))
         return [replace(finding, related=finding.related + notes) for finding in found]
@@ -77,7 +77,9 @@ def from_collective(mine: Status, statuses: Sequence[Status]) -> Absence | None:
     """This rank is blocked in a collective that is not watched."""
     if any(status.meeting for status in statuses):
         return None
-    others = {rank: other for rank, other in enumerate(statuses) if (other.call, other.issued) != (mine.call, mine.issued)}
+    others = {
+        rank: other for rank, other in enumerate(statuses) if (other.call, other.issued) != (mine.call, mine.issued)
+    }
     if not others:
         return None
     return Absence(mine, others, certain=all(other.issued == mine.issued for other in others.values()))

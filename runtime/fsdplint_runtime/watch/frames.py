@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import dis
+import linecache
 import os
 import sys
 from collections.abc import Iterator
@@ -81,3 +83,24 @@ def drops_result(frame: FrameType) -> bool:
     following = (op for op in dis.get_instructions(frame.f_code) if op.offset > frame.f_lasti)
     # Python 3.11 may make the call from the instruction before `CALL`.
     return next((op.opname for op in following if op.opname != "CALL"), "") == "POP_TOP"
+
+
+def may_catch(frame: FrameType) -> bool:
+    """Whether the user's code is inside a `try` with an `except`, and so may have a second way ready."""
+    for outer in filter(is_users, outwards(frame)):
+        try:
+            tree = ast.parse("".join(linecache.getlines(outer.f_code.co_filename)))
+        except SyntaxError:  # the file has been edited since the start
+            continue
+        tries = (node for node in ast.walk(tree) if isinstance(node, ast.Try) and node.handlers)
+        if any(node.lineno <= (outer.f_lineno or 0) < node.handlers[0].lineno for node in tries):
+            return True
+        if module_of(outer) == "__main__" and outer.f_code.co_name == "<module>":
+            break
+    return False
+
+
+def fatal_error() -> BaseException | None:
+    """The error that this process is ending with, seen from an exit handler or a `finally` block."""
+    error = sys.exc_info()[1] or getattr(sys, "last_value", None)
+    return None if isinstance(error, SystemExit) else error

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from fsdplint_runtime.watch import internals
+from fsdplint_runtime import private
 
 _sessions = itertools.count()
 
@@ -59,7 +59,7 @@ class Peers:
 
     @property
     def _store(self) -> dist.Store:
-        return internals.default_store()
+        return private.default_store()
 
     def add(self, key: str, amount: int = 1) -> int:
         return self._store.add(self._prefix + key, amount)

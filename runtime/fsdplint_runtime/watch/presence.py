@@ -16,7 +16,8 @@ from dataclasses import asdict, dataclass, replace
 import torch.distributed as dist
 
 from fsdplint_rules.places import Site
-from fsdplint_runtime.watch import absence, frames, internals
+from fsdplint_runtime import private
+from fsdplint_runtime.watch import absence, frames
 from fsdplint_runtime.watch.absence import Absence, Status
 from fsdplint_runtime.watch.peers import Peers, digest, wait_for
 from fsdplint_runtime.watch.probes import Call
@@ -48,7 +49,7 @@ class Presence:
     def __init__(self, peers: Peers, options: Options, reporter: Reporter) -> None:
         self._peers, self._options, self._reporter = peers, options, reporter
         self._attended: Counter[str] = Counter()
-        self._met_at: set[Site] = set()
+        self._met_at: set[tuple[Site, ...]] = set()
         self._meeting: _Meeting | None = None
         self._published = Status()
         self._closed: set[str] = set()
@@ -72,6 +73,13 @@ class Presence:
             yield complete
         finally:
             self._meeting = None
+
+    def others_went_on(self) -> bool:
+        """Whether some other rank is known to be past the point where this one is."""
+        issued = private.collectives_issued()
+        statuses = self._statuses() if self._peers.everyone else []
+        del statuses[self._peers.rank : self._peers.rank + 1]
+        return any(s.left or s.issued > issued or s.number > self._attended[s.meeting] for s in statuses)
 
     def close(self, kind: str = _EVERY_KIND) -> None:
         """This rank attends no more such meetings, so none may wait for it there."""
@@ -108,7 +116,7 @@ class Presence:
         if meeting.verdict and raises:
             raise error_for(meeting.verdict.findings(self._reporter))
         if meeting.over:
-            self._met_at.add(call.site)
+            self._met_at.add(call.chain)
         return meeting.over
 
     def _arrive(self, call: Call, kind: str, ranks: Sequence[int]) -> _Meeting:
@@ -116,11 +124,11 @@ class Presence:
         series = kind if len(ranks) == peers.size else f"{kind}-{digest(ranks)}"
         urgent = kind != "barrier" or any("save" in name for name in call.within)
         name = (*call.within, call.name)[0] if kind != "barrier" or urgent else call.name
-        status = Status(site.file, frames.row_of(site), name, internals.collectives_issued(), series, 0, urgent)
+        status = Status(site.file, frames.row_of(site), name, private.collectives_issued(), series, 0, urgent)
         while True:
             self._attended[series] += 1
             status = replace(status, number=self._attended[series])
-            meeting = _Meeting(kind, ranks, status, site in self._met_at, time.monotonic())
+            meeting = _Meeting(kind, ranks, status, call.chain in self._met_at, time.monotonic())
             # The others have raised and left that meeting. If the job goes on, the next one is where they will be.
             if not (self._options.raises and peers.has(meeting.key("verdict"))):
                 break

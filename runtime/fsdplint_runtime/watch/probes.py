@@ -43,6 +43,11 @@ class Call:
     def site(self) -> Site:
         return frames.site_of(self.user)
 
+    @functools.cached_property
+    def chain(self) -> tuple[Site, ...]:
+        """The user's lines that lead here, outermost first."""
+        return tuple(frames.site_of(frame) for frame in frames.outwards(self.user) if frames.is_users(frame))[::-1]
+
     @property
     def at(self) -> At:
         return at(self.site)
@@ -83,6 +88,7 @@ class Probe:
     calls: int | None = None  # after so many calls the probe is taken off, until it is armed again
     calls_per_line: int | None = None  # a line that has made so many calls is no longer checked
     armed: bool = True
+    asks: bool = False  # it marks a moment at which the questions that had to wait are asked
     meets: str | None = None  # the kind of meeting at which other ranks may be waiting for this probe
 
 

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import logging
-import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from fsdplint_rules.facts import Event, Facts, Job
 from fsdplint_rules.findings import Finding
@@ -16,12 +13,7 @@ from fsdplint_rules.places import Site
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.watch.frames import row_of
 
-_LIBRARIES = {
-    "torch": ("torch",),
-    "lightning": ("lightning", "pytorch_lightning", "lightning_fabric"),
-    "accelerate": ("accelerate",),
-    "transformers": ("transformers",),
-}
+_faulty: set[str] = set()
 
 
 @dataclass
@@ -31,18 +23,15 @@ class Options:
 
 
 class Reporter:
-    def __init__(self, options: Options, claim: Callable[[str], bool], world_size: Callable[[], int]) -> None:
-        self._options, self._claim, self._world_size = options, claim, world_size
+    def __init__(self, options: Options, claim: Callable[[str], bool], job: Callable[[], Job]) -> None:
+        self._options, self._claim, self._job = options, claim, job
         self._told: set[str] = set()
         judge(Facts(()), runtime=True)  # loads the rules now, so that no save pays for it
 
     def judge(self, events: Iterable[Event], codes: Collection[str]) -> list[Finding]:
         """A check gathers all the facts of some rules only. The others would take what is missing for absent."""
-        job = Job(_versions(), self._world_size(), has_lightning_module=True)
-        return [finding for finding in judge(Facts(events, job), runtime=True).findings if finding.code in codes]
-
-    def report(self, events: Iterable[Event], *codes: str) -> None:
-        self.deliver(self.judge(events, codes))
+        verdict = judge(Facts(events, self._job()), runtime=True)
+        return [finding for finding in verdict.findings if finding.code in codes]
 
     def deliver(self, findings: Sequence[Finding]) -> None:
         if findings and self._options.raises:
@@ -72,7 +61,9 @@ def place(site: Site | None) -> str:
 
 
 def log_fault(check: str, fault: Exception) -> None:
-    _logger().warning("fsdplint: the check %r failed and is now off; the job is not affected", check, exc_info=fault)
+    if check not in _faulty:
+        _faulty.add(check)
+        _logger().warning("fsdplint: the check %r failed and is now off; the job goes on", check, exc_info=fault)
 
 
 def _logger() -> logging.Logger:
@@ -81,14 +72,3 @@ def _logger() -> logging.Logger:
     if logger.level == logging.NOTSET:
         logger.setLevel(logging.WARNING)
     return logger
-
-
-def _versions() -> dict[str, SpecifierSet]:
-    versions = {}
-    for library, modules in _LIBRARIES.items():
-        for module in filter(None, map(sys.modules.get, modules)):
-            try:
-                versions[library] = SpecifierSet(f"=={getattr(module, '__version__', '')}".partition("+")[0])
-            except InvalidSpecifier:
-                continue
-    return versions

@@ -11,7 +11,8 @@ from types import FrameType
 import torch.distributed as dist
 
 from fsdplint_rules.places import Site
-from fsdplint_runtime.watch import frames, internals
+from fsdplint_runtime import private
+from fsdplint_runtime.watch import frames
 
 _C10D = "torch.distributed.distributed_c10d"
 _COMMUNICATING = ("torch.distributed.", "torch.autograd", "torch.nn.parallel.", "torch._ops")
@@ -42,7 +43,7 @@ class Sampler:
         if frame is None or not ("nccl" in dist.get_backend() or (idle and _communicates(frame))):
             self._position = None
             return None
-        issued = internals.collectives_issued()
+        issued = private.collectives_issued()
         position = (frame.f_code, frame.f_lasti, issued)
         if position != self._position:
             self._position, self._since = position, before[0]

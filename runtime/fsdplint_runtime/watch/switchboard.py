@@ -35,7 +35,8 @@ class Switchboard:
 
     def disconnect(self) -> None:
         self._armed.clear()
-        self._refresh(self._taps)
+        for target in self._taps:
+            self._connect(target)
         self._taps.clear()
 
     def arm(self, *probes: Probe) -> None:
@@ -43,29 +44,41 @@ class Switchboard:
         for probe in set(probes) - self._broken:
             self._calls[probe] = 0
             self._armed.add(probe)
-            self._refresh(probe.targets)
+            self._refresh(probe)
+
+    def extend(self, probe: Probe, kind: type, method: str) -> None:
+        """Arm a probe, also on a class that is known only now."""
+        owner = next(base for base in kind.__mro__ if method in vars(base))
+        target = f"{id(owner)}.{method}"
+        if target not in self._taps:
+            self._probes[target] = [probe]
+            self._taps[target] = Tap(self._session, owner, method, f"{owner.__name__}.{method}")
+        self.arm(probe)
 
     def count(self, probe: Probe) -> None:
         self._calls[probe] += 1
         if self._calls[probe] == probe.calls:
-            self._disarm(probe)
+            self.disarm(probe)
 
     def turn_off(self, probe: Probe, fault: Exception) -> None:
         if probe not in self._broken:
             self._broken.add(probe)
             log_fault(probe.body.__name__, fault)
-            self._disarm(probe)
+            self.disarm(probe)
 
-    def _disarm(self, probe: Probe) -> None:
+    def disarm(self, probe: Probe) -> None:
         self._armed.discard(probe)
-        self._refresh(probe.targets)
+        self._refresh(probe)
         if probe.meets:
             self._session.stop_attending(probe.meets)
 
-    def _refresh(self, targets: Iterable[str]) -> None:
-        for target in targets:
-            if target in self._taps:
-                self._taps[target].set_probes(tuple(probe for probe in self._probes[target] if probe in self._armed))
+    def _refresh(self, probe: Probe) -> None:
+        for target in list(self._taps):
+            if probe in self._probes[target]:
+                self._connect(target)
+
+    def _connect(self, target: str) -> None:
+        self._taps[target].set_probes(tuple(probe for probe in self._probes[target] if probe in self._armed))
 
     def _tap(self, target: str, module: ModuleType) -> None:
         module_name, _, name = target.partition(":")
@@ -73,7 +86,7 @@ class Switchboard:
         try:
             owner = functools.reduce(getattr, classes, module)
             self._taps[target] = Tap(self._session, owner, attribute, name if classes else f"{module_name}.{name}")
-            self._refresh([target])
+            self._connect(target)
         except AttributeError:
             pass  # this version of the library has no such call
         except Exception as error:  # it would surface in the job's import statement

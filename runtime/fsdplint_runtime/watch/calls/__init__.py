@@ -1,0 +1,31 @@
+"""The probes: which library calls are watched, and the facts that each gives."""
+
+from fsdplint_runtime.watch.calls import (
+    accelerate,
+    collectives,
+    dcp,
+    fabric,
+    files,
+    lightning,
+    states,
+    training,
+    transformers,
+    wraps,
+)
+from fsdplint_runtime.watch.probes import REGISTRY
+
+__all__ = [
+    "PROBES",
+    "accelerate",
+    "collectives",
+    "dcp",
+    "fabric",
+    "files",
+    "lightning",
+    "states",
+    "training",
+    "transformers",
+    "wraps",
+]
+
+PROBES = tuple(REGISTRY)

@@ -1,0 +1,162 @@
+"""Everything that one `watch()` holds."""
+
+from __future__ import annotations
+
+import atexit
+import enum
+import os
+import sys
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+
+import torch.distributed as dist
+
+from fsdplint_rules.facts import Event
+from fsdplint_rules.findings import Finding
+from fsdplint_runtime import private
+from fsdplint_runtime.live.inspection import job
+from fsdplint_runtime.watch import frames
+from fsdplint_runtime.watch.imports import ImportHooks
+from fsdplint_runtime.watch.memory import Memory
+from fsdplint_runtime.watch.peers import Peers
+from fsdplint_runtime.watch.presence import Presence
+from fsdplint_runtime.watch.probes import Call, Probe
+from fsdplint_runtime.watch.reporter import Options, Reporter, log_fault
+from fsdplint_runtime.watch.switchboard import Switchboard
+from fsdplint_runtime.watch.taps import unwatched
+
+_WITHOUT_STORE = ("fake", "mpi", "threaded")
+
+
+class Moment(enum.Enum):
+    """When a question that had to wait is asked."""
+
+    FORWARD = enum.auto()
+    STEP = enum.auto()
+    END = enum.auto()
+
+
+Question = Callable[[Moment], Sequence[Finding] | None]  # None to be asked again
+
+
+class Session:
+    def __init__(self, options: Options, probes: Iterable[Probe]) -> None:
+        private.require_torch()
+        self.options = options
+        self.memory = Memory()
+        self.reporter = Reporter(options, self._claim, job)
+        self.switchboard = Switchboard(self, probes)
+        self._wakers = [probe for probe in probes if probe.asks]
+        self._questions: dict[Hashable, Question] = {}
+        self._peers: Peers | None = None
+        self._presence: Presence | None = None
+        self._pid = os.getpid()
+        self._stopped = False
+
+    def start(self, hooks: ImportHooks) -> None:
+        self.switchboard.connect(hooks)
+        atexit.register(self.end)
+        self._end_with_process()
+        self.join()
+
+    def stop(self) -> None:
+        atexit.unregister(self.end)
+        self._stopped = True
+        self.switchboard.disconnect()
+        self._part(leaving=False)
+
+    def join(self) -> None:
+        """Meet the other ranks, if there is a process group that this rank has not joined yet."""
+        if not dist.is_available() or not dist.is_initialized() or (self._peers and self._peers.current):
+            return
+        self._part(leaving=False)
+        if os.getpid() != self._pid:  # a rank that was forked after `watch()`
+            self._pid = os.getpid()
+            self._end_with_process()
+        group = dist.group.WORLD
+        if group is not None and group.size() > 1 and dist.get_backend() not in _WITHOUT_STORE:
+            self._peers = Peers(group)
+            self._presence = Presence(self._peers, self.options, self.reporter)
+
+    def end(self) -> None:
+        """The process or its group is about to end."""
+        if os.getpid() == self._pid and not self._stopped:
+            with unwatched():
+                self.reporter.log(self.answers(Moment.END))
+            # The others must not take a rank that crashed for one that skipped their call.
+            self._part(leaving=frames.fatal_error() is None)
+
+    @property
+    def peers(self) -> Peers | None:
+        return self._peers if self._peers and self._peers.reachable else None
+
+    @property
+    def presence(self) -> Presence | None:
+        return self._presence if self.peers else None
+
+    def meeting(self, call: Call, kind: str, group: dist.ProcessGroup | None = None) -> AbstractContextManager[bool]:
+        """Wait for the ranks of a group, by default for all, to make a call of the same kind."""
+        if group is not None and not isinstance(group, dist.ProcessGroup):  # this rank is no member
+            return nullcontext(False)
+        if not self._presence or not self._peers or not self._peers.current:
+            return nullcontext(False)
+        return self.meeting_of(call, kind, dist.get_process_group_ranks(group))
+
+    def meeting_of(self, call: Call, kind: str, ranks: Sequence[int]) -> AbstractContextManager[bool]:
+        presence = self.presence if len(ranks) > 1 else None
+        return presence.meeting(call, kind, sorted(ranks)) if presence else nullcontext(False)
+
+    def stop_attending(self, kind: str) -> None:
+        if self._presence:
+            self._presence.close(kind)
+
+    def report(self, events: Iterable[Event], *codes: str) -> None:
+        self.reporter.deliver(self.reporter.judge(events, codes))
+
+    def report_failure(self, call: Call, key: Hashable, events: Iterable[Event], *codes: str) -> None:
+        """Explain a call that raised, unless the job catches the error and then succeeds with `drop(key)`."""
+        if self.options.raises or not frames.may_catch(call.user):
+            self.report(events, *codes)
+        else:
+            self.report_later(key, events, *codes)
+
+    def report_later(self, key: Hashable, events: Iterable[Event], *codes: str) -> None:
+        """Report when training goes on, or the job ends, unless `drop(key)` comes first."""
+        if findings := self.reporter.judge(events, codes):
+            self.ask_later(key, lambda moment: None if moment is Moment.FORWARD else findings)
+
+    def ask_later(self, key: Hashable, question: Question) -> None:
+        self._questions[key] = question
+        self.switchboard.arm(*self._wakers)
+
+    def drop(self, key: Hashable) -> None:
+        self._questions.pop(key, None)
+
+    def answers(self, moment: Moment) -> list[Finding]:
+        findings: list[Finding] = []
+        for key, question in list(self._questions.items()):
+            answer: Sequence[Finding] | None = ()
+            try:
+                with suppress(dist.DistError):
+                    answer = question(moment)
+            except Exception as error:
+                log_fault(question.__qualname__.partition(".")[0], error)
+            if answer is not None or moment is Moment.END:
+                self.drop(key)
+                findings += answer or ()
+        return findings
+
+    def _claim(self, finding: str) -> bool:
+        with suppress(dist.DistError):
+            return not self._peers or self._peers.claim(finding)
+        return True
+
+    def _part(self, leaving: bool) -> None:
+        presence, self._presence, self._peers = self._presence, None, None
+        if presence:
+            presence.stop(leaving)
+
+    def _end_with_process(self) -> None:
+        # A process that `multiprocessing` forked runs no `atexit` handlers.
+        if util := sys.modules.get("multiprocessing.util"):
+            util.Finalize(None, self.end, exitpriority=0)
