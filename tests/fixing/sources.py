@@ -28,9 +28,10 @@ class Script:
         found = {}
         for number, span in sorted(self._spans.items()):
             spelled = self._text(span)
-            if spelled == text or (text.endswith("...") and spelled.startswith(text[:-3])):
-                if (span.row, span.column) not in found or spelled == text or found[span.row, span.column][1] == span:
-                    found[span.row, span.column] = number, span
+            start = span.row, span.column
+            fits = spelled == text or (text.endswith("...") and spelled.startswith(text[:-3]))
+            if fits and (start not in found or found[start][1] == span):  # of a statement and its call, the call
+                found[start] = number, span
         return Site(FILE, found[sorted(found)[index]][0])
 
     def part(self, text, *steps, index=0):

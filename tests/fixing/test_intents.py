@@ -129,7 +129,8 @@ SAFE = {
         calling(f"{DCP}.set_state_dict"),
     ),
     "a lazy import stays lazy": (
-        f"  def g():\n      import torch\n+     from {DCP} import get_state_dict\n-     f(x)\n+     f(get_state_dict(x))",
+        f"  def g():\n      import torch\n+     from {DCP} import get_state_dict\n"
+        "-     f(x)\n+     f(get_state_dict(x))",
         calling(f"{DCP}.get_state_dict"),
     ),
     "a first keyword": ("- f()\n+ f(flag=True)", keyword),
@@ -179,7 +180,8 @@ SAFE = {
         restore("Step(o)"),
     ),
     "enclose": (
-        "  for m in models:\n-     # done\n-     weights.pop()\n+     if weights:\n+         # done\n+         weights.pop()",
+        "  for m in models:\n-     # done\n-     weights.pop()\n"
+        "+     if weights:\n+         # done\n+         weights.pop()",
         lambda s: Enclose(s.site("weights.pop()"), "if {0}:", (s.part("weights.pop()", "receiver"),)),
     ),
     "assign back": (
@@ -192,7 +194,8 @@ SAFE = {
         lambda s: BuildOnce(s.site("Net()")),
     ),
     "reimport": (
-        "- from pytorch_lightning.strategies import FSDPStrategy\n+ from lightning.pytorch.strategies import FSDPStrategy",
+        "- from pytorch_lightning.strategies import FSDPStrategy\n"
+        "+ from lightning.pytorch.strategies import FSDPStrategy",
         lambda s: Reimport(s.site("from ..."), "pytorch_lightning", "lightning.pytorch"),
     ),
     "unrecord": (in_init("- self.save_hyperparameters()", '+ self.save_hyperparameters(ignore=["net"])'), unrecord),
@@ -230,7 +233,8 @@ SAFE = {
         move(anchor="fully_shard(layer)"),
     ),
     "move with its test": (
-        "- if resume:\n-     x.load_state(resume)\n  model = x.prepare(model)\n+ if resume:\n+     x.load_state(resume)",
+        "- if resume:\n-     x.load_state(resume)\n  model = x.prepare(model)\n"
+        "+ if resume:\n+     x.load_state(resume)",
         move("x.load_state(resume)", "x.prepare(model)"),
     ),
     "move above a conditional restore": (

@@ -74,7 +74,7 @@ def play(code, rank, a, b, reached):
 
 
 def hoists(script, text):
-    """Names the guards as an analysis would: each rank test that, if it were dropped, would let a rank reach the call."""
+    """Names the guards as an analysis would: each rank test that keeps some rank from the call."""
     tests = list(re.finditer(r"rank [=!]= 0", text))
     for call in CALL.finditer(text):
         site = script.site(call[0], text.count(call[0], 0, call.start()))

@@ -1,0 +1,2 @@
+why: The gather lies three calls and one file below the guard.
+hangs: model.state_dict()

@@ -1,0 +1,3 @@
+why: The other ranks have left the function when rank 0 gathers.
+hangs: model.state_dict()
+fix: safe

@@ -1,0 +1,3 @@
+from accelerate import Accelerator
+
+assert Accelerator().state.fsdp_plugin.sync_module_states

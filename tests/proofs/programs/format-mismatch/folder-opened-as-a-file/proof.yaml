@@ -1,0 +1,3 @@
+why: Fabric's FSDP strategy writes a folder by default.
+fails: IsADirectoryError
+family: lightning

@@ -1,0 +1,3 @@
+why: One flat parameter cannot be partly frozen.
+fails: Must flatten tensors with uniform `requires_grad`
+fix: safe

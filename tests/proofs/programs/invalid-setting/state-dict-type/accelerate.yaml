@@ -1,0 +1,8 @@
+compute_environment: LOCAL_MACHINE
+distributed_type: FSDP
+num_processes: 2
+fsdp_config:
+  fsdp_version: 2
+  fsdp_reshard_after_forward: true
+  fsdp_state_dict_type: SHARDED  #-
+  #+ fsdp_state_dict_type: SHARDED_STATE_DICT

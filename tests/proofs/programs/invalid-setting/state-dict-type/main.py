@@ -1,0 +1,3 @@
+from accelerate import Accelerator
+
+assert Accelerator().state.fsdp_plugin.state_dict_type.name == "SHARDED_STATE_DICT"

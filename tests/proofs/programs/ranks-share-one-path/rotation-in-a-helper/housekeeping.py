@@ -1,0 +1,5 @@
+import shutil
+
+
+def drop_checkpoint(step):
+    shutil.rmtree(f"step{step}")  #!

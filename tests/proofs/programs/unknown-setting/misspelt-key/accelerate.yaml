@@ -1,0 +1,9 @@
+compute_environment: LOCAL_MACHINE
+distributed_type: FSDP
+num_processes: 2
+fsdp_config:
+  fsdp_version: 2
+  fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP
+  fsdp_activation_checkpoint: true  #-
+  #+ fsdp_activation_checkpointing: true
+  fsdp_reshard_after_forward: true

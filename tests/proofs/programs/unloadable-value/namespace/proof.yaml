@@ -1,0 +1,4 @@
+why: The default load refuses an `argparse.Namespace`.
+fails: Unsupported global. GLOBAL argparse.Namespace
+fix: unsafe
+ranks: 1

@@ -1,0 +1,3 @@
+why: Lightning takes a set of classes as a policy, but torch does not.
+fails: "'set' object is not callable"
+fix: safe

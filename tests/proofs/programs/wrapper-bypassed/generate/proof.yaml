@@ -1,0 +1,4 @@
+why: Only `forward` makes the wrapper gather, so `generate` meets flat weights.
+fails: "'weight' must be 2-D"
+family: accelerate
+config: fsdp1.yaml
