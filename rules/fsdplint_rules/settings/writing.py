@@ -46,7 +46,8 @@ def set_value(option: Option, value: object) -> Intent | None:
 
 def rename(option: Option, key: str) -> Intent | None:
     if not isinstance(option, Written):
-        return _python(option.key_site, key)
+        # A keyword has no node of its own, and stands at its value.
+        return _python(option.key_site, key) if option.key_site != option.value_site else None
     return ReplaceSpan(option.key_site, key) if option.key_site and option.start else None
 
 
