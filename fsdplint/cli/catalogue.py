@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import sys
 from collections.abc import Sequence
@@ -13,7 +14,8 @@ from fsdplint_rules.catalogue import Rule
 
 _HEADINGS = ("Code", "Name", "Runs", "Fix", "Reports")
 _FIXES = {"none": "-", "safe": "safe", "unsafe": "unsafe", "mixed": "safe/unsafe"}
-_LEGEND = "static: `fsdplint check`. runtime: on live ranks. `fsdplint explain CODE` tells more."
+_ROOM_FOR_SUMMARIES = 100
+_LEGEND = "both: in `fsdplint check`, and on live ranks. `fsdplint explain CODE` tells more."
 
 
 def list_rules(*, as_json: bool) -> None:
@@ -55,13 +57,13 @@ def _plain_table(rules: Sequence[Rule]) -> str:
 
 def _print_table(rules: Sequence[Rule]) -> None:
     from rich.console import Console
-    from rich.table import Column, Table
+    from rich.table import Table
 
-    columns = (Column(heading, no_wrap=heading != "Reports") for heading in _HEADINGS)
-    table = Table(*columns, box=None, pad_edge=False, caption=_LEGEND, caption_justify="left")
-    group = None
-    for rule in rules:
-        if rule.group != group:
-            table.add_row("", group := rule.group, style="bold blue")
-        table.add_row(*_cells(rule))
-    Console(markup=False, emoji=False).print(table)
+    console = Console(markup=False, emoji=False)
+    shown = len(_HEADINGS) - (console.width < _ROOM_FOR_SUMMARIES)
+    table = Table(*_HEADINGS[:shown], box=None, pad_edge=False)
+    for group, members in itertools.groupby(rules, key=lambda rule: rule.group):
+        table.add_row("", group, style="bold blue")
+        for rule in members:
+            table.add_row(*_cells(rule)[:shown])
+    console.print(table, "", _LEGEND, highlight=False)

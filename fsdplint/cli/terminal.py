@@ -71,11 +71,11 @@ class _Bar:
     def update(self, done: int, total: int) -> None:
         if time.monotonic() < self._next_draw:
             return
-        self._progress = self._progress or self._start()
+        self._progress = self._progress or self._start(done, total)
         self._progress.update(self._progress.task_ids[0], completed=done, total=total, refresh=True)
         self._next_draw = time.monotonic() + _REDRAW
 
-    def _start(self) -> Progress:
+    def _start(self, done: int, total: int) -> Progress:
         from rich.console import Console
         from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
@@ -90,5 +90,5 @@ class _Bar:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        bar.add_task("", total=None)
+        bar.add_task("", completed=done, total=total)
         return self._stack.enter_context(bar)
