@@ -1,7 +1,7 @@
 code: FSDP504
 name: conflicting-settings
 summary: Two settings cannot go together.
-runs: [static]
+runs: [static, watch]
 language: yaml
 messages:
   refused: >-

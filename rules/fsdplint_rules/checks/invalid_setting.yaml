@@ -1,7 +1,7 @@
 code: FSDP502
 name: invalid-setting
 summary: A setting has a value that its reader refuses or misreads.
-runs: [static]
+runs: [static, watch]
 language: yaml
 messages:
   refused: >-

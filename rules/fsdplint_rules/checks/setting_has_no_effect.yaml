@@ -1,7 +1,7 @@
 code: FSDP503
 name: setting-has-no-effect
 summary: A valid setting does not apply under this FSDP version or wrap policy.
-runs: [static]
+runs: [static, watch]
 language: yaml
 messages:
   launcher-off: >-
