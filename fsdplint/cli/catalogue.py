@@ -15,7 +15,7 @@ from fsdplint_rules.catalogue import Rule
 _HEADINGS = ("Code", "Name", "Runs", "Fix", "Reports")
 _FIXES = {"none": "-", "safe": "safe", "unsafe": "unsafe", "mixed": "safe/unsafe"}
 _ROOM_FOR_SUMMARIES = 100
-_LEGEND = "both: in `fsdplint check`, and on live ranks. `fsdplint explain CODE` tells more."
+_LEGEND = "\nboth: statically and at run time. `fsdplint explain CODE` tells more."
 
 
 def list_rules(*, as_json: bool) -> None:
@@ -66,4 +66,5 @@ def _print_table(rules: Sequence[Rule]) -> None:
         table.add_row("", group, style="bold blue")
         for rule in members:
             table.add_row(*_cells(rule)[:shown])
-    console.print(table, "", _LEGEND, highlight=False)
+    console.print(table)
+    console.print(_LEGEND, highlight=False)

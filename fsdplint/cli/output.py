@@ -32,7 +32,8 @@ def prepare(options: Options) -> None:
         raise click.UsageError(f"--output-file: {file!r} is a folder")
     # `fsdplint -o train.py` is one forgotten word away from `fsdplint -o report.txt train.py`.
     inputs = [os.path.abspath(path) for path in (*options.paths, options.baseline, options.config) if path]
-    if kind(file) in ("python", "notebook", "script") or os.path.abspath(file) in inputs:
+    is_source = kind(file) is not None and not file.endswith(".json") and os.path.exists(file)
+    if is_source or os.path.abspath(file) in inputs:
         raise click.UsageError(f"--output-file: the report would overwrite {file!r}")
     os.makedirs(os.path.dirname(os.path.abspath(file)), exist_ok=True)
 
@@ -72,5 +73,8 @@ def _painted(data: bytes, paint: Paint) -> Iterator[str]:
 
 
 def _save(data: bytes, file: str) -> None:
-    with open(file, "wb") as stream:
-        stream.write(data)
+    try:
+        with open(file, "wb") as stream:
+            stream.write(data)
+    except OSError as error:
+        raise click.ClickException(f"cannot write {file}: {error.strerror}") from None
