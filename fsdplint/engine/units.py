@@ -73,7 +73,10 @@ class Units:
         # Always from the text, so that a run gives the same with and without the cache.
         for unit in self._rows.keys() - self._outcomes.keys():
             self._outcomes[unit] = records.loads(self._rows[unit]["outcome"])
-        return [self._outcomes[unit] for unit in units if unit in self._rows], problems
+        outcomes = [self._outcomes[unit] for unit in units if unit in self._rows]
+        if self._sources.contents.moved:  # some may rest on two versions of a file
+            self._rows = {}
+        return outcomes, problems
 
     def save(self) -> None:
         if self._unsaved:

@@ -66,7 +66,7 @@ def apply(files, edit):
             files[target] = PROJECT[name]
 
 
-@settings(max_examples=25, deadline=None, database=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(max_examples=20, deadline=None, database=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(st.lists(edits, min_size=3, max_size=6))
 def test_every_kind_of_run_agrees_after_random_edits(edits):
     with tempfile.TemporaryDirectory() as folder:

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from fsdplint.engine import records, store
-from tests.engine.projects import BUILDING, SAVING, SINGLE, check, checker, places, write
+from tests.engine.projects import BUILDING, SAVING, SINGLE, TRAIN, check, checker, places, write
 
 CHECK = """
 import sys
@@ -44,8 +44,8 @@ def test_an_edit_costs_only_the_files_that_read_it(project, analysed):
 def test_a_comment_moves_findings_without_an_analysis(project, analysed):
     check(project, cache=True)
     analysed.clear()
-    write(project, {"kit/saving.py": "# one\n\n" + SAVING})
-    assert ("FSDP201", "kit/saving.py", 12) in places(check(project, cache=True), project)
+    write(project, {"train.py": "# one\n\n" + TRAIN})
+    assert ("FSDP201", "train.py", 14) in places(check(project, cache=True), project)
     assert analysed == []
 
 
@@ -59,7 +59,7 @@ def test_the_key_is_the_content_and_not_the_time(project, analysed, monkeypatch)
     before = (project / "single.py").stat()
     write(project, {"single.py": SINGLE.replace("== 0", ">= 0")})
     os.utime(project / "single.py", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert len(check(project, cache=True).diagnostics) == 2
+    assert ("FSDP201", "single.py", 10) not in places(check(project, cache=True), project)
 
 
 @pytest.mark.parametrize(

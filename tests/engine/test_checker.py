@@ -3,24 +3,24 @@ import json
 import pytest
 
 from fsdplint.analysis.program import Program
-from tests.engine.projects import FILES, SAVING, SINGLE, TRAIN, check, checker, places, write
+from tests.engine.projects import FILES, SINGLE, TRAIN, check, checker, places, write
 
-FOUND = [("FSDP201", "accelerated.py", 7), ("FSDP201", "kit/saving.py", 10), ("FSDP201", "single.py", 10)]
+FOUND = [("FSDP201", "accelerated.py", 7), ("FSDP201", "single.py", 10), ("FSDP201", "train.py", 12)]
 
 
 def test_findings_have_positions_related_places_and_repairs(project):
     report = check(project)
     assert places(report, project) == FOUND
     assert report.files == tuple(sorted(str(project / name) for name in FILES))
-    _, across, single = report.diagnostics
-    assert (across.span.column, across.span.end_column) == (13, 31)
-    assert (str(project / "train.py"), 11) in {(each.file, each.span.row) for each in across.related}
+    _, single, across = report.diagnostics
+    assert (across.span.column, across.span.end_column) == (9, 32)
+    assert (str(project / "kit/saving.py"), 10) in {(each.file, each.span.row) for each in across.related}
     assert {edit.file for edit in single.repair.edits} == {str(project / "single.py")}
 
 
 @pytest.mark.parametrize("name", ["kit/saving.py", "train.py", "kit"])
 def test_one_path_gives_the_findings_that_lie_in_it_or_name_it(project, name):
-    assert places(checker(project).check([project / name]), project) == [FOUND[1]]
+    assert places(checker(project).check([project / name]), project) == [FOUND[2]]
 
 
 def test_a_path_is_not_a_prefix_of_another(project):
@@ -32,7 +32,7 @@ def test_an_overlay_stands_in_for_the_disk_and_leaves_no_trace(project):
     linter = checker(project, cache=True)
     mended = TRAIN.replace("dist.get_rank() == 0", "True").encode()
     overlay = {str(project / "train.py"): mended, str(project / "unsaved.py"): SINGLE.encode()}
-    assert places(linter.check([project], overlay), project) == [FOUND[0], FOUND[2], ("FSDP201", "unsaved.py", 10)]
+    assert places(linter.check([project], overlay), project) == [*FOUND[:2], ("FSDP201", "unsaved.py", 10)]
     assert places(check(project, cache=True), project) == FOUND
     assert places(linter.check([project]), project) == FOUND
 
@@ -59,19 +59,19 @@ def test_a_fault_in_one_analysis_costs_one_file_and_is_not_cached(project, monke
     with monkeypatch.context() as patch:
         patch.setattr(Program, "analyse", lambda self, file: analyse(self, file) if "single.py" not in file else 1 / 0)
         report = check(project, cache=True)
-    assert places(report, project) == [*FOUND[:2], ("FSDP001", "single.py", 1)]
-    assert "ZeroDivisionError" in report.diagnostics[-1].message
+    assert places(report, project) == [FOUND[0], ("FSDP001", "single.py", 1), FOUND[2]]
+    assert "ZeroDivisionError" in report.diagnostics[1].message
     assert places(check(project, cache=True), project) == FOUND
 
 
 def test_a_file_written_during_a_check_is_read_again(project, monkeypatch):
     monkeypatch.setattr("fsdplint.engine.contents._KEPT_BYTES", 0)
-    pending = [{"kit/saving.py": "import os\n" + SAVING}]
+    pending = [{"train.py": "import os\n" + TRAIN}]
 
     def interfere(done, total):
         if done == total and pending:
             write(project, pending.pop())
 
     report = checker(project, cache=True).check([project], progress=interfere)
-    assert places(report, project)[1] == ("FSDP201", "kit/saving.py", 11)
+    assert places(report, project)[2] == ("FSDP201", "train.py", 13)
     assert report == check(project) == check(project, cache=True)
