@@ -98,5 +98,6 @@ _BUILDERS: dict[type, Callable[[Draft, Any], list[Lift] | None]] = {
     intents.MoveBefore: moving.move_before,
     intents.SetUpApart: setting_up.apart,
     intents.SetUpTogether: setting_up.together,
+    intents.Resupply: hyperparameters.resupply,
     intents.Unrecord: hyperparameters.unrecord,
 }

@@ -1,15 +1,15 @@
-"""Leaves arguments out of `save_hyperparameters`, and mends the methods that read them back."""
+"""Leaves arguments out of `save_hyperparameters`, and mends the code that relied on them."""
 
 from __future__ import annotations
 
 import libcst as cst
 
-from fsdplint.fixing import commas, expressions, nodes, scopes
+from fsdplint.fixing import commas, expressions, nodes, parts, scopes
 from fsdplint.fixing.draft import Draft
 from fsdplint.fixing.nodes import Unfit, expect, require
 from fsdplint.fixing.scopes import Place
 from fsdplint.fixing.tree import Tree
-from fsdplint_rules.intents import Unrecord
+from fsdplint_rules.intents import Resupply, Unrecord
 
 
 def unrecord(draft: Draft, intent: Unrecord) -> None:
@@ -24,6 +24,25 @@ def unrecord(draft: Draft, intent: Unrecord) -> None:
         _ignore(draft, Place(tree, call), intent.names)
     for name in intent.names:
         _redirect_reads(draft, tree, owner, constructor, name)
+
+
+def resupply(draft: Draft, intent: Resupply) -> None:
+    (home, recording), (tree, node) = draft.find(intent.recorded), draft.find(intent.load)
+    constructor = expect(home.scope(recording), cst.FunctionDef)
+    loaded = nodes.path(expect(expect(node, cst.Call).func, cst.Attribute).value)
+    built = expect(next((each for each in tree.everything() if _calls(each, loaded)), None), cst.Call)
+    # A base class records its subclass's arguments, whose order is not in view.
+    names = nodes.parameters(constructor)[1:]
+    same = expect(home.scope(constructor), cst.ClassDef).name.value == nodes.callee(built) and intent.name in names
+    value = parts.argument(built, names.index(intent.name) if same else None, intent.name).value
+    # The object that was trained may be sharded by now, so a new one is made.
+    value = expect(scopes.last_value(tree, value) if nodes.path(value) else value, cst.Call)
+    scopes.check_meaning(tree, value, Place(tree, node))
+    expressions.set_argument(draft, Place(tree, node), intent.name, tree.source(value))
+
+
+def _calls(node: cst.CSTNode, name: str) -> bool:
+    return isinstance(node, cst.Call) and bool(name) and nodes.path(node.func) == name
 
 
 def _unlist(draft: Draft, tree: Tree, call: cst.Call, listed: list[cst.Arg], names: tuple[str, ...]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import libcst as cst
 
@@ -72,6 +72,8 @@ def _add_line(draft: Draft, place: Place, visible: list[_Import], module: str, c
     elif kin:
         lower = [each for each in kin if isinstance(each.node, cst.Import) or _origin(each.node) < module]
         heading = [(lower or kin)[-1].line]
+    else:
+        heading = _up_to_own_modules(tree, heading)
     following = _code(tree)[len(heading) :]
     if heading:
         offset, code = tree.lines(heading[-1])[1], tree.indent(heading[-1]) + code
@@ -81,6 +83,14 @@ def _add_line(draft: Draft, place: Place, visible: list[_Import], module: str, c
         offset = tree.lines(following[0], remarks=True)[0]
         gap = "" if _is_import(following[0]) and _is_standard(following[0]) else "\n"
         draft.put(tree, offset, offset, f"{code}\n{gap}", Slot.IMPORT)
+
+
+def _up_to_own_modules(tree: Tree, heading: list[cst.CSTNode]) -> list[cst.CSTNode]:
+    """By custom, a blank line parts other packages from the project's own modules."""
+    for index, (line, following) in enumerate(pairwise(heading)):
+        if not _is_standard(line) and tree.lines(line)[1] < tree.lines(following, remarks=True)[0]:
+            return heading[: index + 1]
+    return heading
 
 
 def _code(tree: Tree) -> list[cst.CSTNode]:

@@ -129,10 +129,8 @@ def fresh_name(tree: Tree, node: cst.CSTNode, wishes: tuple[str, ...], taken: se
 
 def mentions(tree: Tree, scope: Scope, like: str = "") -> Iterator[tuple[str, cst.Name]]:
     """Each use of a variable whose name holds `like`, in the scope and in the functions inside it."""
-    for node in nodes.walk(scope):
-        if isinstance(node, cst.FunctionDef) and (whole := tree.located.whole(node)) is not node:
-            yield from mentions(tree, nodes.expect(whole, cst.FunctionDef), like)
-        elif isinstance(node, cst.Name) and like in node.value:
+    for node in tree.everything(scope):
+        if isinstance(node, cst.Name) and like in node.value:
             parent = tree.parent(node)
             if node is not getattr(parent, "attr", None) and node is not getattr(parent, "keyword", None):
                 yield node.value, node

@@ -11,7 +11,7 @@ from itertools import pairwise
 import libcst as cst
 
 from fsdplint.fixing import text
-from fsdplint.fixing.nodes import DEFINITIONS, Unfit, expect, require, string
+from fsdplint.fixing.nodes import DEFINITIONS, Unfit, expect, require, string, walk
 from fsdplint.syntax.locate import Located
 from fsdplint.syntax.mask import mask
 from fsdplint.syntax.source import line_starts
@@ -92,6 +92,12 @@ class Tree:
     def methods(self, owner: cst.ClassDef) -> list[cst.FunctionDef]:
         stubs = (each for each in owner.body.body if isinstance(each, cst.FunctionDef))
         return [expect(self.located.whole(stub), cst.FunctionDef) for stub in stubs]
+
+    def everything(self, scope: cst.CSTNode | None = None) -> Iterator[cst.CSTNode]:
+        """All nodes of a scope or of the file, with its functions, which are parsed for this."""
+        for node in walk(scope or self.located.module):
+            whole = self.located.whole(node) if isinstance(node, cst.FunctionDef) else node
+            yield from (node,) if whole is node else self.everything(whole)
 
     def start(self, node: cst.CSTNode) -> int:
         return self.bounds(node)[0]

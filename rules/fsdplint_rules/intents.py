@@ -179,6 +179,15 @@ class Unrecord:
 
 
 @dataclass(frozen=True)
+class Resupply:
+    """Pass `Class.load_from_checkpoint` an argument, made as where that file constructs the class."""
+
+    load: Site
+    recorded: Site  # the `save_hyperparameters` call
+    name: str
+
+
+@dataclass(frozen=True)
 class ReplaceSpan:
     """Put text in place of a span of a config file. A line break in it follows the file's."""
 
@@ -210,6 +219,7 @@ Intent = (
     | BuildOnce
     | Reimport
     | Unrecord
+    | Resupply
     | ReplaceSpan
     | FirstOf
 )

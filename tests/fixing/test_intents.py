@@ -13,6 +13,7 @@ from fsdplint_rules.intents import (
     MoveBefore,
     Reimport,
     Replace,
+    Resupply,
     SetKeyword,
     SetUpApart,
     SetUpTogether,
@@ -206,6 +207,11 @@ SAFE = {
     "unrecord a listed one": (
         in_init("- self.save_hyperparameters('net', 'lr')", "+ self.save_hyperparameters('lr')"),
         unrecord,
+    ),
+    "a load gets a new object, made like the first": (
+        in_init("  self.save_hyperparameters()") + "\n  body = make(8)\n  fit(Task(body, 1))\n"
+        "- Task.load_from_checkpoint(path)\n+ Task.load_from_checkpoint(path, net=make(8))",
+        lambda s: Resupply(s.site("Task.load_from_checkpoint(..."), s.site("self.save_hyperparameters()"), "net"),
     ),
     "unrecord the only one": (in_init("- self.save_hyperparameters('net')", "+ pass"), unrecord),
     "move below a conditional wrap": (

@@ -12,6 +12,7 @@ from tests.proofs import pinned
 from tests.proofs.catalogue import proofs
 
 PROOFS = proofs()
+TIMED_OUT = re.compile("Timed out waiting|Application timeout")
 SLOW_DISK = """
 import os, time, torch, torch.distributed.checkpoint as dcp
 
@@ -41,7 +42,7 @@ def launch(proof, folder, timeout=120, pause=0.3):
 
 def failed_as_stated(proof, job):
     if proof.hangs:
-        return not job.ok and "Timed out waiting" in job.output and proof.hangs in job.output
+        return not job.ok and bool(TIMED_OUT.search(job.output)) and proof.hangs in job.output
     return not job.ok and bool(re.search(proof.fails, job.output))
 
 
@@ -111,6 +112,6 @@ def test_the_fixed_program_is_clean_and_runs(proof, tmp_path, lint):
 
 
 def test_every_rule_has_a_proof_and_every_fix_is_proved():
-    rules = [rule for rule in catalogue.rules().values() if rule.code >= "FSDP100"]
+    rules = [rule for rule in catalogue.rules() if rule.code >= "FSDP100"]
     assert {proof.rule for proof in PROOFS} == {rule.name for rule in rules}
     assert {proof.rule for proof in PROOFS if proof.fix} == {rule.name for rule in rules if rule.fix != "none"}

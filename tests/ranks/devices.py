@@ -137,6 +137,9 @@ class _Stream:
     def __getattr__(self, name):
         return lambda *args: None
 
+    def __eq__(self, other):
+        return True  # fairscale asserts which stream is current
+
 
 def _adapt_fairscale():
     """CUDA streams do nothing and reduce-scatter is made of all-reduce; the rest is fairscale's own code."""

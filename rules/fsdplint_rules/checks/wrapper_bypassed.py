@@ -3,7 +3,7 @@ from typing import TypeGuard
 
 from fsdplint_rules.facts import Facts, Framework, How, Layout, Model, Parameter, Restore, Sink, State, Use, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Enclose, Fix, Part
+from fsdplint_rules.intents import Enclose, Fix, Part, Replace
 from fsdplint_rules.payloads import Stored, load_behind, one_file, shared, stored
 from fsdplint_rules.repairs.gathering import gather_instead
 from fsdplint_rules.shards import hidden_from_fabric, loses_shards
@@ -57,7 +57,19 @@ def _loaded(facts: Facts) -> Iterator[Hit]:
         if not own_slices and model.has_parameters is not False:
             assumptions = (_ROOT_OWNS_PARAMETERS,) if model.nested else ()
             cause = ("restore", restore.at.site)
-            yield Hit("loaded", restore.at, notes=wrap_notes(model), cause=cause, assumptions=assumptions)
+            fix = _load_into_wrapper(facts, restore)
+            yield Hit("loaded", restore.at, notes=wrap_notes(model), cause=cause, assumptions=assumptions, fix=fix)
+
+
+def _load_into_wrapper(facts: Facts, restore: Restore) -> Fix | None:
+    """Under another wrapper, `.module` is what gives the keys their plain names."""
+    site = restore.at.site
+    alike = [other for other in facts.of(Restore) if other.at.site == site]
+    if site is None or not all(_is_flat(other.target) and not other.at.when.by_rank for other in alike):
+        return None
+    inner = Part(site, ("receiver", "attribute:module"))
+    outer = Replace(inner, "{0}", (Part(site, ("receiver", "receiver")),))
+    return Fix("Load through the wrapper; every rank must get here", False, (outer,))
 
 
 def _used(facts: Facts) -> Iterator[Hit]:

@@ -15,6 +15,6 @@ class Task(Base):
         #+ self.trainer.save_checkpoint(f"epoch{self.current_epoch}.ckpt")
 
 
-trainer = L.Trainer(devices=2, strategy="fsdp", max_epochs=1, enable_checkpointing=False, **QUIET)
+trainer = L.Trainer(devices=2, strategy="fsdp", max_epochs=2, enable_checkpointing=False, **QUIET)
 trainer.fit(Task(), loader())
 assert Task.load_from_checkpoint("epoch0.ckpt").net[0].weight.shape == (8, 8)

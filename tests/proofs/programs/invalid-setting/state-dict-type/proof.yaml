@@ -1,5 +1,5 @@
 why: The value names no state dict type.
 fails: "KeyError: 'SHARDED'"
-fix: safe
+fix: unsafe
 family: accelerate
 config: accelerate.yaml

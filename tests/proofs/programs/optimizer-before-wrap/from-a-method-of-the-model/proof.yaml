@@ -1,3 +1,3 @@
 why: The model makes its own optimizer, before it is sharded.
 fails: the weights did not change
-fix: safe
+fix: unsafe

@@ -1,4 +1,4 @@
-why: Fabric cannot tell that a plain dict is sharded, and keeps rank 0's moments alone.
-fails: the moments differ|Missing key
+why: Fabric takes rank 0's dict for plain data, so the checkpoint holds no state for an optimizer to load.
+fails: "KeyError: 'optimizer'"
 fix: safe
 family: lightning

@@ -1,6 +1,6 @@
 why: The same dict is saved and loaded, so the fix must leave the live scheduler in it.
 fails: Can't pickle .*FabricSGD
-fix: safe
+fix: unsafe
 family: lightning
 ranks: 1
 pinned: torch-2.0

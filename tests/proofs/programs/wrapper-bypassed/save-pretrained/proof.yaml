@@ -1,5 +1,5 @@
 why: Without a gathered state dict, `save_pretrained` writes flat slices.
 fails: (?i)mismatch
-fix: safe
+fix: unsafe
 family: accelerate
 config: fsdp1.yaml
