@@ -154,6 +154,10 @@ def is_flat(tensor: Tensor) -> bool:
     return bool(getattr(tensor, "_fsdp_flattened", False))
 
 
+def is_flat_key(key: object) -> bool:
+    return isinstance(key, str) and key.rpartition(".")[2] == FLAT_KEY
+
+
 def flat_parameters(module: nn.Module) -> list[Tensor]:
     return [value for value in module._parameters.values() if value is not None and is_flat(value)]
 

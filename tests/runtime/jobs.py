@@ -37,9 +37,16 @@ def rank():
     return dist.get_rank() if dist.is_initialized() else 0
 
 
+@functools.cache  # Lightning clears the variables after a fit
+def lightning_devices():
+    """The arguments that make a Fabric or a Trainer join the ranks that are running."""
+    local = int(os.environ["LOCAL_WORLD_SIZE"])
+    return {"accelerator": device().type, "devices": local, "num_nodes": int(os.environ["WORLD_SIZE"]) // local}
+
+
 def launch(function, folder, ranks=2, family="torch", group=True, cpu=False, **arguments):
     """`folder` is the ranks' working directory. Without `group`, the function makes its own process group, or none."""
-    call = [function.__module__, function.__name__, json.dumps(arguments), json.dumps(group and family != "accelerate")]
+    call = [function.__module__, function.__name__, json.dumps(arguments), json.dumps(group and family == "torch")]
     if gpus() and not cpu:
         return _spawn(folder, call, ranks)
     return cpu_ranks.run(folder, __file__, ranks=ranks, family=family, args=call, env={"FSDPLINT_TEST_DEVICE": "cpu"})

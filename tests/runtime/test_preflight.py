@@ -5,11 +5,11 @@ import warnings
 
 import pytest
 import torch
-from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
 
 from fsdplint.runtime import CheckpointError, load, preflight, save
 from tests.runtime.jobs import device, on_ranks, rank
-from tests.runtime.training import Net, assert_same, build, fsdp2, local, train
+from tests.runtime.training import WRAPPERS, Net, assert_same, build, fsdp1, fsdp2, local, train
 
 
 class AppState:
@@ -23,7 +23,7 @@ class AppState:
         return dict(zip(("model", "optim"), get_state_dict(self.model, self.optimizer), strict=True))
 
     def load_state_dict(self, state):
-        options = torch.distributed.checkpoint.state_dict.StateDictOptions(strict=False)
+        options = StateDictOptions(strict=False)
         set_state_dict(
             self.model,
             self.optimizer,
@@ -47,7 +47,8 @@ def test_the_run_is_bit_identical():
 
 @on_ranks()
 def test_an_object_that_follows_torchs_recipe():
-    for wrapper in ("fsdp1", "fsdp2"):
+    WRAPPERS["contiguous"] = lambda model: fsdp1(model.to(memory_format=torch.contiguous_format))
+    for wrapper in ("contiguous", "fsdp2"):
         expected = local(train(build(wrapper), 2))
         state = build(wrapper)
         preflight({"app": AppState(state)}, ".")

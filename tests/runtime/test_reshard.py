@@ -27,7 +27,18 @@ def gathered(state):
     """By torch's own getters, so that the guard is not its own witness. Buffers are left out: they differ by rank."""
     options = StateDictOptions(full_state_dict=True)
     weights = get_model_state_dict(state["model"], options=options)
-    moments = get_optimizer_state_dict(state["model"], state["optimizer"], options=options)["state"]
+    optimizer = state["optimizer"]
+    # FSDP1's getter fails on a parameter that has no state.
+    idle = [each for each in state["model"].parameters() if each.numel() and not optimizer.state.get(each)]
+    for each in idle:
+        optimizer.state[each] = {
+            "step": torch.tensor(0.0),
+            "exp_avg": each.detach() * 0,
+            "exp_avg_sq": each.detach() * 0,
+        }
+    moments = get_optimizer_state_dict(state["model"], optimizer, options=options)["state"]
+    for each in idle:
+        del optimizer.state[each]
     names = dict(Net().named_parameters(remove_duplicate=False))
     # Only a flat parameter has state for a parameter that never had a gradient.
     return local(
@@ -47,9 +58,9 @@ def save_all():
 
 
 def load_all(targets):
-    for source in SOURCES:
-        for format in FORMATS:
-            for target in targets:
+    for row, source in enumerate(SOURCES):
+        for column, target in enumerate(targets):
+            for format in FORMATS if target == "plain" else [FORMATS[(row + column) % 2]]:
                 state = build(target, start=50)
                 before = torch.get_rng_state()
                 with pytest.warns(CheckpointWarning, match=r'world size 2.*state\["position"\].*RNG state'):

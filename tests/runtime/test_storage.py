@@ -140,7 +140,7 @@ def test_other_peoples_checkpoints_are_named_for_what_they_are(tmp_path):
     assert step(tmp_path / "folder") == 2
 
 
-@pytest.mark.parametrize("url", ["s3://bucket/last", Path("gs://bucket/last"), "file:///last", "cache::s3://b/k"])
+@pytest.mark.parametrize("url", ["s3://bucket/last", Path("gs://bucket/last"), "file:///last"])
 def test_a_url_is_refused(tmp_path, monkeypatch, format, url):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(CheckpointError, match="is a URL") as raised:

@@ -128,10 +128,10 @@ def batch():
     return torch.randint(11, (4, 5), device=device())
 
 
-def train(state, steps):
+def train(state, steps, backward=torch.Tensor.backward):
     for _ in range(steps):
         loss = state["model"](batch()).float().square().mean() * (1 + random.random() + np.random.rand())
-        loss.backward()
+        backward(loss)
         state["optimizer"].step()
         state["optimizer"].zero_grad()
         state["scheduler"].step()

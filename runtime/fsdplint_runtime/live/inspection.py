@@ -163,12 +163,13 @@ class Inspection:
         """The fact for a tensor, or a state dict, that is only this rank's part. None if it is whole."""
         named = value if isinstance(value, dict) else dict(enumerate([value] if isinstance(value, Tensor) else value))
         tensors = [tensor for tensor in named.values() if isinstance(tensor, Tensor)]
-        keyed_flat = any(str(key).rpartition(".")[2] == private.FLAT_KEY for key in named)
+        keyed_flat = any(map(private.is_flat_key, named))
         if keyed_flat and any(map(shards.is_distributed, tensors)):  # FSDP1's local state dict
             return facts.State(id(value), facts.Model(0, Wrapper.FSDP1), facts.Layout.FLAT)
         if any(map(shards.is_partial, tensors)):
             return facts.State(id(value), _owner_by_type(tensors), facts.Layout.SHARDED)
-        marked = any(private.is_flat(tensor) and tensor.dim() == 1 for tensor in tensors)
+        # Original parameters keep their mark when they are whole: without sharding, or while gathered.
+        marked = {tensor.dim() for tensor in tensors if private.is_flat(tensor)} == {1}
         if keyed_flat or (shards.may_be_flat(tensors) and (marked or self._in_flat_shard(tensors))):
             owner = facts.Model(0, Wrapper.FSDP1, bypassed=not marked)
             return facts.State(id(value), owner, facts.Layout.FLAT, "parameters" if marked else "state_dict")

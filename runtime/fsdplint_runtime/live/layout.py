@@ -161,5 +161,5 @@ def _alone(parameter: Tensor, node: Node, unsynced: set[int]) -> Weight:
     else:
         wrapper = Wrapper.DDP if replicated and id(parameter) not in unsynced else Wrapper.NONE
     shape = torch.Size() if nn.parameter.is_lazy(parameter) else parameter.shape
-    ignored = wrapper is Wrapper.NONE and not private.is_flat(parameter) and any(map(private.is_unit, layers))
+    ignored = wrapper is Wrapper.NONE and not private.is_flat(parameter) and any(map(private.under_fsdp, layers))
     return Weight(parameter, shape, wrapper, private.origin(parameter), ignored=ignored)

@@ -103,18 +103,19 @@ class _Search:
             yield Found(Role.OPTIMIZER_STATE, contents, place)
             yield from self.visit(contents["param_groups"], place.under("param_groups"))
             return
-        values = contents.values() if isinstance(contents, dict) else contents
         # A state dict is one culprit. A tensor beside other things is its own.
-        together = len(contents) > 1 and all(isinstance(value, Tensor) for value in values)
+        held = [value for key, value in containers.entries(contents) if not str(key).endswith("_extra_state")]
+        together = len(held) > 1 and all(isinstance(value, Tensor) for value in held)
         if together:
             yield Found(Role.TENSORS, contents, place)
         for key, value in containers.entries(contents):
             if not atoms.is_plain(key):
                 yield from self.visit(key, place.under(key))
-            if key == private.FLAT_KEY or (isinstance(key, str) and key.endswith(f".{private.FLAT_KEY}")):
-                if not together and isinstance(value, Tensor):
-                    yield Found(Role.TENSORS, {key: value}, place.under(key))
-            elif not together and not atoms.is_plain(value):
+            if atoms.is_plain(value) or (together and isinstance(value, Tensor)):
+                continue
+            if isinstance(value, Tensor) and private.is_flat_key(key):
+                yield Found(Role.TENSORS, {key: value}, place.under(key))
+            else:
                 yield from self.visit(value, place.under(key, fields))
 
     def _attributes(self, value: Any, place: Place) -> Iterator[Found]:

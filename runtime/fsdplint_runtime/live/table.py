@@ -42,10 +42,11 @@ class Description:
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
         held, total = sum(row.held for row in self.rows), sum(row.elements for row in self.rows)
+        size = sum(row.bytes_held for row in self.rows)
         units = len({row.unit for row in self.rows} - {None})
         summary = (
             f"{self.wrapper}, {units} {'unit' if units == 1 else 'units'}. Rank {self.rank} of {self.world_size} holds "
-            f"{held:,} of {total:,} elements ({held / (total or 1):.0%}), {sum(row.bytes_held for row in self.rows):,} bytes."
+            f"{held:,} of {total:,} elements ({held / (total or 1):.0%}), {size:,} bytes."
         )
         return "\n".join((*lines, summary))
 

@@ -154,11 +154,11 @@ def _undo_casts(loaded: dict[str, Any], given: dict[str, Any], parameter_dtype: 
     """Torch casts all state to the parameter's dtype, also fp32 moments of bf16 weights, and garbles strings."""
     for key, value in given.items():
         now = loaded.get(key)
+        own_dtype = isinstance(value, Tensor) and key != "step" and parameter_dtype not in (None, value.dtype)
         if isinstance(value, str):
             loaded[key] = value
-        elif isinstance(value, Tensor) and isinstance(now, Tensor) and key != "step":
-            if now.dtype != value.dtype and parameter_dtype not in (None, value.dtype):
-                loaded[key] = value.to(now.device)
+        elif own_dtype and isinstance(now, Tensor) and now.dtype != value.dtype:
+            loaded[key] = value.to(now.device)
 
 
 def _pair(groups: list[list[Member]], saved: list[dict[str, Any]]) -> dict[str | int, str | int]:
