@@ -13,6 +13,10 @@ from fsdplint_rules.wording import who
 
 
 def check(facts: Facts) -> Iterator[Hit]:
+    return (hit for hit in _uses(facts) if facts.job.world_size != 1 or hit.message == "always")
+
+
+def _uses(facts: Facts) -> Iterator[Hit]:
     for restore in facts.of(Restore):
         if restore.state and not restore.broadcast and not _synced_later(facts, restore):
             yield from _judge("restored", restore.state, restore.at)

@@ -78,8 +78,9 @@ def _never_prepared(facts: Facts) -> Iterator[Hit]:
         model = event.model
         if not event.ram_efficient or not event.at.whole or not all(prepare.complete for prepare in prepares):
             continue
-        uses = [use.at for use in facts.of(Use) if same(use.value, model) and use.how in (How.FORWARD, How.METHOD)]
-        everywhere = [at for at in uses if not at.when.by_rank and before(event.at, at)]
-        if everywhere and not any(same(other, model) for other in prepared) and not escapes(facts, model):
-            notes = ((event.setting_site, "only rank 0 reads the weights"), (everywhere[0].site, "it is used here"))
-            yield Hit("ram-efficient", event.at, notes=notes)
+        if (
+            not event.at.when.by_rank
+            and not any(same(other, model) for other in prepared)
+            and not escapes(facts, model)
+        ):
+            yield Hit("ram-efficient", event.at, notes=((event.setting_site, "only rank 0 reads the weights"),))

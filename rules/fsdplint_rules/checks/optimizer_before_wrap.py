@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 from fsdplint_rules.facts import At, Build, Facts, Framework, How, Optimizer, State, Step, Use, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, MoveAfter, SetUpApart
+from fsdplint_rules.intents import Fix, MoveAfter, Part, SetUpApart
 from fsdplint_rules.payloads import stored
-from fsdplint_rules.repairs.parts import first_of
+from fsdplint_rules.repairs.parts import first_of, require
 from fsdplint_rules.timeline import before, same, steps_of, where_they_part
 from fsdplint_rules.wording import wrap_notes
 
@@ -78,11 +78,11 @@ def _build_later(build: Build, wrap: Wrap) -> Fix | None:
     model = wrap.model
     flattens = model.wrapper is not Wrapper.FSDP2 and not wrap.use_orig_params
     move = MoveAfter(moved, anchor, flattens)
-    # A helper that builds the optimizer may do more, and all of it would move.
     inline = moved == build.at.site
+    # A helper that returns nothing stores what it builds, and that may include the model.
+    factory = () if inline else (require(Part(moved, ("target", "name"))),)
     message = "Build the optimizer after the wrap" + ("" if inline else "; all else that this call does moves too")
-    if method := _SET_UP_OPTIMIZER.get(model.framework) if model.framework else None:
-        if model.framework is Framework.ACCELERATE and model.wrapper is Wrapper.FSDP2:
-            return Fix(message, inline, (move,))
-        return Fix(message, inline, (first_of(SetUpApart(moved, anchor, method, flattens), move),))
-    return Fix(message, inline, (move,))
+    method = _SET_UP_OPTIMIZER.get(model.framework) if model.framework else None
+    if method is None or (model.framework is Framework.ACCELERATE and model.wrapper is Wrapper.FSDP2):
+        return Fix(message, inline, (*factory, move))
+    return Fix(message, inline, (*factory, first_of(SetUpApart(moved, anchor, method, flattens), move)))

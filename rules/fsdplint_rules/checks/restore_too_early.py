@@ -5,7 +5,7 @@ from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, MoveAfter, MoveBefore
 from fsdplint_rules.repairs.parts import first_of
 from fsdplint_rules.schedules import is_positioned, restores
-from fsdplint_rules.timeline import before, where_they_part
+from fsdplint_rules.timeline import before, same, where_they_part
 
 # Schedulers whose constructor writes a rate, by whether the error lasts. The others start from the rate they find.
 _LASTING = ("LinearLR", "ConstantLR")
@@ -33,9 +33,18 @@ def _scheduler_built_late(facts: Facts) -> Iterator[Hit]:
                 {"name": name},
                 notes=((earlier[0].site, "the optimizer is restored here"),),
                 warning=name not in _LASTING,
-                fix=_swap(earlier[0], build.at, "Build the scheduler before the restore"),
+                fix=_build_first(facts, scheduler, earlier[0], build.at),
                 cause=("scheduler", scheduler.site or scheduler.id),
             )
+
+
+def _build_first(facts: Facts, scheduler: Scheduler, restored: At, built: At) -> Fix | None:
+    """The scheduler cannot go above a call that also makes its optimizer."""
+    restoring, _ = where_they_part(restored, built)
+    made = (build.at for build in facts.of(Build) if same(build.value, scheduler.optimizer))
+    if any(restoring in at.chain for at in made):
+        return None
+    return _swap(restored, built, "Build the scheduler before the restore")
 
 
 def _loaded_before_prepare(facts: Facts) -> Iterator[Hit]:

@@ -33,13 +33,13 @@ why: |
   A scheduler keeps a reference to its optimizer. Fabric makes the wrapper's class at run time, so pickle cannot find it
   by name, and the job dies at its first checkpoint.
 bad: |
-  fabric = L.Fabric()
+  fabric = L.Fabric(devices=1)
   model = nn.Linear(4, 2)
   model, optimizer = fabric.setup(model, torch.optim.Adam(model.parameters()))
   scheduler = torch.optim.lr_scheduler.StepLR(optimizer, step_size=10)
   torch.save({"scheduler": scheduler}, "last.pt")
 good: |
-  fabric = L.Fabric()
+  fabric = L.Fabric(devices=1)
   model = nn.Linear(4, 2)
   model, optimizer = fabric.setup(model, torch.optim.Adam(model.parameters()))
   scheduler = torch.optim.lr_scheduler.StepLR(optimizer, step_size=10)

@@ -11,4 +11,5 @@ def check(facts: Facts) -> Iterator[Hit]:
         if tie.split and wrapper is not Wrapper.DDP and wrapper is not Wrapper.ZERO3:
             notes = ((tie.tie_site, "they are tied here"), (tie.policy_site, "this parts them"), *wrap_notes(tie.model))
             message = "fsdp2" if wrapper is Wrapper.FSDP2 else "fsdp1"
-            yield Hit(message, tie.at, {"names": listing(tie.names)}, notes=notes, path=tie.path)
+            cause = ("tie", tie.tie_site or tie.model.id, frozenset(tie.names))
+            yield Hit(message, tie.at, {"names": listing(tie.names)}, notes=notes, path=tie.path, cause=cause)
