@@ -76,7 +76,7 @@ def _of_object(run: Run, holder: Obj, name: str, site: Site) -> Value:
     elif (known := _by_role(run, holder, name, site)) is not None:
         return known
     row = run.library.member(holder.kind, name) if holder.kind else None
-    if row is None and not (holder.built and holder.kind and not holder.cls):
+    if row is None and (name.endswith("state_dict") or not (holder.built and holder.kind and not holder.cls)):
         row = run.library.anywhere.get(name) or _likely_row(run, holder, name)
     if row is not None:
         return library_member(run, row, holder, site)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from fsdplint.analysis import attributes, escapes, expressions, logic, nets, states
-from fsdplint.analysis.effects import ranks
-from fsdplint.analysis.roles import Loaded, Net, Snap
+from fsdplint.analysis.effects import optimizers, ranks
+from fsdplint.analysis.roles import Group, Loaded, Net, Snap
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     MISSING,
@@ -107,6 +107,8 @@ def _read(run: Run, holder: Value, key: Value, site: Site, default: Value | None
         return read(run, holder.inner, key, site)
     if not isinstance(holder, Obj):
         return holder if isinstance(holder, External) else expressions.derived(run, "[]", holder, key)
+    if isinstance(holder.role, Group):
+        return optimizers.group_entry(run, holder.role, key)
     if isinstance(holder.role, Snap | Loaded):
         return states.entry(run, holder, key, site, default is None)
     if (own := attributes.call_own(run, holder, "__getitem__", positional(site, key))) is not None:
@@ -159,6 +161,8 @@ def _write(run: Run, holder: Value, key: Value, value: Value, site: Site | None)
     elif isinstance(holder, Seq) and isinstance(key, Const) and isinstance(key.value, int):
         if 0 <= key.value < len(holder.slots):
             holder.slots[key.value] = Slot(run.store(holder.slots[key.value].value, value, holder.born), site)
+    elif isinstance(holder, Obj) and isinstance(holder.role, Group):
+        optimizers.group_entry(run, holder.role, key)
     elif isinstance(holder, Obj) and isinstance(holder.role, Snap | Loaded):
         states.entry_written(run, holder, key, value, site)
     elif isinstance(holder, Obj) and isinstance(key, Const) and site is not None:

@@ -35,7 +35,7 @@ def _starts(run: Run, scope: Scope) -> Iterator[tuple[Callable[[], Value], bool]
     funcs = [value for value in own if isinstance(value, Func) and functions.matters(run, value, 2)]
     methods = {cls: found for cls in own if isinstance(cls, Class) and (found := _methods(run, cls))}
     everything = [*funcs, *(method for found in methods.values() for method in found)]
-    called = {name for func in everything for name in func.function.calls if name != func.function.name}
+    called = {name for func in everything for name in func.function.words if name != func.function.name}
     for roots in (True, False):
         # Callers go first, so that what they call is judged with what they know.
         for func in sorted(funcs, key=lambda func: func.function not in run.launched):

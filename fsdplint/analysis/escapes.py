@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fsdplint.analysis import nets, things
-from fsdplint.analysis.roles import Future, Loaded, Net, Optim, Snap, Stream, Weights, Wrapping
+from fsdplint.analysis.roles import Future, Group, Loaded, Net, Optim, Snap, Stream, Weights, Wrapping
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     ANY_RANK,
@@ -43,7 +43,7 @@ def is_tracked(value: Value, depth: int = _MAX_DEPTH) -> bool:
     """Whether what a function does with this value can matter to a rule."""
     if isinstance(value, Obj):
         if value.role is not None:
-            return not isinstance(value.role, Stream)
+            return not isinstance(value.role, Stream | Group)
         return bool(value.cls and depth == _MAX_DEPTH) and any(is_tracked(v, 1) for v in value.attrs.values())
     if isinstance(value, Wrapped | RankNumber):
         return True

@@ -50,7 +50,7 @@ def test(run: Run, node: ir.Expr) -> tuple[Condition, tuple[Guard, ...]]:
             if run.pc is NEVER:
                 break
         guards, run.pc, run.guards = run.guards[len(outer) :], before, outer
-        return going if both else ~going, guards
+        return logic.bounded(run, going if both else ~going), guards
     site = run.site(node)
     run.guess, run.test_site = None, site
     value = evaluate(run, node)
@@ -152,7 +152,7 @@ def _boolean(run: Run, node: ir.Boolean) -> Value:
     options[-1] = (ALWAYS, options[-1][1])
     if any(isinstance(value, Flag) for _, value in options):
         guess = next((guard.guess for guard in guards if guard.guess), None)
-        return Flag(going if node.op == "and" else ~going, guess)
+        return Flag(logic.bounded(run, going if node.op == "and" else ~going), guess)
     return run.choose(options)
 
 

@@ -12,6 +12,7 @@ from fsdplint.analysis.values import (
     ANY_RANK,
     CLOCK,
     DATA,
+    MAYBE_RANK,
     MISSING,
     Choice,
     Const,
@@ -75,15 +76,38 @@ def undecided(run: Run, recipe: Hashable | None = None, taint: int = 0, name: st
 
 
 def over(run: Run, value: Value, question: Callable[[Value], Condition]) -> Condition:
-    """Ask of each alternative. The answer does not depend on where it was asked."""
+    """Ask of each alternative. The answer holds wherever `pc` does."""
     if not isinstance(value, Choice):
         return question(run.narrow(value))
     possible = {id(option) for _, option in run.split(value)}
     options = [(when, option) for when, option in value.options if id(option) in possible] or [value.options[-1]]
     answer = question(options[-1][1])
     for when, option in reversed(options[:-1]):
-        answer = (when & question(option)) | (~when & answer)
+        when = bounded(run, when.given(run.pc))
+        answer = bounded(run, (when & question(option)) | (~when & answer))
     return answer
+
+
+def narrowed(run: Run, path: Condition, condition: Condition) -> Condition:
+    """`path & condition`. On a long path, one that mixes tests can double its size, so it is summed up first."""
+    if len(path.tests) <= 2 * run.precision:
+        return path & condition
+    return path & bounded(run, condition.given(path), min(2, run.precision))
+
+
+def bounded(run: Run, condition: Condition, limit: int | None = None) -> Condition:
+    """A condition of many tests becomes one new test: exact ones would grow without bound."""
+
+    def summary(part: Condition) -> Condition:
+        if len(part.tests) <= (run.precision if limit is None else limit):
+            return part
+        if ~part in run.tests:
+            return ~run.tests[~part]
+        hidden = MAYBE_RANK if any(test.may_hide_rank for test in part.tests) else 0
+        names = " ".join(sorted({run.test_names.get(test, "") for test in part.tests}))
+        return undecided(run, part, hidden, f"mixed {names}"[:400])
+
+    return condition.by_cases(summary)
 
 
 def truth(run: Run, value: Value) -> Condition:

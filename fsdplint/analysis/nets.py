@@ -10,6 +10,7 @@ from fsdplint.analysis.roles import Net, Weights, Wrapping
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     DATA,
+    NONE,
     Arguments,
     Const,
     Dict,
@@ -126,7 +127,11 @@ def _is_plausible(run: Run, when: Condition, wrapping: Wrapping) -> bool:
             if name.startswith("no "):
                 if chosen and fits:
                     return False
-            elif word.endswith("version") or (fits or word in wrapping.wrapper.value.lower()) != chosen:
+            elif (
+                name.startswith("mixed ")
+                or word.endswith("version")
+                or (fits or word in wrapping.wrapper.value.lower()) != chosen
+            ):
                 return False
     return True
 
@@ -170,6 +175,7 @@ def forward(run: Run, reference: Value, arguments: Arguments, method: str = "") 
         model = view.model
         if model.wrapper not in (None, Wrapper.NONE):
             taint |= DATA
+        if model.wrapper is not None and not (model.child and model.wrapper is Wrapper.NONE):
             run.emit(Use(run.at(arguments.site, view.when), model, How.METHOD if method else How.FORWARD, method))
         reaches_unit = not model.child and (
             model.nested or not (model.bypassed or (method and model.wrapper is Wrapper.FSDP1))
@@ -303,6 +309,27 @@ def weights_in(value: Value, depth: int = 4) -> list[Weights]:
         elif isinstance(option, Seq | Dict) and depth:
             slots: list[Slot] = option.slots if isinstance(option, Seq) else list(option.slots.values())
             found += [weights for slot in slots for weights in weights_in(slot.value, depth - 1)]
+    return found
+
+
+def weights_of(run: Run, value: Value) -> Weights | None:
+    """The same, as the parameters of one model, which may differ by flag."""
+    cases = _weight_cases(run, value, 4)
+    if len(cases) < 2:
+        return cases[0][1] if cases else None
+    model = run.choose([*((when, weights.model) for when, weights in cases), (run.pc, NONE)])
+    return replace(cases[0][1], model=model, order=max(weights.order for _, weights in cases))
+
+
+def _weight_cases(run: Run, value: Value, depth: int) -> list[tuple[Condition, Weights]]:
+    found = []
+    for when, option in run.split(value):
+        if isinstance(option, Obj) and isinstance(option.role, Weights) and not option.role.named:
+            found.append((when, option.role))
+        elif isinstance(option, Seq | Dict) and depth:
+            slots = option.slots if isinstance(option, Seq) else option.slots.values()
+            inner = next(filter(None, (_weight_cases(run, slot.value, depth - 1) for slot in slots)), [])
+            found += [(when & part, weights) for part, weights in inner]
     return found
 
 

@@ -39,9 +39,18 @@ def merge(outcomes: Iterable[Outcome]) -> Outcome:
     return Outcome(
         _distinct(findings),
         _distinct(finding for outcome in outcomes for finding in outcome.fixed_in_version),
-        tuple(dict.fromkeys(site for outcome in outcomes for site in outcome.sites)),
+        _best_known(site for outcome in outcomes for site in outcome.sites),
         tuple(dict.fromkeys(problem for outcome in outcomes for problem in outcome.problems)),
     )
+
+
+def _best_known(sightings: Iterable[Sighting]) -> tuple[Sighting, ...]:
+    """A function that is seen both alone and with its callers is described as they know it."""
+    found = tuple(dict.fromkeys(sightings))
+    fewest: dict[Site, int] = {}
+    for each in found:
+        fewest[each.site] = min(fewest.get(each.site, len(each.text)), each.text.count("unknown"))
+    return tuple(each for each in found if each.text.count("unknown") == fewest[each.site])
 
 
 def _distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -127,6 +127,13 @@ class Optim:
 
 
 @dataclass(slots=True, eq=False)
+class Group:
+    """One of an optimizer's `param_groups`."""
+
+    optimizer: Optim
+
+
+@dataclass(slots=True, eq=False)
 class Sched:
     id: int
     site: Site | None

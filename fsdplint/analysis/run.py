@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
 from fsdplint.analysis.values import (
+    CLOCK,
     MISSING,
+    RANDOM,
     Choice,
     Class,
     Const,
@@ -70,11 +72,14 @@ class Frame:
 
 
 class Run:
-    def __init__(self, program: Program, file: str) -> None:
+    def __init__(self, program: Program, file: str, precision: int) -> None:
+        self.precision = precision  # the most tests that one condition may keep
         self.program = program
         self.library = program.library
         self.index = program.index
         self.file = file
+        sizes = {launch.world_size for launch in program.evidence.launches(file)}
+        self.world_size = sizes.pop() if len(sizes) == 1 else None
         self.pc = ALWAYS
         self.frames = [Frame(Scope(file))]
         self.guards: tuple[Guard, ...] = ()
@@ -198,19 +203,26 @@ class Run:
         """What a place holds after a write under `pc`. `born` covers every path on which it can be read."""
         if old is None or self.pc is born or born.implies(self.pc):
             return new
-        return self.choose([(self.pc, new), (ALWAYS, old)])
+        return self.choose([(self.pc, new), (ALWAYS, old)], born)
 
-    def choose(self, options: list[tuple[Condition, Value]]) -> Value:
+    def choose(self, options: list[tuple[Condition, Value]], known: Condition | None = None) -> Value:
+        """One value for these alternatives, to be read only where `known`, or else `pc`, holds."""
         if len(options) == 1:
             return options[0][1]
         flat: list[tuple[Condition, Value]] = []
         for condition, value in options:
+            condition = condition.given(known or self.pc)
             for inner, option in value.options if isinstance(value, Choice) else ((ALWAYS, value),):
                 when = condition & inner
                 if flat and _same(flat[-1][1], option):
                     flat[-1] = (flat[-1][0] | when, option)
+                elif flat and _is_blank(option) and _is_blank(flat[-1][1]):
+                    both = Choice((flat[-1], (when, option)))
+                    flat[-1] = (flat[-1][0] | when, self.unknown(taint_of(both)))
                 elif when is not NEVER:
                     flat.append((when, option))
+            if condition is ALWAYS:
+                break
         if len(flat) < 2:
             return flat[0][1] if flat else self.unknown()
         if (rank := _rank_or_fallback(flat)) is not None:
@@ -226,6 +238,13 @@ def _same(one: Value, other: Value) -> bool:
     if isinstance(one, Const) and isinstance(other, Const) and MISSING not in (one, other):
         return one.value == other.value and type(one.value) is type(other.value)
     return False
+
+
+def _is_blank(value: Value) -> bool:
+    """Nothing is known of it, and no other expression is known to give the same."""
+    if not isinstance(value, Obj) or value.role or value.cls or value.kind or value.owner or value.attrs:
+        return False
+    return not value.taint & (CLOCK | RANDOM) and not value.refined
 
 
 def _rank_or_fallback(options: list[tuple[Condition, Value]]) -> Value | None:

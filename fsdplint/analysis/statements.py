@@ -151,20 +151,20 @@ def _if(run: Run, node: ir.If) -> None:
         passes, guards = expressions.test(run, test) if test else (ALWAYS, ())
         by_rank = by_rank or _is_rank_test(passes)
         tested = run.guards = run.guards + guards
-        start = run.pc = rest & passes
+        start = run.pc = logic.narrowed(run, rest, passes)
         block(run, statements)
         left = left or run.pc is not start
         after |= run.pc
         outer_guards, run.guards = run.guards, tested
         if run.pc is not start and run.pc is not NEVER:
             run.guards = outer_guards
-        if (rest := rest & ~passes) is NEVER:
+        if (rest := logic.narrowed(run, rest, ~passes)) is NEVER:
             break
     # A path that raises ends the job loudly. Counting it in keeps conditions small; `Run.die` keeps it harmless.
     if after is not NEVER and not by_rank:
         after |= frame.raised
     frame.raised |= raised
-    run.pc = after if left else before
+    run.pc = logic.narrowed(run, before, after) if left else before
     if run.pc is before or not run.pc.by_rank:
         run.guards = outer
 

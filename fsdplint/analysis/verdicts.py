@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from fsdplint.analysis import entries
 from fsdplint.analysis.outcome import Outcome
 from fsdplint.analysis.program import Program
@@ -11,27 +13,30 @@ from fsdplint_rules import conditions
 from fsdplint_rules.facts import Facts, FileOp, Job, TrainerBuilt
 from fsdplint_rules.judge import judge
 
+# A file whose conditions outgrow their bound is walked again, with coarser ones.
+_PRECISIONS = (8, 2, 0)
 
-def facts_of(program: Program, file: str) -> Facts:
+
+def facts_of(program: Program, file: str, precision: int = _PRECISIONS[0]) -> Facts:
     conditions.forget()
-    program.index.take_asked()
-    run = Run(program, file)
+    run = Run(program, file, precision)
     entries.walk(run)
-    launches = program.evidence.launches(file)
-    sizes = {launch.world_size for launch in launches}
     has_trainer = any(isinstance(event, TrainerBuilt) for event in run.events)
     has_module = bool(program.index.ask("anywhere", "LightningModule")) if has_trainer else None
-    job = Job(program.evidence.versions_for(file), sizes.pop() if len(sizes) == 1 else None, has_module)
+    job = Job(program.evidence.versions_for(file), run.world_size, has_module)
     return Facts(run.events, job)
 
 
 def analyse(program: Program, file: str) -> Outcome:
-    try:
-        facts = facts_of(program, file)
-        verdict = judge(facts)
-    except conditions.TooComplex:
-        problem = (file, "its conditions are too tangled to follow")
-        return Outcome(problems=(problem,), asked=program.index.take_asked())
+    program.index.take_asked()
+    for precision in _PRECISIONS:
+        with contextlib.suppress(conditions.TooComplex):
+            return _judged(program, file, facts_of(program, file, precision))
+    return Outcome(problems=((file, "its conditions are too tangled to follow"),), asked=program.index.take_asked())
+
+
+def _judged(program: Program, file: str, facts: Facts) -> Outcome:
+    verdict = judge(facts)
     operations = [(event.at.site, event.at) for event in facts.of(FileOp) if event.at.site]
     in_context = {site for site, at in operations if at.whole}
     return Outcome(

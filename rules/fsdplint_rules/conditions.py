@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from fsdplint_rules.places import Site
@@ -27,7 +27,7 @@ class TooComplex(Exception):
     """The conditions of one run outgrew their memory bound."""
 
 
-_MAX_ENTRIES = 1_500_000
+_MAX_ENTRIES = 400_000
 _levels = itertools.count(1)
 
 
@@ -105,6 +105,33 @@ class Condition:
     def implies(self, other: Condition) -> bool:
         return (self & ~other) is NEVER
 
+    def given(self, known: Condition) -> Condition:
+        """A condition, mostly a smaller one, that agrees with this one wherever `known` holds."""
+        if self.test is None or known.test is None:
+            return self
+        if self is known:
+            return ALWAYS
+        found = _simplified.get((self, known))
+        if found is None:
+            if self.level > known.level:
+                found = _node(self.test, self.no.given(known), self.yes.given(known))
+            elif self.level < known.level:
+                found = self.given(known.no | known.yes)
+            elif known.no is NEVER:
+                found = self.yes.given(known.yes)
+            elif known.yes is NEVER:
+                found = self.no.given(known.no)
+            else:
+                found = _node(self.test, self.no.given(known.no), self.yes.given(known.yes))
+            _simplified[self, known] = found
+        return found
+
+    def by_cases(self, change: Callable[[Condition], Condition]) -> Condition:
+        """The condition with what is left of it for each rank changed."""
+        if not self.by_rank:
+            return change(self)
+        return _node(self.test, self.no.by_cases(change), self.yes.by_cases(change))
+
     def on(self, rank: Rank) -> Condition:
         """What is left of the condition for one rank."""
         rest = self
@@ -148,6 +175,7 @@ _FIRST_NODE = Test(level=2**62 + 1)
 _FIRST_OF_NODE = Test(level=2**62)
 _nodes: dict[tuple[int, Condition, Condition], Condition] = {}
 _conjunctions: dict[tuple[Condition, Condition], Condition] = {}
+_simplified: dict[tuple[Condition, Condition], Condition] = {}
 
 
 def _node(test: Test | None, no: Condition, yes: Condition) -> Condition:
@@ -183,3 +211,4 @@ def forget() -> None:
     """Free the tables between runs. Conditions made before must not be combined with those made after."""
     _nodes.clear()
     _conjunctions.clear()
+    _simplified.clear()

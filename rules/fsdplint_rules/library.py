@@ -10,8 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from fsdplint_rules.effects import EFFECTS, USER_EFFECTS, Effect
 
 _ARGUMENT = re.compile(r"self|(\d*):?([A-Za-z_][\w|]*)?")
@@ -103,14 +101,21 @@ class Library:
 
 def load_library(user_rows: Mapping[str, Mapping[str, object]] | None = None) -> Library:
     """The built-in models and a project's own rows, or `ModelError`."""
-    user = [_row(name, fields, frozenset(), USER_EFFECTS) for name, fields in (user_rows or {}).items()]
-    return Library(_documents(), user)
+    return Library(_documents(), validated(user_rows or {}))
+
+
+def validated(user_rows: Mapping[str, Mapping[str, object]]) -> list[Row]:
+    return [_row(name, fields, frozenset(), USER_EFFECTS) for name, fields in user_rows.items()]
 
 
 @cache
 def _documents() -> tuple[Mapping[str, Any], ...]:
+    import yaml  # a run that only checks its settings need not pay for this
+
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     files = sorted(Path(__file__).with_name("libraries").glob("*.yaml"))
+    if not files:
+        raise RuntimeError("the library models are missing from this installation of fsdplint")
     return tuple(yaml.load(file.read_bytes(), loader) for file in files)
 
 

@@ -24,3 +24,17 @@ def takes_turns(facts: Facts, at: At) -> bool:
         if event.op == "barrier" and event.at.entry == at.entry and event.at.when.by_rank
     ]
     return sum(order < at.order for order in halves) % 2 == 1 and any(order > at.order for order in halves)
+
+
+def meetings_around(facts: Facts, at: At) -> list[Collective]:
+    """Collectives that show that several ranks get to an event.
+
+    One that lies deep in a helper does not: such helpers also serve scripts of one process.
+    """
+    return [
+        event
+        for event in facts.of(Collective)
+        if event.at.entry == at.entry and event.op != "?" and not event.at.when.by_rank
+        if event.op in ("start", "wrap") or event.model or len(set(event.at.chain) - set(at.chain)) <= 2
+        if together(event.at.when, at.when)
+    ]

@@ -144,7 +144,7 @@ def compute(run: Run, call: Invocation) -> Value:
 
 @effect
 def clip(run: Run, call: Invocation) -> Value:
-    for weights in nets.weights_in(call.need("parameters"))[:1]:
+    if weights := nets.weights_of(run, call.need("parameters")):
         for view in nets.views(run, weights.model):
             model = view.model
             if model.wrapper is Wrapper.FSDP2 or (call.option("aware") and model.wrapper is Wrapper.FSDP1):

@@ -6,9 +6,9 @@ import re
 
 from fsdplint.analysis import logic, nets, things
 from fsdplint.analysis.effects.invocation import Invocation, effect
-from fsdplint.analysis.roles import Optim, Sched
+from fsdplint.analysis.roles import Group, Optim, Sched
 from fsdplint.analysis.run import Run
-from fsdplint.analysis.values import NONE, Arguments, Const, Obj, Value, atoms
+from fsdplint.analysis.values import Arguments, Const, Obj, Value, atoms, sample
 from fsdplint_rules.facts import Build, Framework, Optimizer, Scheduler, Step
 from fsdplint_rules.places import Site
 
@@ -34,7 +34,8 @@ def confirm(run: Run, value: Value) -> None:
 def recognize(run: Run, result: Obj, arguments: Arguments) -> None:
     """What unknown code makes from parameters may be an optimizer; from an optimizer, a scheduler."""
     values = arguments.all()
-    if weights := next((found for value in values for found in nets.weights_in(value) if not found.name), None):
+    given = (nets.weights_of(run, value) for value in values if nets.weights_in(value))
+    if weights := next((found for found in given if found and not found.name), None):
         sure = bool(_OPTIMIZER_NAME.search(result.name))
         result.kind, result.role = OPTIMIZER, Optim(run.number(), arguments.site, weights, sure=sure)
     elif _SCHEDULER_NAME.search(result.name) and (held := next(filter(is_optimizer, values), None)):
@@ -57,7 +58,7 @@ def optimizer(run: Run, call: Invocation) -> Value:
     obj = call.new()
     obj.kind = obj.kind if OPTIMIZER in run.library.lineage(obj.kind or "") else OPTIMIZER
     has_state = logic.decided(run, call.get("momentum"), False) if call.option("stateless") else obj.cls is None or None
-    weights = next(iter(nets.weights_in(call.need("parameters"))), None)
+    weights = nets.weights_of(run, call.need("parameters"))
     obj.role = Optim(run.number(), obj.source, weights, _class_name(obj), has_state)
     _report(run, Build, obj, obj.source or call.site)
     return obj
@@ -101,16 +102,19 @@ def step(run: Run, call: Invocation) -> Value:
 
 @effect
 def groups(run: Run, call: Invocation) -> Value:
-    """Code that handles the groups' `params` may point them at new parameters."""
+    """`param_groups`, through which code can point an optimizer at new parameters."""
     role = call.receiver.role if isinstance(call.receiver, Obj) else None
-    func = run.frame.func
-    if isinstance(role, Optim) and (not call.row.attribute or (func and _rewrites_groups(func.function.words))):
-        role.repointed = 2**62
-    return run.unknown() if call.row.attribute else NONE
+    if not isinstance(role, Optim):
+        return run.unknown()
+    if not call.row.attribute:
+        role.repointed = run.number()
+    return sample(Obj(run.number(), role=Group(role)))
 
 
-def _rewrites_groups(words: frozenset[str]) -> bool:
-    return not words.isdisjoint(("parameters", "named_parameters", "params", "clear")) and "step" not in words
+def group_entry(run: Run, group: Group, key: Value) -> Value:
+    if not isinstance(key, Const) or key.value == "params":
+        group.optimizer.repointed = 2**62
+    return run.unknown()
 
 
 def through(run: Run, value: Obj, framework: Framework) -> Obj:

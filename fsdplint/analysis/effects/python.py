@@ -146,6 +146,8 @@ def spawn(run: Run, call: Invocation) -> Value:
 
 
 def is_single(run: Run, call: Invocation) -> bool:
+    if run.world_size == 1:
+        return True
     plans = run.split(call.runner.plan) if call.runner else []
     return bool(plans) and all(getattr(plan, "single", False) for _, plan in plans)
 

@@ -6,6 +6,8 @@ from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import Arguments, Const, Dict, External, Seq, Slot, Value
 from fsdplint_rules.facts import Option
 
+_ENUMS = ("ShardingStrategy", "StateDictType", "BackwardPrefetch", "FSDPOption")
+
 
 def options_of(run: Run, arguments: Arguments) -> tuple[Option, ...]:
     return tuple(option_of(run, key, slot) for key, slot in arguments.keywords.items())
@@ -24,8 +26,10 @@ def option_of(run: Run, key: str, slot: Slot, depth: int = 3) -> Option:
 def _data(value: Value) -> tuple[bool, object]:
     if isinstance(value, Const):
         return True, value.value
-    if isinstance(value, External) and (name := value.name.rpartition(".")[2]).isupper():
-        return True, name
+    if isinstance(value, External):
+        owner, name = ["", *value.name.split(".")][-2:]
+        if owner in _ENUMS:
+            return True, name.lower() if owner == "FSDPOption" else name
     if isinstance(value, Seq) and not value.open:
         items = [_data(slot.value) for slot in value.slots if not isinstance(slot.value, Seq)]
         if len(items) == len(value.slots) and all(known for known, _ in items):

@@ -83,7 +83,8 @@ def _hit(events: list[Collective]) -> Hit:
         (event.wrapper_site, "this makes the call a collective"),
         *((other.at.guarded, "this needs every rank too") for other in events[1:6]),
     )
-    return Hit("left" if leaves else "hang", at, values, at.guarded, notes, fix=None if leaves else _hoist(events))
+    fixable = not leaves or all(each.op == "barrier" and not each.later_round for each in events)
+    return Hit("left" if leaves else "hang", at, values, at.guarded, notes, fix=_hoist(events) if fixable else None)
 
 
 def _leavers(when: Condition) -> str:

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import Facts, Layout, Save, Sink
+from fsdplint_rules.facts import Facts, Layout, Save, Sink, Wrap
+from fsdplint_rules.races import meetings_around
 from fsdplint_rules.findings import Hit
 
 _SOURCES = {"clock": "its own clock", "random": "its own random source"}
@@ -9,10 +10,22 @@ _SOURCES = {"clock": "its own clock", "random": "its own random source"}
 def check(facts: Facts) -> Iterator[Hit]:
     for save in facts.of(Save):
         path = save.path
-        if path and path.unstable and _each_rank_writes(save) and facts.job.world_size != 1:
+        if path and path.unstable and _each_rank_writes(save) and _has_several_ranks(facts, save):
             values = {"call": save.call or save.sink.value, "source": _SOURCES.get(path.unstable, "values of its own")}
             message = "refused" if save.sink is Sink.GUARD else "scattered"
             yield Hit(message, save.at, values, notes=((path.site, "each rank makes its own name here"),))
+
+
+def _has_several_ranks(facts: Facts, save: Save) -> bool:
+    """DCP also works in one process, as in a test that saves to a temporary folder."""
+    live = save.at.site is None or save.at.site.span is not None
+    others = [event for event in meetings_around(facts, save.at) if event.op not in ("save", "load")]
+    sharded = any(wrap.model.wrapper and wrap.model.wrapper.sharded for wrap in facts.of(Wrap))
+    return facts.job.world_size != 1 and bool(live or others or sharded or not _is_test_like(save))
+
+
+def _is_test_like(save: Save) -> bool:
+    return save.path is not None and save.path.unstable == "random"
 
 
 def _each_rank_writes(save: Save) -> bool:

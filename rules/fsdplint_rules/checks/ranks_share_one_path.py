@@ -2,10 +2,11 @@ import re
 from collections.abc import Iterator
 
 from fsdplint_rules.conditions import Rank
-from fsdplint_rules.facts import At, Collective, Facts, FileOp, Save
+from fsdplint_rules.facts import At, Collective, Facts, FileOp, Layout, Save, State
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Enclose, Fix
-from fsdplint_rules.races import CHANGES, takes_turns
+from fsdplint_rules.payloads import stored
+from fsdplint_rules.races import CHANGES, meetings_around, takes_turns
 from fsdplint_rules.timeline import together
 
 _ERRORS = {"mkdir": "`FileExistsError`", "link": "`FileExistsError`"}
@@ -46,10 +47,15 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
     cause = ("write", at.site)
     if not everyone or op.path.per_local_rank:
         return Hit("per-node", at, values, warning=True, cause=cause) if op.op != "mkdir" or everyone else None
-    meetings = _meetings(facts, at)
+    meetings = meetings_around(facts, at)
     if not meetings and not when.by_rank and not _tells_ranks_apart(facts, at):
         return None
     saved = any(save.at.site == at.site for save in facts.of(Save))
+    parts = [
+        entry for entry in stored(facts, State) if entry.at.site == at.site and entry.value.layout is Layout.SHARDED
+    ]
+    if parts and at.whole:
+        return Hit("shards", at, values, cause=parts[0].cause)
     certain = when.by_rank or any(when.implies(met.at.when) or met.at.when.implies(when) for met in meetings)
     return Hit(
         "write" if op.op == "write" else "change",
@@ -70,18 +76,6 @@ def _twin(facts: Facts, op: FileOp) -> bool:
     return not op.at.when.tests and any(
         other is not op and not other.at.when.tests and other.at.when.on(Rank.PEER).meets(runs) for other in alike
     )
-
-
-def _meetings(facts: Facts, at: At) -> list[Collective]:
-    """Collectives that show that all ranks are on this path."""
-    return [
-        event
-        for event in facts.of(Collective)
-        if event.at.entry == at.entry
-        and event.op != "?"
-        and not event.at.when.by_rank
-        and together(event.at.when, at.when)
-    ]
 
 
 def _tells_ranks_apart(facts: Facts, at: At) -> bool:

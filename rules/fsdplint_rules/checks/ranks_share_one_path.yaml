@@ -2,7 +2,11 @@ code: FSDP203
 name: ranks-share-one-path
 summary: Several ranks write, link, rotate or delete one path.
 runs: [static, watch]
+outranks: [FSDP105, FSDP106]
 messages:
+  shards: >-
+    Every rank writes its own part of the state to this same file with `{call}`, so all parts but one are silently lost.
+    Put the rank into the name, save with `torch.distributed.checkpoint`, or gather first and write on rank 0.
   write: >-
     Every rank writes this same file with `{call}`. They overwrite each other, so the file holds one rank's data or a
     mix of several. Write on rank 0 only, or put the rank into the name.

@@ -12,6 +12,8 @@ from fsdplint_rules.wording import who
 def check(facts: Facts) -> Iterator[Hit]:
     files = facts.of(FileOp)
     writes = [op for op in files if op.op in ("write", "link", "rename", "mkdir") and _is_on_main_alone(op)]
+    joint = {event.at.site for event in facts.of(Collective)}
+    writes = [op for op in writes if op.at.site not in joint]
     for write in writes if facts.job.world_size != 1 else ():
         for later in files:
             if _needs(later, write) and before(write.at, later.at) and not _waits(facts, write, later):

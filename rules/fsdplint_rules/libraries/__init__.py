@@ -1,0 +1,1 @@
+"""The library models, one file each."""
