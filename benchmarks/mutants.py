@@ -12,7 +12,8 @@ import ast
 import difflib
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,15 +43,18 @@ class Mutant:
     def id(self) -> str:
         return f"{self.package}/{self.file}:{self.edits[-1][1]}:{self.kind}"
 
+    @property
+    def in_python(self) -> bool:
+        return self.file.endswith(".py")
+
     def planted(self, root: Path) -> Mutation:
-        python = self.file.endswith(".py")
-        mutation = Mutation((root / self.file).read_text(encoding="utf-8"), python=python)
+        mutation = Mutation((root / self.file).read_text(encoding="utf-8"), python=self.in_python)
         for edit in self.edits:
             mutation.apply(edit)
         for row in self.at:
             if isinstance(row, int):
                 mutation.touch(row)
-        if python:
+        if self.in_python:
             ast.parse(mutation.text)
         return mutation
 
@@ -77,19 +81,34 @@ def load() -> list[Mutant]:
     ]
 
 
-def measure(root: Path, mutants: Sequence[Mutant]) -> Iterator[Result]:
-    checker = Checker(Settings(str(root)), cache=False, jobs=1)
+def measure(root: Path, mutants: Sequence[Mutant]) -> list[Result]:
+    """Mutants of one package, all in Python or all in configs."""
+    # Each edit to a config would have all code analysed again, and the settings rules need none of it.
+    exclude = () if mutants[0].in_python else ("*.py",)
+    checker = Checker(Settings(str(root), exclude=exclude), cache=False, jobs=1)
     known = {(found.code, found.file, found.span.row) for found in checker.check([root]).diagnostics}
+    return [_judge(checker, root, mutant, known) for mutant in mutants]
+
+
+def _judge(checker: Checker, root: Path, mutant: Mutant, known: set[tuple[str, str, int]]) -> Result:
+    mutation, file = mutant.planted(root), str(root / mutant.file)
+    places = mutant.places(root, mutation)
+    result = Result(mutant, [], [])
+    for found in checker.check([root], {file: mutation.text.encode()}).diagnostics:
+        row = mutation.lines[found.span.row - 1].row if found.file == file else found.span.row
+        if (found.code, found.file, row) not in known:
+            near = any((spot.file, spot.span.row) in places for spot in (found, *found.related))
+            (result.counted if near and found.code in mutant.codes else result.others).append(found)
+    return result
+
+
+def measure_all(roots: Mapping[str, Path], mutants: Sequence[Mutant], jobs: int) -> Iterator[Result]:
+    groups: dict[tuple[str, bool], list[Mutant]] = {}
     for mutant in mutants:
-        mutation, file = mutant.planted(root), str(root / mutant.file)
-        places = mutant.places(root, mutation)
-        result = Result(mutant, [], [])
-        for found in checker.check([root], {file: mutation.text.encode()}).diagnostics:
-            row = mutation.lines[found.span.row - 1].row if found.file == file else found.span.row
-            if (found.code, found.file, row) not in known:
-                near = any((spot.file, spot.span.row) in places for spot in (found, *found.related))
-                (result.counted if near and found.code in mutant.codes else result.others).append(found)
-        yield result
+        groups.setdefault((mutant.package, mutant.in_python), []).append(mutant)
+    with ProcessPoolExecutor(min(jobs, len(groups))) as pool:
+        for results in pool.map(measure, [roots[package] for package, _ in groups], groups.values()):
+            yield from results
 
 
 def show(root: Path, mutant: Mutant) -> None:
@@ -110,27 +129,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("filters", nargs="*")
     parser.add_argument("--show", action="store_true", help="print the mutants as diffs, and check nothing")
+    parser.add_argument("--jobs", type=int, default=2, help="packages to check at once")
     options = parser.parse_args()
     mutants = [mutant for mutant in load() if all(word in mutant.id for word in options.filters)]
     if not mutants:
         raise SystemExit(f"no mutant's id holds {' and '.join(options.filters)}")
-    results, start = [], time.process_time()
-    for package, root in fetch(dict.fromkeys(mutant.package for mutant in mutants)).items():
-        own = [mutant for mutant in mutants if mutant.package == package]
-        for mutant in own if options.show else ():
-            show(root, mutant)
-        for result in () if options.show else measure(root, own):
-            results.append(result)
-            if not result.counted:
-                others = [f"{found.code} at {Path(found.file).name}:{found.span.row}" for found in result.others[:3]]
-                print(f"missed {result.mutant.id}", f"(new: {', '.join(others)})" if others else "", flush=True)
-    if results:
-        print_table(results, "package")
-        print_table(results, "kind")
-        found = [result for result in results if result.counted]
-        errors = sum(any(each.severity == "error" for each in result.counted) for result in found)
-        share, seconds = len(found) / len(results), time.process_time() - start
-        print(f"\n{len(found)} of {len(results)} reported ({share:.0%}), {errors} as errors; {seconds:.0f} s of CPU")
+    roots = fetch(dict.fromkeys(mutant.package for mutant in mutants))
+    if options.show:
+        for mutant in mutants:
+            show(roots[mutant.package], mutant)
+        return
+    results, start = [], time.monotonic()
+    for result in measure_all(roots, mutants, options.jobs):
+        results.append(result)
+        if not result.counted:
+            others = [f"{found.code} at {Path(found.file).name}:{found.span.row}" for found in result.others[:3]]
+            print(f"missed {result.mutant.id}", f"(new: {', '.join(others)})" if others else "", flush=True)
+    print_table(results, "package")
+    print_table(results, "kind")
+    reported = [result for result in results if result.counted]
+    errors = sum(any(found.severity == "error" for found in result.counted) for result in reported)
+    share, seconds = len(reported) / len(results), time.monotonic() - start
+    print(f"\n{len(reported)} of {len(results)} reported ({share:.0%}), {errors} as errors, in {seconds:.0f} s")
 
 
 if __name__ == "__main__":
