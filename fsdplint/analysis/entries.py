@@ -47,7 +47,7 @@ def _starts(run: Run, scope: Scope) -> Iterator[tuple[Callable[[], Value], bool]
 
 def _methods(run: Run, cls: Class) -> list[Func]:
     functions_of = (statement.function for statement in cls.node.body if hasattr(statement, "function"))
-    if not any(run.index.matters(function.calls, cls.scope.file, 2) for function in functions_of):
+    if not any(run.index.matters(function, cls.scope.file, 2) for function in functions_of):
         return []
     members = classes.members(run, cls).values()
     found = [member for member in members if isinstance(member, Func) and functions.matters(run, member, 2)]

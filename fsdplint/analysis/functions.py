@@ -50,7 +50,7 @@ def call(run: Run, func: Func, arguments: Arguments) -> Value:
 
 
 def matters(run: Run, func: Func, interest: int) -> bool:
-    return run.index.matters(func.function.calls, func.scope.file, interest)
+    return run.index.matters(func.function, func.scope.file, interest)
 
 
 def _is_worth(run: Run, func: Func, arguments: Arguments) -> bool:

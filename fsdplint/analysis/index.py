@@ -9,16 +9,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Protocol
 
+from fsdplint.analysis.reach import INTERESTS, Reach
 from fsdplint.syntax import ir
-from fsdplint_rules.effects import EFFECTS
 from fsdplint_rules.library import Library
 
-# Calls of these names say nothing about which function is meant.
-_AMBIGUOUS = frozenset(
-    {"__init__", "__call__", "forward", "get", "update", "pop", "append", "extend", "add", "items", "keys", "values"}
-    | {"format", "join", "split", "replace", "copy", "to", "apply", "print", "log", "info", "warning", "debug", "main"}
-    | {"wrapper", "wrapped", "inner", "decorator", "func", "fn", "encode", "decode", "reset", "clear", "next"}
-)
+_OF_PATHS = ("file\n", "top\n", "dotted\n")  # the questions whose answers follow from the list of files
+_MOST_ANSWERS = 50_000  # that are handed on, lest a long-lived process grow
 
 
 class Sources(Protocol):
@@ -33,14 +29,21 @@ class Sources(Protocol):
 class Index:
     """Answers are strings, so that a cache can ask again and see whether an outcome still holds."""
 
-    def __init__(self, sources: Sources, library: Library) -> None:
+    def __init__(self, sources: Sources, library: Library, previous: Index | None = None) -> None:
+        """`previous`, of the same project and library, saves work and is of no use afterwards."""
         self._sources = sources
         self._library = library
         self._files = frozenset(sources.files)
+        self._outlines = {file: outline for file in sources.files if (outline := sources.outline(file))}
+        self._reach: Reach = previous._reach if previous else Reach(library)
         self._answers: dict[str, str] = {}
-        self._seeds: dict[tuple[int, frozenset[str]], frozenset[str]] = {}
         self._asked: dict[str, str] = {}
         self._consulted: set[str] = set()
+        names = dict(self._reach.names)
+        self._reach.update(self._outlines)
+        if previous and previous._files == self._files and len(previous._answers) < _MOST_ANSWERS:
+            lasting = (*_OF_PATHS, "names\n") if names == self._reach.names else _OF_PATHS
+            self._answers = {key: answer for key, answer in previous._answers.items() if key.startswith(lasting)}
 
     def take_asked(self) -> tuple[tuple[str, str], ...]:
         """The questions and answers since the last time."""
@@ -59,60 +62,18 @@ class Index:
             self._answers[question] = getattr(self, f"_{kind}")(*parts)
         return self._answers[question]
 
-    def matters(self, calls: frozenset[str], file: str, interest: int) -> bool:
-        """Whether code in `file` that calls these names may reach a library call of this interest."""
+    def matters(self, function: ir.Function, file: str, interest: int) -> bool:
+        """Whether this function of `file` may reach a library call of this interest."""
+        calls = function.calls
         self._consulted |= calls
-        return self._matters(calls, file, interest)
-
-    def _matters(self, calls: frozenset[str], file: str, interest: int) -> bool:
-        return not (calls.isdisjoint(self._reaching[interest]) and calls.isdisjoint(self._seeds_of(file, interest)))
+        return self._reach.leads(calls, function.words, file, interest)
 
     def name_matters(self, name: str, interest: int) -> bool:
         self._consulted.add(name)
-        return name in self._reaching[interest]
+        return name in self._reach.names[interest]
 
     def is_unit(self, file: str) -> bool:
-        outline = self._sources.outline(file)
-        if outline is None:
-            return False
-        return any(self._matters(part.calls, file, 2) for part in (outline, *outline.definitions))
-
-    def _seeds_of(self, file: str, interest: int) -> frozenset[str]:
-        hints = self._hints_by_file.get(file, frozenset())
-        if (interest, hints) not in self._seeds:
-            self._seeds[interest, hints] = frozenset(
-                row.short
-                for row in self._library.rows.values()
-                if EFFECTS[row.effect].interest >= interest
-                and (row.anywhere or not row.hints or not row.hints.isdisjoint(hints))
-            )
-        return self._seeds[interest, hints]
-
-    @cached_property
-    def _outlines(self) -> dict[str, ir.Outline]:
-        return {file: outline for file in self._sources.files if (outline := self._sources.outline(file))}
-
-    @cached_property
-    def _hints_by_file(self) -> dict[str, frozenset[str]]:
-        hints = frozenset().union(*{row.hints for row in self._library.rows.values()})
-        return {file: hints & outline.words for file, outline in self._outlines.items()}
-
-    @cached_property
-    def _reaching(self) -> dict[int, frozenset[str]]:
-        callers: defaultdict[str, set[str]] = defaultdict(set)
-        direct: dict[int, set[str]] = {1: set(), 2: set()}
-        for file, outline in self._outlines.items():
-            seeds = [(names, self._seeds_of(file, interest)) for interest, names in direct.items()]
-            for definition in outline.definitions:
-                builds = definition.name in ("__init__", "__post_init__", "__new__")
-                name = (definition.owner or "") if builds else definition.name
-                if name not in _AMBIGUOUS:
-                    for called in definition.calls:
-                        callers[called].add(name)
-                    for names, called_names in seeds:
-                        if not definition.calls.isdisjoint(called_names):
-                            names.add(name)
-        return {interest: _closure(names, callers) for interest, names in direct.items()}
+        return self._reach.leads_from(file)
 
     @cached_property
     def _modules(self) -> dict[str, str]:
@@ -137,11 +98,12 @@ class Index:
         return found
 
     def _names(self, words: str) -> str:
-        names = [sorted(self._reaching[interest].intersection(words.split())) for interest in (1, 2)]
+        names = [sorted(self._reach.names[interest].intersection(words.split())) for interest in INTERESTS]
         return hashlib.sha256(repr(names).encode()).hexdigest()
 
     def _hints(self, file: str) -> str:
-        return " ".join(sorted(self._hints_by_file.get(file, ())))
+        words = self._outlines[file].words if file in self._outlines else ()
+        return " ".join([*sorted(self._reach.hints(file)), "&", *sorted(self._reach.wrappers.intersection(words))])
 
     def _file(self, path: str) -> str:
         """A module's file; "-" for a bare folder; nothing if there is no such module."""
@@ -176,12 +138,3 @@ class Index:
 
     def _anywhere(self, word: str) -> str:
         return "yes" if any(word in outline.words for outline in self._outlines.values()) else ""
-
-
-def _closure(names: set[str], callers: dict[str, set[str]]) -> frozenset[str]:
-    pending = list(names)
-    while pending:
-        found = callers.get(pending.pop(), set()) - names
-        names |= found
-        pending.extend(found)
-    return frozenset(names)

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 
 class Program:
-    def __init__(self, sources: Sources, library: Library, evidence: Evidence) -> None:
+    def __init__(self, sources: Sources, library: Library, evidence: Evidence, previous: Program | None = None) -> None:
         self.sources = sources
         self.library = library
         self.evidence = evidence
-        self.index = Index(sources, library)
+        self.index = Index(sources, library, previous.index if previous else None)
 
     def units(self) -> list[str]:
         """The files from which a call that a rule cares about may be reached."""

@@ -58,12 +58,7 @@ class Outlines:
         if file not in self._built:
             if not self.is_valid(file):
                 return None
-            definitions, calls, words = self.rows[file][1]
-            self._built[file] = ir.Outline(
-                tuple([ir.Definition(name, owner, frozenset(called.split())) for name, owner, called in definitions]),
-                frozenset(calls.split()),
-                frozenset(words.split()),
-            )
+            self._built[file] = _unpacked(*self.rows[file][1])
         return self._built[file]
 
     def is_valid(self, file: str) -> bool:
@@ -83,11 +78,30 @@ def _reader(contents: Contents) -> Callable[[str], Row]:
             found = outline(read_source(file, contents))
         except Exception as error:
             return _refusal(contents.digest(file), problem_from(error, file))
-        definitions = [[each.name, each.owner, " ".join(each.calls)] for each in found.definitions]
-        return [contents.digest(file), [definitions, " ".join(found.calls), " ".join(found.words)], None]
+        return [contents.digest(file), _packed(found), None]
 
     return read
 
 
 def _refusal(digest: str, problem: Problem) -> Row:
     return [digest, None, [problem.reason, problem.row, problem.column, problem.lasting]]
+
+
+def _packed(found: ir.Outline) -> list[Any]:
+    """Words are joined, as JSON reads one long string much faster than many short ones."""
+    definitions = [[each.name, each.owner, " ".join(each.calls), " ".join(each.mentions)] for each in found.definitions]
+    return [definitions, " ".join(found.calls), " ".join(found.words), " ".join(map("=".join, found.aliases))]
+
+
+def _unpacked(definitions: list[list[Any]], calls: str, words: str, aliases: str) -> ir.Outline:
+    return ir.Outline(
+        tuple(
+            [
+                ir.Definition(name, owner, frozenset(called.split()), tuple(mentions.split()))
+                for name, owner, called, mentions in definitions
+            ]
+        ),
+        frozenset(calls.split()),
+        frozenset(words.split()),
+        tuple([pair.partition("=")[::2] for pair in aliases.split()]),
+    )

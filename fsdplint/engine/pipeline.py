@@ -40,6 +40,7 @@ class Pipeline:
         self._units = Units(self._sources, store)
         self._placer = Placer(store)
         self._files: Sequence[str] = ()
+        self._program: Program | None = None
         self._outcome = Outcome()
 
     def update(self, files: Sequence[str], contents: Contents, schedule: Schedule) -> None:
@@ -78,7 +79,9 @@ class Pipeline:
         self._files = files
         self._sources.update([file for file in files if file.endswith((".py", ".ipynb"))], contents, schedule)
         self._outside.update(files, contents)
-        return Program(self._sources, self._library, cast("Evidence", self._outside))
+        previous, self._program = self._program, None
+        self._program = Program(self._sources, self._library, cast("Evidence", self._outside), previous)
+        return self._program
 
     def _place(self, findings: Iterable[Finding], scope: Scope) -> list[Diagnostic]:
         placed = []

@@ -103,9 +103,12 @@ class Expressions:
 
     def _call(self, node: cst.Call) -> ir.Expr:
         number, callee = self.number(node), self.expr(node.func)
+        call = ir.Call(number, callee, *self.arguments(node.args))
         if isinstance(callee, ir.Name | ir.Attribute):
             self.calls.append(callee.name)
-        return ir.Call(number, callee, *self.arguments(node.args))
+            if callee.name == "partial" and call.args and isinstance(call.args[0], ir.Name | ir.Attribute):
+                self.calls.append(call.args[0].name)
+        return call
 
     def _number(self, node: cst.Integer | cst.Float | cst.Imaginary) -> ir.Expr:
         if isinstance(node, cst.Imaginary) or len(node.value) > 1000:  # Python refuses to print a huge integer

@@ -266,7 +266,7 @@ class Function:
 
     name: str
     words: frozenset[str]  # the identifiers in it, decorators and signature included, outside strings and comments
-    calls: frozenset[str]  # those of them that are called: `c` of `a.b.c()`
+    calls: frozenset[str]  # those of them that are called: `c` of `a.b.c()` or of `partial(a.b.c)`
     lines: int  # of code, without docstring, comments and blank lines
     code: Callable[[], Code]
 
@@ -291,6 +291,7 @@ class Definition:
     name: str
     owner: str | None  # the class
     calls: frozenset[str]
+    mentions: tuple[str, ...]  # the classes and top-level names that it uses without calling them
 
 
 @dataclass(slots=True, eq=False)
@@ -300,6 +301,7 @@ class Outline:
     definitions: tuple[Definition, ...]
     calls: frozenset[str]  # called outside those definitions
     words: frozenset[str]  # every identifier outside strings and comments
+    aliases: tuple[tuple[str, str], ...]  # (new, old) of `import old as new`, `new = a.old` and `class new(old)`
 
 
 @dataclass(slots=True, eq=False)

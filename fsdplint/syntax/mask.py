@@ -6,6 +6,8 @@ import keyword
 import re
 import string
 
+from fsdplint.syntax.aliases import deferred_calls
+
 _STRING = "|".join(
     rf"{q}{q}{q}[^{q}\\]*(?:(?:\\.|{q}(?!{q}{q}))[^{q}\\]*)*{q}{q}{q}|{q}(?!{q}{q})[^{q}\\\n]*(?:\\.[^{q}\\\n]*)*{q}"
     for q in "\"'"
@@ -20,6 +22,8 @@ _BLANK = re.compile(r"(?<![ \t\\])[ \t]*\n(?:[ \t]*\n)*")
 _CALL_MARK = "\x01"  # for `(` in an f-string, where a bracket may be part of a nested string
 _SEPARATORS = {ord(mark): " " for mark in string.punctuation if mark not in "_("} | {ord(_CALL_MARK): "("}
 _IN_FIELD = _SEPARATORS | {ord("\n"): " ", ord("("): _CALL_MARK}
+# Common calls that would pass for `torch.load` or a trainer's `run`, and draw much code into the analysis.
+_NAMESAKES = (" json.load(", " yaml.load(", " subprocess.run(", " asyncio.run(")
 _KEYWORDS = frozenset(keyword.kwlist) | {""}
 
 
@@ -68,6 +72,8 @@ def without_remarks(text: str) -> str:
 def words_and_calls(masked: str) -> tuple[frozenset[str], frozenset[str]]:
     """The identifiers in masked text, and those of them that are called."""
     masked = _DEFINED.sub(r"\1 \2 ", masked.replace(" (", "("))
+    for call in _NAMESAKES:
+        masked = masked.replace(call, call[:-1] + " ")
     tokens = set(masked.translate(_SEPARATORS).replace("(", "( ").split())
-    calls = frozenset([token[:-1] for token in tokens if token[-1] == "("]) - _KEYWORDS
+    calls = frozenset([token[:-1] for token in tokens if token[-1] == "("] + deferred_calls(masked)) - _KEYWORDS
     return calls.union([token for token in tokens if token[-1] != "(" and token[0] > "9"]) - _KEYWORDS, calls

@@ -1,0 +1,121 @@
+"""Which names lead to a library call of interest. It goes by names alone, so it errs towards too many."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from fsdplint.syntax import ir
+from fsdplint_rules.effects import EFFECTS
+from fsdplint_rules.library import Library
+
+INTERESTS = (1, 2)
+_CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
+# Calls of these names say nothing about which function is meant.
+_AMBIGUOUS = frozenset(
+    {"__init__", "__call__", "forward", "get", "update", "pop", "append", "extend", "add", "items", "keys", "values"}
+    | {"format", "join", "split", "replace", "copy", "to", "apply", "print", "log", "info", "warning", "debug", "main"}
+    | {"wrapper", "wrapped", "inner", "decorator", "func", "fn", "encode", "decode", "reset", "clear", "next"}
+)
+
+
+@dataclass(slots=True)
+class _File:
+    outline: ir.Outline
+    hints: frozenset[str]
+    calls: frozenset[str]  # anywhere in it
+    direct: dict[int, list[str]]  # by interest: its names that call the library themselves
+    wrappers: list[str]  # its aliases of a wrapper
+
+
+class Reach:
+    """It outlives a check: `update` redoes only the work of outlines that are new."""
+
+    def __init__(self, library: Library) -> None:
+        self.names: dict[int, frozenset[str]] = {}  # by interest
+        # To mention one of these is as good as a call: `cls = FSDP if sharded else DDP`.
+        self.wrappers: frozenset[str] = frozenset()
+        self._library = library
+        self._hints = frozenset[str]().union(*{row.hints for row in library.rows.values()})
+        self._wrap_rows = frozenset(row.short for row in library.rows.values() if row.effect == "wrap")
+        self._files: dict[str, _File] = {}
+        self._callers: defaultdict[str, list[str]] = defaultdict(list)
+        self._seeds: dict[tuple[int, frozenset[str]], frozenset[str]] = {}
+
+    def update(self, outlines: Mapping[str, ir.Outline]) -> None:
+        for file in [file for file, known in self._files.items() if outlines.get(file) is not known.outline]:
+            for name, calls in _edges(self._files.pop(file).outline):
+                for called in calls:
+                    self._callers[called].remove(name)
+        for file in outlines.keys() - self._files.keys():
+            self._files[file] = self._add(outlines[file])
+        files = self._files.values()
+        self.wrappers = self._wrap_rows.union(*(file.wrappers for file in files))
+        wrapping = [name for file in files for name in self._mentioning(file.outline)]
+        for interest in INTERESTS:
+            direct = (name for file in files for name in file.direct[interest])
+            self.names[interest] = self._closure({*wrapping, *direct})
+
+    def hints(self, file: str) -> frozenset[str]:
+        """The words in a file that say which libraries it can call."""
+        return self._files[file].hints if file in self._files else frozenset()
+
+    def leads(self, calls: frozenset[str], words: frozenset[str], file: str, interest: int) -> bool:
+        return not (
+            calls.isdisjoint(self.names[interest])
+            and calls.isdisjoint(self._seeds_for(self.hints(file), interest))
+            and words.isdisjoint(self.wrappers)
+        )
+
+    def leads_from(self, file: str) -> bool:
+        known = self._files.get(file)
+        return known is not None and self.leads(known.calls, known.outline.words, file, 2)
+
+    def _add(self, outline: ir.Outline) -> _File:
+        hints, edges, callers = self._hints & outline.words, list(_edges(outline)), self._callers
+        for name, calls in edges:
+            for called in calls:
+                callers[called].append(name)
+        seeds = {interest: self._seeds_for(hints, interest) for interest in INTERESTS}
+        return _File(
+            outline,
+            hints,
+            outline.calls.union(*(definition.calls for definition in outline.definitions)),
+            {key: [name for name, calls in edges if not calls.isdisjoint(names)] for key, names in seeds.items()},
+            [new for new, old in outline.aliases if old in self._wrap_rows and new not in _AMBIGUOUS],
+        )
+
+    def _mentioning(self, outline: ir.Outline) -> list[str]:
+        if self.wrappers.isdisjoint(outline.words):
+            return []
+        names = (_name(each) for each in outline.definitions if not self.wrappers.isdisjoint(each.mentions))
+        return [name for name in names if name not in _AMBIGUOUS]
+
+    def _seeds_for(self, hints: frozenset[str], interest: int) -> frozenset[str]:
+        if (interest, hints) not in self._seeds:
+            self._seeds[interest, hints] = frozenset(
+                row.short
+                for row in self._library.rows.values()
+                if EFFECTS[row.effect].interest >= interest
+                and (row.anywhere or not row.hints or not row.hints.isdisjoint(hints))
+            )
+        return self._seeds[interest, hints]
+
+    def _closure(self, names: set[str]) -> frozenset[str]:
+        found = names
+        while found:
+            found = set().union(*(self._callers.get(name, ()) for name in found)) - names
+            names |= found
+        return frozenset(names)
+
+
+def _name(definition: ir.Definition) -> str:
+    return (definition.owner or "") if definition.name in _CONSTRUCTORS else definition.name
+
+
+def _edges(outline: ir.Outline) -> Iterator[tuple[str, frozenset[str]]]:
+    """Each name that a file defines, with the names that a call of it goes on to call."""
+    defined = [(_name(definition), definition.calls) for definition in outline.definitions]
+    defined += [(new, frozenset((old,))) for new, old in outline.aliases]
+    return (edge for edge in defined if edge[0] not in _AMBIGUOUS)

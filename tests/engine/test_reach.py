@@ -1,0 +1,45 @@
+"""A fault is found under whatever name its function is called."""
+
+import pytest
+
+from tests.engine.projects import check, write
+
+HEAD = "import functools\nimport torch\nimport torch.distributed as dist\n"
+FILLER = "".join(f"    x{number} = {number}\n" for number in range(45))  # or the function is followed for being short
+GUARDED = "def main():\n    if dist.get_rank() == 0:\n        {}\n\n\nmain()\n"
+WAITS = f"{HEAD}def wait():\n{FILLER}    dist.barrier()\n"
+CALLS = {
+    "import as": ("from torch.distributed import (\n    barrier as meet,\n)\n", "meet()", ""),
+    "assigned": ("meet = dist.barrier\n", "meet()", ""),
+    "assigned in a function": ("", "meet = dist.barrier\n        meet()", ""),
+    "partial": ("", "functools.partial(dist.barrier)()", ""),
+    "own function": ("from other import wait as meet\n", "meet()", WAITS),
+    "passed on": ("from other import meet\n", "meet()", "from torch.distributed import barrier as meet\n"),
+    "inherited constructor": (
+        "from other import Base\nclass Meeting(Base): pass\n",
+        "Meeting()",
+        f"{HEAD}class Base:\n  def __init__(self):\n{FILLER}    dist.barrier()\n",
+    ),
+}
+BUILDERS = {
+    "alias": "return Sharded(torch.nn.Linear(2, 2))",
+    "chosen": "kind = Sharded if flag else Sharded\n    return kind(torch.nn.Linear(2, 2))",
+    "by its full name": "return [torch.distributed.fsdp.FullyShardedDataParallel][0](torch.nn.Linear(2, 2))",
+}
+
+
+@pytest.mark.parametrize(("top", "call", "other"), CALLS.values(), ids=CALLS)
+def test_a_collective_under_another_name(tmp_path, top, call, other):
+    write(tmp_path, {"main.py": HEAD + top + GUARDED.format(call), "other.py": other})
+    assert [each.code for each in check(tmp_path).diagnostics] == ["FSDP201"]
+
+
+@pytest.mark.parametrize("body", BUILDERS.values(), ids=BUILDERS)
+def test_a_wrap_under_another_name(tmp_path, body):
+    files = {
+        "compat.py": "from torch.distributed.fsdp import FullyShardedDataParallel as Sharded\n",
+        "building.py": f"import torch\nfrom compat import Sharded\ndef build(flag=True):\n{FILLER}    {body}\n",
+        "main.py": f"{HEAD}from building import build\nmodel = build()\n" + GUARDED.format("model.state_dict()"),
+    }
+    write(tmp_path, files)
+    assert [each.code for each in check(tmp_path).diagnostics] == ["FSDP201"]
