@@ -222,11 +222,11 @@ def _per_file(value: object) -> dict[str, tuple[str, ...]]:
 
 
 def _models(value: object) -> dict[str, Any]:
-    from fsdplint_rules.library import ModelError, load_library
+    from fsdplint_rules.library import ModelError, validated
 
     rows = dict(_rows(_table(value)))
     try:
-        load_library(rows)
+        validated(rows)
     except ModelError as error:
         raise SettingsError(str(error)) from None
     return rows
