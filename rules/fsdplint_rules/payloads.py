@@ -51,6 +51,13 @@ class Stored(Generic[T]):
     def left_to_fabric(self) -> bool:
         return self.save.sink is Sink.FABRIC and len(self.item.keys) == 1
 
+    @property
+    def has_own_expression(self) -> bool:
+        """Whether `item.site` gives this value itself, rather than an object or a tuple that holds it."""
+        item = self.item
+        siblings = (other for other in self.save.items if other.site == item.site and other.keys != item.keys)
+        return item.site is not None and None not in item.keys and next(siblings, None) is None
+
     def hit(
         self,
         message: str,

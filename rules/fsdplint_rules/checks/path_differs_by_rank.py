@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from fsdplint_rules.facts import Facts, Layout, Save, Sink, Wrap
-from fsdplint_rules.races import meetings_around
 from fsdplint_rules.findings import Hit
+from fsdplint_rules.races import meetings_around
 
 _SOURCES = {"clock": "its own clock", "random": "its own random source"}
 
@@ -21,11 +21,8 @@ def _has_several_ranks(facts: Facts, save: Save) -> bool:
     live = save.at.site is None or save.at.site.span is not None
     others = [event for event in meetings_around(facts, save.at) if event.op not in ("save", "load")]
     sharded = any(wrap.model.wrapper and wrap.model.wrapper.sharded for wrap in facts.of(Wrap))
-    return facts.job.world_size != 1 and bool(live or others or sharded or not _is_test_like(save))
-
-
-def _is_test_like(save: Save) -> bool:
-    return save.path is not None and save.path.unstable == "random"
+    maybe_temporary = save.path is not None and save.path.unstable == "random"
+    return facts.job.world_size != 1 and bool(live or others or sharded or not maybe_temporary)
 
 
 def _each_rank_writes(save: Save) -> bool:

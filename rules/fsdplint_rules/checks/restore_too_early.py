@@ -8,8 +8,9 @@ from fsdplint_rules.schedules import is_positioned, restores
 from fsdplint_rules.timeline import before, same, where_they_part
 
 # Schedulers whose constructor writes a rate, by whether the error lasts. The others start from the rate they find.
-_LASTING = ("LinearLR", "ConstantLR")
-_FOR_ONE_STEP = ("LambdaLR", "OneCycleLR", "CyclicLR", "SequentialLR", "CosineAnnealingWarmRestarts")
+_CERTAIN = ("LinearLR", "ConstantLR")
+_LASTING = (*_CERTAIN, "SequentialLR")  # a chain's effect depends on its members
+_FOR_ONE_STEP = ("LambdaLR", "OneCycleLR", "CyclicLR", "CosineAnnealingWarmRestarts")
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -18,22 +19,27 @@ def check(facts: Facts) -> Iterator[Hit]:
 
 
 def _scheduler_built_late(facts: Facts) -> Iterator[Hit]:
-    for build in facts.of(Build):
-        scheduler = build.value
-        if not isinstance(scheduler, Scheduler) or scheduler.optimizer is None or is_positioned(facts, scheduler):
-            continue
+    builds = [(build.value, build.at) for build in facts.of(Build) if isinstance(build.value, Scheduler)]
+    for scheduler, at in builds:
         name = scheduler.class_name or ""
-        resumes = list(restores(facts, scheduler.optimizer))
-        earlier = [at for at in resumes if before(at, build.at)]
         writes_rate = name in _LASTING + _FOR_ONE_STEP or name.endswith("_with_warmup")
-        if writes_rate and earlier and not any(before(build.at, at) for at in resumes):
+        if not writes_rate or scheduler.optimizer is None or is_positioned(facts, scheduler):
+            continue
+        resumes = list(restores(facts, scheduler.optimizer))
+        earlier = [resumed for resumed in resumes if before(resumed, at)]
+        # The members of a chain are built first, and the chain speaks for them.
+        is_member = any(
+            other.class_name == "SequentialLR" and same(other.optimizer, scheduler.optimizer) and before(at, later)
+            for other, later in builds
+        )
+        if earlier and not is_member and not any(before(at, resumed) for resumed in resumes):
             yield Hit(
                 "lasting" if name in _LASTING else "one-step",
-                build.at,
+                at,
                 {"name": name},
                 notes=((earlier[0].site, "the optimizer is restored here"),),
-                warning=name not in _LASTING,
-                fix=_build_first(facts, scheduler, earlier[0], build.at),
+                warning=name not in _CERTAIN,
+                fix=_build_first(facts, scheduler, earlier[0], at),
                 cause=("scheduler", scheduler.site or scheduler.id),
             )
 

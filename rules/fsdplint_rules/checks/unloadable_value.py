@@ -15,7 +15,6 @@ _CONVERSIONS: dict[str, tuple[str, str | None]] = {
     "SimpleNamespace": ("vars({0})", "{{types.SimpleNamespace}}(**{0})"),
     "Path": _PATH,
     "PosixPath": _PATH,
-    "ndarray": ("({0}).tolist()", "{{numpy.array}}({0})"),
     "float32": ("float({0})", None),
     "float64": ("float({0})", None),
     "int64": ("int({0})", None),
@@ -53,7 +52,7 @@ def _fix(facts: Facts, entry: Stored[object], type_name: str) -> Fix | None:
         return leave_out(facts, entry, {argument_name(entry): None})
     conversion = _CONVERSIONS.get(type_name.rpartition(".")[2])
     alike = all(other.value == entry.value for other in alternatives(facts, item))
-    if item.site is None or conversion is None or item.reused or not alike:
+    if item.site is None or conversion is None or item.reused or not alike or not entry.has_own_expression:
         return None
     to_plain, from_plain = conversion
     intents: list[Intent] = [rewrite(item.site, to_plain)]

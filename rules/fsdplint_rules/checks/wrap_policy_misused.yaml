@@ -10,7 +10,7 @@ messages:
     This policy function still needs arguments, so the wrap crashes with "TypeError: missing 1 required positional
     argument". Pass `functools.partial(policy, ...)`, or `ModuleWrapPolicy({{Layer}})`.
   collection: >-
-    FSDP needs a callable policy, not a collection of classes, so the wrap crashes with a TypeError. Pass
+    FSDP needs a callable policy, not a collection of classes, so the wrap crashes with "'set' object is not callable". Pass
     `ModuleWrapPolicy({{Layer}})`.
   class: >-
     The policy needs a collection of layer classes, so with a single class the wrap crashes with "TypeError: 'type' object is

@@ -14,6 +14,8 @@ def check(facts: Facts) -> Iterator[Hit]:
         model = wrap.model
         if model.framework not in (Framework.FABRIC, Framework.ACCELERATE) or model.wrapper in _NEEDS_NO_RESULT:
             continue
+        if model.wrapper is None and not training_steps(facts, model.id):
+            continue
         original = _original_in_use(facts, wrap)
         if wrap.result_dropped or original:
             site = wrap.at.site

@@ -21,7 +21,8 @@ def save_state_instead(facts: Facts, entry: Stored[object], fails_today: bool = 
         return None
     loads = [found.load for found in readers(facts, entry.save)]
     at_call = entry.item.reused or any(item.site == entry.item.site for load in loads for item in load.items)
-    saving = _convert_at_call(facts, entry, template) if at_call else _convert_in_place(entry, template)
+    ways = ([] if at_call else _convert_in_place(entry, template), _convert_at_call(facts, entry, template))
+    saving = [first_of(*map(tuple, filter(None, ways)))] if any(ways) else []
     reading = [intent for load in loads for intent in _adapt_reader(facts, entry, load)]
     if not saving:
         return None
@@ -37,7 +38,7 @@ def _gathers(value: object) -> bool:
 
 def _state_template(entry: Stored[object]) -> str | None:
     value = entry.value
-    if entry.item.hparam or entry.nested:
+    if entry.item.hparam or entry.nested or not entry.has_own_expression:
         return None
     if isinstance(value, Optimizer) and _gathers(value.model):
         return None
@@ -52,7 +53,8 @@ def _convert_in_place(entry: Stored[object], template: str) -> list[Intent]:
     site = entry.item.site
     if site is None:
         return []
-    return [Replace(Part(site), template, (Part(site, ("name",)),), entry.at if _gathers(entry.value) else None)]
+    live = Part(site, ("name", "for:save"))
+    return [Replace(Part(site), template, (live,), entry.at if _gathers(entry.value) else None)]
 
 
 def _convert_at_call(facts: Facts, entry: Stored[object], template: str) -> list[Intent]:
@@ -91,6 +93,8 @@ def _adapt_reader(facts: Facts, entry: Stored[object], load: Load) -> Iterator[I
             Replace(Part(site, ("parent", "parent", "call:state_dict")), "{0}", (Part(site),)),
             Replace(Part(site, ("statement",)), "{0}.load_state_dict({1})", (target, Part(site))),
             *_rebuild(facts, entry.value, load, site),
+            # A sharded module never reached a file, so whatever is handed the entry cannot have had the object.
+            *([require(Part(site, ("passed",)))] if _gathers(entry.value) else []),
         )
 
 
@@ -128,8 +132,9 @@ def restore_by_hand(load: Load, item: Item) -> Iterator[Intent]:
         Insert(call, f"{{1}}.load_state_dict({{0}}{entry})\n{{0}}{entry} = {{1}}", (named, live)),
     )
     restore = f"{{0}}.load_state_dict({{1}}{entry})"
+    unshared = Part(site, ("name", "for:load"))
     ways = [
-        (DropEntry(site), Insert(call, restore, (live, Part(call, ("target", "name"))))),
-        (DropEntry(site), Replace(Part(call, ("alone",)), restore, (live, Part(call)))),
+        (DropEntry(site), Insert(call, restore, (unshared, Part(call, ("target", "name"))))),
+        (DropEntry(site), Replace(Part(call, ("alone",)), restore, (unshared, Part(call)))),
     ]
     yield first_of(around, *(() if item.reused else ways))
