@@ -326,7 +326,7 @@ def local_chunks(tensor: Any) -> list[tuple[torch.Size, Tensor]]:
 
 
 @_versioned
-def default_store() -> dist.Store:
+def default_store() -> Any:
     return dist.distributed_c10d._get_default_store()
 
 

@@ -48,7 +48,7 @@ def preflight(
                 place = places.Place(folder / "checkpoint")
                 saving.write(team, survey, place, format, rng=True)
                 _, restoration = loading.stage(team, survey, place)
-                team.each("restoring copies", lambda: [_restore_copy(load) for load in restoration.objects])
+                team.each("restoring copies", lambda: _restore_copies(restoration.objects))
         except BaseException:
             places.remove(folder)
             raise
@@ -89,6 +89,11 @@ def _unstepped(optimizer: Optimizer) -> Iterator[None]:
         del vars(optimizer)["step"]
         if own is not None:
             vars(optimizer)["step"] = own
+
+
+def _restore_copies(loads: list[ObjectLoad]) -> None:
+    for load in loads:
+        _restore_copy(load)
 
 
 def _restore_copy(load: ObjectLoad) -> None:

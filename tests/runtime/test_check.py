@@ -17,7 +17,7 @@ from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 from fsdplint.runtime import CheckpointError, CheckpointWarning, check, describe, sanitize, save
 from fsdplint_runtime import private
 from tests.runtime.jobs import SOURCES, device, on_ranks, rank
-from tests.runtime.training import Block, Net, build, fsdp1, fsdp2, mesh, train
+from tests.runtime.training import Net, build, fsdp1, fsdp2, mesh, train
 
 
 def found(state, sink="torch.save"):
@@ -129,7 +129,8 @@ def test_describe():
         assert held.tolist() == [row.elements * (2 if wrapper == "ddp" else 1) for row in table.rows]
         assert "tied to head.weight" in str(table) and f"Rank {rank()} of 2 holds" in str(table)
     model = Net().to(device())
-    inner = describe(fsdp1(model, auto_wrap_policy=ModuleWrapPolicy({Block}), ignored_states=[model.scale]).module)
+    wrapped = fsdp1(model, ignored_states=[model.scale])
+    inner = describe(wrapped.module)
     assert (inner.rows[0].unit, inner.rows[0].notes, inner.rows[1].unit) == (None, ("ignored by FSDP",), "(above)")
 
 

@@ -75,6 +75,25 @@ def test_a_cut_grown_or_missing_file_is_refused(last):
         file.write_bytes(sound)
 
 
+@pytest.mark.parametrize("torch_computes_crcs", [True, False])
+def test_large_values_and_views_have_the_documented_checksum(tmp_path, format, torch_computes_crcs):
+    state, last = {"a": torch.rand(3_000_001), "b": torch.rand(99, 999)[7:], "c": "x" * 99_999}, tmp_path / "last"
+    torch.serialization.set_crc32_options(torch_computes_crcs)
+    try:
+        save(state, last, format=format)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    if format == "full":
+        data = last.read_bytes()
+        assert data[-23:] == b"fsdplint crc32 %08x" % zlib.crc32(data[:-25] + bytes(2))
+    else:
+        for name, entry in json.loads((last / "fsdplint.json").read_text())["files"].items():
+            assert int(entry["crc32"], 16) == zlib.crc32((last / name).read_bytes())
+    loaded = {}
+    load(loaded, last)
+    assert_same(loaded, state)
+
+
 def test_a_shard_of_another_save_is_refused(tmp_path):
     for name in "ab":
         save({"model": nn.Linear(30, 30), "step": 1}, tmp_path / name)

@@ -57,6 +57,8 @@ def describe(model: nn.Module) -> Description:
         raise TypeError(f"describe takes a module, not a {type(model).__name__}")
     private.require_torch()
     layout = Layout(model)
+    if layout.lost_unit:
+        raise ValueError("this module holds FSDP1's flat parameters, and their wrapper is gone; pass the wrapper")
     split = {one: other for pair in split_ties(layout) for one, other in (pair, pair[::-1])}
     rows = tuple(_row(layout, weight, split.get(weight)) for weight in layout.weights)
     rank, size = (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)

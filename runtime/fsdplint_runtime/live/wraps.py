@@ -66,7 +66,7 @@ def _agree(one: Weight, other: Weight) -> bool:
         return False
     step = max(1, count // _SAMPLE)
     sample = values[first - start :][:count:step].cpu()
-    return torch.equal(sample, other_values[first - other_start :][:count:step].cpu()) and len(sample.unique()) > 2
+    return torch.equal(sample, other_values[first - other_start :][:count:step].cpu()) and len(set(sample.tolist())) > 2
 
 
 def _run(weight: Weight) -> tuple[int, Tensor]:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import torch.distributed as dist
+from torch.distributed import PrefixStore  # type: ignore[attr-defined]
 
 from fsdplint_runtime import private
 
@@ -27,9 +27,9 @@ class Board:
     def __init__(self) -> None:
         # Under torchrun the store, and so the keys of earlier workers, outlives a restart.
         attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        self._job = dist.PrefixStore(f"fsdplint/guard/{attempt}", private.default_store())
+        self._job = PrefixStore(f"fsdplint/guard/{attempt}", private.default_store())
         self._round = int(self._job.compare_set("round", "", "0"))
-        self._store = dist.PrefixStore(str(self._round), self._job)
+        self._store = PrefixStore(str(self._round), self._job)
         self._keys: set[str] = set()
 
     def close_round(self) -> None:

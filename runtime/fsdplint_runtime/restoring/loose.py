@@ -34,8 +34,7 @@ class LooseTensors:
                 return live  # type: ignore[no-any-return]
         like = live if shards.is_distributed(live) else self._sharded_like(saved) if note.get("sharded") else None
         if like is not None:
-            dtype = {"dtype": saved.dtype} if private.is_a(like, private.DTENSOR) else {}
-            made = torch.empty_like(like, **dtype)
+            made = torch.empty_like(like, dtype=saved.dtype)
             stage(saved, _spread(made)).write(_spread(made))
             return made
         made = saved.whole().to(self._device(live, note))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +15,10 @@ from typing import BinaryIO
 from fsdplint_runtime.errors import CheckpointError
 
 _BLOCK = 1 << 20
+_LARGE = 1 << 15
+_WRITEBACK = 1 << 23
+_DESCRIPTOR = struct.Struct("<4sII")
+_POLYNOMIAL, _ONE = 0xEDB88320, 1 << 31  # CRC-32 keeps the lowest power in the highest bit
 
 
 @dataclass(frozen=True)
@@ -33,30 +39,56 @@ def crc_of(stream: BinaryIO, size: int) -> int:
 
 
 class Writer:
-    """A new file. It keeps its first error, which `torch.save` would turn into one without the errno."""
+    """A new file, with its checksum. It keeps its first error, which `torch.save` turns into one without the errno.
+
+    A second pass over the tensors would make a save a quarter slower. `torch.save` follows each with a zip descriptor
+    that has its CRC, and the file's CRC can be worked out from those.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
         self.error: OSError | None = None
-        self._size = self._crc = 0
+        self._size = self._crc = self._handed_over = 0
+        self._pending = 0  # bytes at the end that the CRC does not cover yet
 
     @property
     def checksum(self) -> Checksum:
+        self._catch_up(b"")
         return Checksum(self._size, f"{self._crc:08x}")
 
     def write(self, data: bytes | memoryview) -> int:
         view = memoryview(data).cast("B")
         try:
-            # In blocks, so that the second pass over the data finds it in the CPU's cache.
-            for start in range(0, len(view), _BLOCK):
-                block = view[start : start + _BLOCK]
-                self._crc = zlib.crc32(block, self._crc)
-                self.file.write(block)
+            self._catch_up(bytes(view[: _DESCRIPTOR.size]))
+            self.file.write(view)
         except OSError as error:
             self.error = self.error or error
             raise
         self._size += len(view)
+        if len(view) >= _LARGE:
+            self._pending = len(view)
+            self._start_writeback()
+        else:
+            self._crc = zlib.crc32(view, self._crc)
         return len(view)
+
+    def _catch_up(self, following: bytes) -> None:
+        if not self._pending:
+            return
+        mark, crc, size = _DESCRIPTOR.unpack(following) if len(following) == _DESCRIPTOR.size else (b"", 0, 0)
+        if mark != b"PK\x07\x08" or size != self._pending & 0xFFFFFFFF or not crc:  # torch can leave its CRC out
+            self.file.seek(-self._pending, os.SEEK_END)
+            crc = crc_of(self.file, self._pending)
+        self._crc = _multiply(_shift(self._pending), self._crc) ^ crc
+        self._pending = 0
+
+    def _start_writeback(self) -> None:
+        """The disk then works while the next tensors are serialized, and the final sync has little left to do."""
+        if self._size - self._handed_over >= _WRITEBACK and hasattr(os, "posix_fadvise"):
+            with contextlib.suppress(OSError):
+                length = self._size - self._handed_over
+                os.posix_fadvise(self.file.fileno(), self._handed_over, length, os.POSIX_FADV_DONTNEED)
+            self._handed_over = self._size
 
     def tell(self) -> int:
         return self._size
@@ -73,7 +105,7 @@ def created(path: Path) -> Iterator[Writer]:
     """When the block ends without an error, the whole file is on disk."""
     writer = None
     try:
-        with path.open("xb") as file:
+        with path.open("xb+") as file:
             yield (writer := Writer(file))
             if writer.error:
                 raise writer.error
@@ -84,3 +116,22 @@ def created(path: Path) -> Iterator[Writer]:
         if isinstance(cause, OSError):
             raise CheckpointError(f"cannot write {path}: {cause}") from cause
         raise
+
+
+def _multiply(one: int, other: int) -> int:
+    """The product of two polynomials, modulo CRC-32's."""
+    product = 0
+    for bit in range(32):
+        if one & (_ONE >> bit):
+            product ^= other
+        other = (other >> 1) ^ (_POLYNOMIAL if other & 1 else 0)
+    return product
+
+
+@functools.lru_cache(maxsize=4096)
+def _shift(size: int) -> int:
+    """What a CRC is multiplied by when `size` more bytes follow: x to the power of their bits."""
+    if size <= 1:
+        return _ONE >> 8 * size
+    half = _shift(size // 2)
+    return _multiply(_multiply(half, half), _shift(size % 2))

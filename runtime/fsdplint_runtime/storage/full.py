@@ -56,8 +56,9 @@ def write(team: Team, snapshot: Snapshot, rng: States | None, file: Path) -> Non
 def _write_sealed(content: dict[Any, Any], file: Path) -> None:
     with created(file) as writer:
         torch.save(content, writer)  # type: ignore[arg-type]
+        seal = _LABEL + writer.checksum.crc32.encode()
         writer.file.seek(-len(_NO_COMMENT), os.SEEK_END)
-        writer.file.write(_LABEL + writer.checksum.crc32.encode())
+        writer.file.write(seal)
 
 
 class FullReader:

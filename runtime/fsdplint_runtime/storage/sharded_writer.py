@@ -15,10 +15,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.distributed.checkpoint import DefaultSavePlanner, FileSystemWriter, Metadata, SavePlan, WriteItem
-from torch.distributed.checkpoint.filesystem import FileSystem
-from torch.distributed.checkpoint.metadata import ChunkStorageMetadata, MetadataIndex, TensorProperties
-from torch.distributed.checkpoint.planner import TensorWriteData, WriteItemType
+from torch.distributed.checkpoint.default_planner import DefaultSavePlanner
+from torch.distributed.checkpoint.filesystem import FileSystem, FileSystemWriter
+from torch.distributed.checkpoint.metadata import ChunkStorageMetadata, Metadata, MetadataIndex, TensorProperties
+from torch.distributed.checkpoint.planner import SavePlan, TensorWriteData, WriteItem, WriteItemType
 from torch.distributed.checkpoint.storage import WriteResult
 
 from fsdplint_runtime.errors import CheckpointError
@@ -52,10 +52,10 @@ class _Files(FileSystem):
         self.checksums: dict[str, Checksum] = {}
 
     @contextlib.contextmanager
-    def create_stream(self, path: str | os.PathLike[str], mode: str) -> Iterator[Any]:  # type: ignore[override]
+    def create_stream(self, path: str | os.PathLike[str], mode: str) -> Iterator[Any]:
         with created(Path(path)) as writer:
             yield writer
-        self.checksums[Path(path).name] = writer.checksum
+            self.checksums[Path(path).name] = writer.checksum
 
     def rename(self, path: str | os.PathLike[str], new_path: str | os.PathLike[str]) -> None:
         super().rename(path, new_path)
@@ -86,8 +86,13 @@ class _Planner(DefaultSavePlanner):
 
 
 def _compact(data: Tensor) -> Tensor:
-    """DCP copies a view that is smaller than its storage, but not one that is as large and still no plain block."""
-    return data if data.is_contiguous() else data.contiguous()
+    """DCP copies each view of a larger storage, and keeps all the copies. A window on the storage needs none."""
+    data = data.contiguous()
+    if not data.is_cpu or not data.numel() or data.untyped_storage().nbytes() == data.nbytes:
+        return data
+    start = int(data.storage_offset()) * data.itemsize
+    window = data.untyped_storage()[start : start + data.nbytes]
+    return data.new_empty(0).set_(window, 0, data.shape, data.stride())
 
 
 class _Job:

@@ -32,9 +32,9 @@ class Member:
     @property
     def flat(self) -> FlatSlice | None:
         """Set when the optimizer's tensors for it are FSDP1's slices."""
-        flat = self.weight and self.weight.flat
-        whole = flat and flat.original and self.weight and self.weight.wrapper is not Wrapper.FSDP1
-        return None if whole else flat
+        if self.weight is None or self.weight.flat is None:
+            return None
+        return None if self.weight.flat.original and self.weight.wrapper is not Wrapper.FSDP1 else self.weight.flat
 
 
 def members(optimizer: Optimizer, models: Models, heap: Heap) -> list[list[Member]]:
