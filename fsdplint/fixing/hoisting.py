@@ -43,6 +43,9 @@ class _Guard:
             require(self.tree.statement(statement) is statement)
         if self._nest():
             return
+        if self.staying and not self.tree.holds(self.top, self.staying[0].node):
+            self._postpone_exit()
+            return
         vanishing = self._vanishing()
         code = self._code(self.rising, self.indent)
         self.draft.insert_before(self.tree, self.top, code, above_remarks=self.top not in vanishing)
@@ -112,6 +115,28 @@ class _Guard:
         middle = [lift for lift in self.staying if lift not in last]
         for statement in dict.fromkeys(lift.statement for lift in middle):
             self._interrupt(statement, [lift for lift in middle if lift.statement is statement])
+
+    def _postpone_exit(self) -> None:
+        """`if rank != 0: return` moves below the collective, and what lay between gets the opposite test."""
+        tree, top, first = self.tree, expect(self.top, cst.If), self.staying[0]
+        way_out = nodes.only(tree.body(top))
+        require(isinstance(way_out, cst.SimpleStatementLine) and not top.orelse and not nodes.calls(way_out))
+        require(len(first.tests) == 1 and not first.conditions and not first.frames)
+        require(all(lift.statement is first.statement for lift in self.staying))
+        between = [each for each in first.passed[1:] if each not in self.moved]
+        require(not any(nodes.overlap(nodes.changes(each), nodes.reads(top)) for each in between))
+        self.draft.safe = False
+        header = f"{self.indent}if {guards.conjunction(guards.conjuncts(tree, top.test, False, ()))}:\n"
+        self.draft.put(tree, *tree.lines(top), self._code(self.rising, self.indent) + header)
+        for statement in between:
+            self.draft.indent(tree, *tree.lines(statement, remarks=True), self.indent)
+        ends = first.statement in self.moved and not tree.later(first.statement)
+        at_the_end = (
+            ends and isinstance(tree.parent(tree.parent(top) or top), cst.FunctionDef) and not nodes.words(way_out)
+        )
+        leaving = "" if at_the_end else tree.text[slice(*tree.lines(top))]
+        self.draft.insert_before(tree, first.statement, self._code(self.staying, self.indent) + leaving)
+        self._remove(self.moved)
 
     def _is_last(self, lift: Lift) -> bool:
         below = (each for holder in (*lift.frames[1:], lift.statement) for each in self.tree.later(holder))

@@ -30,7 +30,7 @@ class _Import:
 def spell(draft: Draft, place: Place, qualified: str) -> str:
     module, attribute = _split(qualified)
     visible = [each for each in _imports(place) if _is_unshadowed(place, each)]
-    loaded = {each.loads for each in visible} | _LOADED
+    loaded = {each.loads for each in visible if isinstance(each.node, cst.Import)} | _LOADED
     usable = [
         each.name + qualified[len(each.target) :]
         for each in visible

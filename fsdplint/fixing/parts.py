@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import libcst as cst
 
-from fsdplint.fixing import nodes, scopes
+from fsdplint.fixing import containers, nodes, scopes
 from fsdplint.fixing.draft import Draft
 from fsdplint.fixing.nodes import Unfit, expect, only, require
 from fsdplint.fixing.scopes import Place
@@ -195,5 +195,8 @@ _CHECKS: dict[str, Callable[[Tree, cst.CSTNode, str], object]] = {
     "name": lambda tree, node, _: nodes.path(node),
     "del": lambda tree, node, _: isinstance(tree.parent(node), cst.Del),
     "alone": lambda tree, node, _: isinstance(tree.parent(node), cst.Expr),
+    "passed": lambda tree, node, _: isinstance(tree.parent(node), cst.Arg),
+    "entry": lambda tree, node, _: containers.is_entry(tree, node),
+    "for": containers.is_made_for,
     "only": _has_only,
 }

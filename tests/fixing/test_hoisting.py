@@ -341,6 +341,21 @@ UNSAFE = {
         """,
         hoist("fabric.save(path, state)"),
     ),
+    "work between an early return and the save": (
+        """
+          def save(path, state):
+        -     if rank != 0:
+        -         return
+        -     os.makedirs(path)
+        +     if rank == 0:
+        +         os.makedirs(path)
+              fabric.save(path, state)
+        +     if rank != 0:
+        +         return
+              upload(path)
+        """,
+        hoist("fabric.save(path, state)", guards=["rank != 0"]),
+    ),
     "the model is changed first": (
         """
           if rank == 0:
@@ -431,10 +446,6 @@ REFUSED = {
         "def f():\n    if rank == 0:\n        try:\n            g()\n        except OSError:\n            return\n"
         "        h(model.state_dict())",
         hoist(),
-    ),
-    "a save after work that follows an early return": (
-        f"def f():\n    if rank != 0:\n        return\n    clean(folder)\n    {SAVE}",
-        hoist(SAVE, guards=["rank != 0"]),
     ),
     "new code in a function that a guard calls": (
         "def save():\n    torch.save(model, path)\nif rank == 0:\n    save()",

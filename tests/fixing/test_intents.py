@@ -58,6 +58,10 @@ SAFE = {
         "- f('größe', model)\n+ f('größe', model.state_dict())",
         wrap("model", "{0}.state_dict()"),
     ),
+    "a dict that is made for the save": (
+        "- state = {'a': [x]}\n+ state = {'a': [x.state_dict()]}\n  state['b'] = 1\n  save(state)",
+        wrap("x", "{0}.state_dict()", "for:save"),
+    ),
     "a loose part gets brackets": ("- f(a or b)\n+ f((a or b).state_dict())", wrap("a or b", "{0}.state_dict()")),
     "so does a loose result": ("- x.y\n+ (x or z).y", wrap("x", "{0} or z")),
     "the file's quotes": ("- f('a', x)\n+ f('a', x['key'])", wrap("x", '{0}["key"]')),
@@ -300,6 +304,9 @@ UNSAFE = {
 }
 
 REFUSED = {
+    "a dict that other code gets": ("state = {'a': x}\nfit(state)\nsave(state)", wrap("x", "y", "for:save")),
+    "a dict made before a loop": ("state = {'a': x}\nfor _ in y:\n    save(state)", wrap("x", "y", "for:save")),
+    "a dict that an object keeps": ("Manager({'a': x})", wrap("x", "y", "for:save")),
     "a step that does not fit": ("f(x)", wrap("x", "{0}", "receiver")),
     "an argument behind a star": ("y = f(*a, x)", wrap("f(...", "{0}", "1:obj")),
     "an unused part that is missing": ("f(x)", wrap("x", "y", "alone")),

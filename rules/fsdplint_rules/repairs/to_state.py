@@ -53,7 +53,7 @@ def _convert_in_place(entry: Stored[object], template: str) -> list[Intent]:
     site = entry.item.site
     if site is None:
         return []
-    live = Part(site, ("name", "for:save"))
+    live = Part(site, ("entry", "for:save"))
     return [Replace(Part(site), template, (live,), entry.at if _gathers(entry.value) else None)]
 
 

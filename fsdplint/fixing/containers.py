@@ -1,0 +1,71 @@
+"""Whether the dict that holds a value is made for one call, or lives on and is shared."""
+
+from __future__ import annotations
+
+import libcst as cst
+
+from fsdplint.fixing import nodes, scopes
+from fsdplint.fixing.tree import Tree
+
+_DISPLAYS = (cst.Element, cst.DictElement, cst.StarredDictElement, cst.Dict, cst.List, cst.Tuple)
+
+
+def is_made_for(tree: Tree, value: cst.CSTNode, verb: str) -> bool:
+    """Whether the value goes straight to a function, or by a variable only to calls with the verb in their name."""
+    whole = _container(tree, value)
+    if assigned := nodes.assignment(tree.parent(whole)):
+        return _serves_only(tree, _variable(assigned[0]), verb)
+    call = _taker(tree, whole)
+    # A constructor may keep what it is given.
+    return isinstance(tree.parent(whole), cst.Return) or (call is not None and not nodes.callee(call)[:1].isupper())
+
+
+def is_entry(tree: Tree, node: cst.CSTNode) -> bool:
+    """Whether this is a name, or the whole value under one key."""
+    parent, call = tree.parent(node), _taker(tree, node)
+    assigned = nodes.assignment(parent)
+    in_call = call is not None and nodes.callee(call) == "dict" and getattr(parent, "keyword", None)
+    stored = assigned and isinstance(assigned[0], cst.Subscript)
+    return bool(nodes.path(node) or isinstance(parent, cst.DictElement) or in_call or stored)
+
+
+def _container(tree: Tree, node: cst.CSTNode) -> cst.CSTNode:
+    parent, call = tree.parent(node), _taker(tree, node)
+    if call is not None and nodes.callee(call) == "dict":
+        return _container(tree, call)
+    return _container(tree, parent) if isinstance(parent, _DISPLAYS) else node
+
+
+def _taker(tree: Tree, node: cst.CSTNode) -> cst.Call | None:
+    parent = tree.parent(node)
+    call = tree.parent(parent) if isinstance(parent, cst.Arg) else None
+    return call if isinstance(call, cst.Call) else None
+
+
+def _variable(target: cst.CSTNode) -> cst.CSTNode:
+    return _variable(target.value) if isinstance(target, cst.Subscript) else target
+
+
+def _serves_only(tree: Tree, variable: cst.CSTNode, verb: str) -> bool:
+    if not isinstance(variable, cst.Name):
+        return False
+    scope, start = tree.scope(variable), tree.start(variable)
+    uses = [use for name, use in scopes.mentions(tree, scope, variable.value) if name == variable.value]
+    if any(scopes.owner(tree, use, variable.value) is scope and tree.scope(use) is not scope for use in uses):
+        return False
+    stores = {_variable(target) for target in nodes.targets(scopes.inside(scope))}
+    renewed = [tree.start(each) for each in scopes.bindings(scope, variable.value) if tree.start(each) > start]
+    end = min(renewed, default=len(tree.text))
+    reads = [use for use in uses if tree.scope(use) is scope and start < tree.start(use) < end and use not in stores]
+    # Training between the two would leave a snapshot behind.
+    last = max(map(tree.start, reads), default=start)
+    loops = (each for each in nodes.executed(scopes.inside(scope)) if isinstance(each, nodes.LOOPS))
+    return all(_is_final(tree, use, verb) for use in reads) and not any(start < tree.start(x) < last for x in loops)
+
+
+def _is_final(tree: Tree, use: cst.CSTNode, verb: str) -> bool:
+    whole = _container(tree, use)
+    parent, call = tree.parent(whole), _taker(tree, whole)
+    if isinstance(parent, cst.Attribute):
+        return parent.attr.value in ("update", "keys")
+    return isinstance(parent, cst.Return) or (call is not None and verb in nodes.callee(call))
