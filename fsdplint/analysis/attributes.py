@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fsdplint.analysis import calls, classes, containers, hints, logic, modules, nets, states, strings
+from fsdplint.analysis import calls, classes, containers, hints, modules, nets, states, strings
 from fsdplint.analysis.effects import background
 from fsdplint.analysis.roles import Future, Loaded, Net, Sched, Snap, Stream, Weights
 from fsdplint.analysis.run import Run
@@ -214,4 +214,4 @@ def _lasting(run: Run, name: str, value: Value) -> Value:
         return value if hints.name_taint(name) or name in run.library.guesses else run.unknown(name=name)
     if run.whole or frame.func is None or frame.func.function.name != "__init__":
         return value
-    return Choice(((logic.undecided(run), run.unknown(hints.name_taint(name), name)), (ALWAYS, value)))
+    return Choice(((run.tests.new(), run.unknown(hints.name_taint(name), name)), (ALWAYS, value)))

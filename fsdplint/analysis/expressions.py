@@ -50,11 +50,11 @@ def test(run: Run, node: ir.Expr) -> tuple[Condition, tuple[Guard, ...]]:
             if run.pc is NEVER:
                 break
         guards, run.pc, run.guards = run.guards[len(outer) :], before, outer
-        return logic.bounded(run, going if both else ~going), guards
+        return run.tests.bounded(going if both else ~going), guards
     site = run.site(node)
-    run.guess, run.test_site = None, site
+    run.guess, run.tests.site = None, site
     value = evaluate(run, node)
-    run.test_site = site
+    run.tests.site = site
     passes = logic.truth(run, value)
     return passes, (run.guard(site),) if passes.by_rank else ()
 
@@ -126,7 +126,7 @@ def _compare(run: Run, node: ir.Compare) -> Value:
     left, right = evaluate(run, node.left), evaluate(run, node.right)
     states.compared(run, left, right, run.site(node))
     outer, run.guess = run.guess, None
-    run.test_site = run.site(node)
+    run.tests.site = run.site(node)
     flag = Flag(logic.compare(run, node.op, left, right), run.guess)
     run.guess = outer
     return flag
@@ -142,7 +142,7 @@ def _boolean(run: Run, node: ir.Boolean) -> Value:
     going, guards = ALWAYS, tuple[Guard, ...]()
     for operand in node.values:
         value = under(run, going, guards, operand)[1]
-        run.guess, run.test_site = None, run.site(operand)
+        run.guess, run.tests.site = None, run.site(operand)
         passes = logic.truth(run, value)
         decides = ~passes if node.op == "and" else passes
         options.append((decides, value))
@@ -152,7 +152,7 @@ def _boolean(run: Run, node: ir.Boolean) -> Value:
     options[-1] = (ALWAYS, options[-1][1])
     if any(isinstance(value, Flag) for _, value in options):
         guess = next((guard.guess for guard in guards if guard.guess), None)
-        return Flag(logic.bounded(run, going if node.op == "and" else ~going), guess)
+        return Flag(run.tests.bounded(going if node.op == "and" else ~going), guess)
     return run.choose(options)
 
 

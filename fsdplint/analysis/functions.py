@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from fsdplint.analysis import calls, escapes, expressions, hints, statements
@@ -20,10 +20,12 @@ from fsdplint.analysis.values import (
     Func,
     Member,
     Obj,
+    RankNumber,
     Scope,
     Seq,
     Slot,
     Value,
+    WorldSize,
     positional,
     sample,
 )
@@ -35,18 +37,38 @@ _MAX_DEPTH = 16
 _SHORT = 6  # lines: a getter or a predicate
 _MAX_VISITS = 12  # of one function in one entry
 _MAX_SHORT_VISITS = 300
+_MAX_BREADTH = 6
 _MAX_NESTED_MODULES = 3
 _PLAIN_DECORATORS = ("builtins.", "functools.", "abc.", "typing.", "torch.", "dataclasses.")
 
 
 def call(run: Run, func: Func, arguments: Arguments) -> Value:
+    if (recipe := _recipe(func, arguments)) in run.constants:
+        return run.constants[recipe]
     if not _is_worth(run, func, arguments):
         return _skip(run, func, arguments)
     if not func.raw and (decorated := _decorated(run, func)) is not func:
         return calls.call(run, decorated, arguments)
     if func.manager:
         return Context(lambda inside: enter(run, func, arguments, inside))
-    return enter(run, func, arguments)
+    result = enter(run, func, arguments)
+    if recipe is not None and isinstance(result, RankNumber | WorldSize) and not matters(run, func, 2):
+        run.constants[recipe] = result
+    return result if func.owner and func.function.name.startswith("__") else _named(run, func, result)
+
+
+def _recipe(func: Func, arguments: Arguments) -> Hashable | None:
+    values = arguments.all()
+    constants = tuple(value.value for value in values if isinstance(value, Const))
+    return (func.function, constants, *arguments.keywords) if len(constants) == len(values) else None
+
+
+def _named(run: Run, func: Func, result: Value) -> Value:
+    """A function whose name suggests a rank may return one, even where its code was not understood."""
+    name = func.function.name
+    if not hints.name_taint(name) or not hints.is_unknown(result):
+        return result
+    return hints.guessed(run, expressions.derived(run, name, result), name)
 
 
 def matters(run: Run, func: Func, interest: int) -> bool:
@@ -64,6 +86,8 @@ def _is_worth(run: Run, func: Func, arguments: Arguments) -> bool:
         return False
     if short or matters(run, func, 2) or (func.scope.parent is not None and func.owner is None):
         return True
+    if run.breadth > _MAX_BREADTH:
+        return False
     values = arguments.all()
     receiver = values[0] if func.owner and values and isinstance(values[0], Obj) else None
     if receiver is not None and isinstance(receiver.role, Net):

@@ -44,7 +44,7 @@ def guessed(run: Run, value: Value, name: str) -> Value:
     if not (isinstance(value, Obj) and name_taint(name) | (name in run.library.guesses) and is_unknown(value)):
         return value
     meaning = run.library.guesses.get(name.lstrip("_"))
-    if meaning is None or value.taint & ~MAYBE_RANK or (value.taint and value.name != name):
+    if meaning is None or value.taint & ~MAYBE_RANK or (value.taint and value.name not in (name, "")):
         value.taint |= name_taint(name)
         return value
     if meaning == "size":

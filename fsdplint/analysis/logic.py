@@ -10,9 +10,6 @@ from fsdplint.analysis.roles import Snap
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     ANY_RANK,
-    CLOCK,
-    DATA,
-    MAYBE_RANK,
     MISSING,
     Choice,
     Const,
@@ -27,7 +24,7 @@ from fsdplint.analysis.values import (
     WorldSize,
     taint_of,
 )
-from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, Rank, Test, holds, only
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, Rank, only
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
@@ -62,52 +59,20 @@ def key_of(run: Run, value: Value) -> Hashable:
     return "size" if isinstance(value, WorldSize) else value
 
 
-def undecided(run: Run, recipe: Hashable | None = None, taint: int = 0, name: str = "") -> Condition:
-    """A test that may go either way. Tests with one recipe go the same way."""
-    found = run.tests.get(recipe)
-    if found is None:
-        local = "clock" if taint & CLOCK else "data" if taint & DATA else None
-        test = Test(run.test_site, bool(taint & ANY_RANK), local)
-        run.test_names[test] = name
-        found = holds(test)
-        if recipe is not None:
-            run.tests[recipe] = found
-    return found
-
-
 def over(run: Run, value: Value, question: Callable[[Value], Condition]) -> Condition:
     """Ask of each alternative. The answer holds wherever `pc` does."""
     if not isinstance(value, Choice):
         return question(run.narrow(value))
-    possible = {id(option) for _, option in run.split(value)}
-    options = [(when, option) for when, option in value.options if id(option) in possible] or [value.options[-1]]
+    options = []
+    for when, option in value.options:
+        options += [(when, option)] if run.pc.meets(when) else []
+        if run.pc.implies(when):
+            break
     answer = question(options[-1][1])
     for when, option in reversed(options[:-1]):
-        when = bounded(run, when.given(run.pc))
-        answer = bounded(run, (when & question(option)) | (~when & answer))
+        when = run.tests.bounded(when.given(run.pc))
+        answer = run.tests.bounded((when & question(option)) | (~when & answer))
     return answer
-
-
-def narrowed(run: Run, path: Condition, condition: Condition) -> Condition:
-    """`path & condition`. On a long path, one that mixes tests can double its size, so it is summed up first."""
-    if len(path.tests) <= 2 * run.precision:
-        return path & condition
-    return path & bounded(run, condition.given(path), min(2, run.precision))
-
-
-def bounded(run: Run, condition: Condition, limit: int | None = None) -> Condition:
-    """A condition of many tests becomes one new test: exact ones would grow without bound."""
-
-    def summary(part: Condition) -> Condition:
-        if len(part.tests) <= (run.precision if limit is None else limit):
-            return part
-        if ~part in run.tests:
-            return ~run.tests[~part]
-        hidden = MAYBE_RANK if any(test.may_hide_rank for test in part.tests) else 0
-        names = " ".join(sorted({run.test_names.get(test, "") for test in part.tests}))
-        return undecided(run, part, hidden, f"mixed {names}"[:400])
-
-    return condition.by_cases(summary)
 
 
 def truth(run: Run, value: Value) -> Condition:
@@ -138,13 +103,13 @@ def _truth(run: Run, value: Value) -> Condition:
     if isinstance(value, Seq | Dict):
         slots = value.slots if isinstance(value, Seq) else value.slots.values()
         if value.open or (run.loops and not slots):
-            return undecided(run, (value, len(slots)))
+            return run.tests.new((value, len(slots)))
         filled = NEVER
         for slot in slots:
             filled |= present(run, slot.value)
         return filled
     if isinstance(value, External):
-        return undecided(run, value.name, name=value.name)
+        return run.tests.new(value.name, name=value.name)
     return ALWAYS
 
 
@@ -154,12 +119,12 @@ def present(run: Run, value: Value) -> Condition:
 
 def _is_set(run: Run, value: Obj) -> Condition:
     absent = _is_none(run, value)
-    return undecided(run, ("true", value.key), value.taint, value.name) & ~absent
+    return run.tests.new(("true", value.key), value.taint, value.name) & ~absent
 
 
 def _is_none(run: Run, value: Obj) -> Condition:
     # Whether a loss is None does not depend on the data.
-    return NEVER if value.built else undecided(run, ("none", value.key), value.taint & ANY_RANK, "no " + value.name)
+    return NEVER if value.built else run.tests.new(("none", value.key), value.taint & ANY_RANK, "no " + value.name)
 
 
 def compare(run: Run, op: str, left: Value, right: Value) -> Condition:
@@ -182,8 +147,8 @@ def _compare(run: Run, op: str, left: Value, right: Value) -> Condition:
     taint = taint_of(left) | taint_of(right)
     one, other = key_of(run, left), key_of(run, right)
     if op == "==":
-        return undecided(run, frozenset((one, other)), taint)
-    below = undecided(run, ("<", one, other) if op in ("<", ">=") else ("<", other, one), taint)
+        return run.tests.new(frozenset((one, other)), taint)
+    below = run.tests.new(("<", one, other) if op in ("<", ">=") else ("<", other, one), taint)
     return below if op in ("<", ">") else ~below
 
 
@@ -200,7 +165,7 @@ def _against_constant(run: Run, op: str, left: Value, right: Const | External) -
         except TypeError:
             return NEVER
     if constant is None:
-        return undecided(run, ("none", left.name)) if isinstance(left, External) and not _named(left) else NEVER
+        return run.tests.new(("none", left.name)) if isinstance(left, External) and not _named(left) else NEVER
     if isinstance(left, External) and op == "==" and left.name.lower().endswith(f".{constant}".lower()):
         return ALWAYS  # a member of a string enum
     if isinstance(left, Flag) and op == "==" and constant in (True, False):
@@ -239,15 +204,15 @@ def _equals(run: Run, value: Obj, constant: Const | External) -> Condition:
     if isinstance(constant, Const) and isinstance(constant.value, bool):
         return _truth(run, value) if constant.value else ~_truth(run, value)
     recipe = ("equals", value.key, key_of(run, constant))
-    if recipe not in run.tests:
+    if recipe not in run.tests.by_recipe:
         # One value equals at most one constant.
         label = constant.name if isinstance(constant, External) else str(constant.value)
-        others = run.equalities.get(value.key, NEVER)
+        others = run.tests.equalities.get(value.key, NEVER)
         is_set = _truth(run, value)
         agrees = ~is_set if isinstance(constant, Const) and not constant.value else is_set
-        run.tests[recipe] = undecided(run, None, value.taint, f"{value.name} {label}") & ~others & agrees
-        run.equalities[value.key] = others | run.tests[recipe]
-    return run.tests[recipe]
+        run.tests.by_recipe[recipe] = run.tests.new(None, value.taint, f"{value.name} {label}") & ~others & agrees
+        run.tests.equalities[value.key] = others | run.tests.by_recipe[recipe]
+    return run.tests.by_recipe[recipe]
 
 
 def _contains(run: Run, container: Value, item: Value) -> Condition:
@@ -267,4 +232,4 @@ def _contains(run: Run, container: Value, item: Value) -> Condition:
             return known(item.value in container.value)
     recipe = ("in", key_of(run, item), key_of(run, container))
     name = str(item.value) if isinstance(item, Const) else ""
-    return undecided(run, recipe, (taint_of(item) | taint_of(container)) & ANY_RANK, name)
+    return run.tests.new(recipe, (taint_of(item) | taint_of(container)) & ANY_RANK, name)

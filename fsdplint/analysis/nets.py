@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from fsdplint.analysis import attributes, calls, classes, functions, logic, things
 from fsdplint.analysis.roles import Net, Weights, Wrapping
 from fsdplint.analysis.run import Run
+from fsdplint.analysis.undecided import MIXED
 from fsdplint.analysis.values import (
     DATA,
     NONE,
@@ -24,11 +25,12 @@ from fsdplint.analysis.values import (
     atoms,
     taint_of,
 )
-from fsdplint_rules.conditions import NEVER, Condition, holds
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, holds
 from fsdplint_rules.facts import Collective, How, Model, Parameter, Use, Wrapper
 from fsdplint_rules.places import Site
 
 MODULE = "torch.nn.Module"
+_MAX_WRAPPINGS = 4
 _INNER = ("module", "_fsdp_wrapped_module", "_orig_mod", "_checkpoint_wrapped_module", "_forward_module")
 _SAME_TENSOR = ("detach", "cpu", "to", "contiguous", "float", "half", "bfloat16", "cuda")
 _BACKEND_NAME = re.compile(r"fsdp.?(?:2|version)|fsdp|shard|deepspeed|zero.?3|ddp", re.IGNORECASE)
@@ -82,7 +84,7 @@ def views(run: Run, value: Value) -> list[View]:
     for when, reference in run.split(value):
         core = core_of(reference)
         if isinstance(core, Obj) and isinstance(net := core.role, Net):
-            for part, wrapping, outside in _wrappings(when, reference, net):
+            for part, wrapping, outside in _wrappings(run, when, reference, net):
                 known = wrapping if wrapping is None or _is_plausible(run, part, wrapping) else Wrapping(None)
                 found.append(View(part, reference, core, net, known, _model(reference, net, known, outside)))
                 if known and known.assumption:
@@ -90,7 +92,7 @@ def views(run: Run, value: Value) -> list[View]:
     return found
 
 
-def _wrappings(when: Condition, reference: Value, net: Net) -> list[tuple[Condition, Wrapping | None, bool]]:
+def _wrappings(run: Run, when: Condition, reference: Value, net: Net) -> list[tuple[Condition, Wrapping | None, bool]]:
     """Each wrapper that may apply, and whether the reference is outside it."""
     layer = reference
     while isinstance(layer, Wrapped):
@@ -104,7 +106,11 @@ def _wrappings(when: Condition, reference: Value, net: Net) -> list[tuple[Condit
     candidates += [(c, w if w.wrapper is Wrapper.FSDP2 else Wrapping(None)) for c, w in net.inner]
     found: list[tuple[Condition, Wrapping | None, bool]] = []
     for condition, wrapping in candidates:
-        if (both := when & condition) is not NEVER:
+        if when.meets(condition):
+            if len(found) == _MAX_WRAPPINGS:
+                return [*found, (when, Wrapping(None), False)]
+            condition = ALWAYS if when.implies(condition) else run.tests.here(condition, run.pc, 1)
+            both = when & condition
             vague = wrapping.ignored is None and net.parent is not None
             found.append((both, Wrapping(None) if vague else wrapping, False))
             when &= ~condition
@@ -120,7 +126,7 @@ def _is_plausible(run: Run, when: Condition, wrapping: Wrapping) -> bool:
     if wrapping.wrapper is None:
         return True
     for test in when.tests - wrapping.when.tests:
-        name = run.test_names.get(test, "")
+        name = run.tests.names.get(test, "")
         if match := _BACKEND_NAME.search(name):
             chosen, word = when.implies(holds(test)), match[0].lower()
             fits = word in ("fsdp", "shard") and wrapping.wrapper.sharded
@@ -128,7 +134,7 @@ def _is_plausible(run: Run, when: Condition, wrapping: Wrapping) -> bool:
                 if chosen and fits:
                     return False
             elif (
-                name.startswith("mixed ")
+                name.startswith(MIXED)
                 or word.endswith("version")
                 or (fits or word in wrapping.wrapper.value.lower()) != chosen
             ):

@@ -11,6 +11,8 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
+from fsdplint.analysis.roles import Net, Runner
+from fsdplint.analysis.undecided import Tests
 from fsdplint.analysis.values import (
     CLOCK,
     MISSING,
@@ -22,22 +24,24 @@ from fsdplint.analysis.values import (
     Obj,
     RankNumber,
     Scope,
+    Text,
     Value,
     WorldSize,
+    Wrapped,
     taint_of,
 )
 from fsdplint.syntax import ir
-from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, Test
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, Test, any_of
 from fsdplint_rules.facts import At, Event
 from fsdplint_rules.places import Site
 
 if TYPE_CHECKING:
     from fsdplint.analysis.program import Program
-    from fsdplint.analysis.roles import Net, Runner
 
 E = TypeVar("E", bound=Event)
 T = TypeVar("T")
-_MAX_OPTIONS = 16
+_MAX_KINDS = 5
+_MAX_OPTIONS = 12
 
 
 @dataclass(slots=True)
@@ -73,7 +77,6 @@ class Frame:
 
 class Run:
     def __init__(self, program: Program, file: str, precision: int) -> None:
-        self.precision = precision  # the most tests that one condition may keep
         self.program = program
         self.library = program.library
         self.index = program.index
@@ -94,10 +97,9 @@ class Run:
         self.modules: dict[str, Scope] = {}
         self.assumed: list[str] = []  # what the current library call rests on
         self.guess: str | None = None  # set when a test uses a guessed rank
-        self.test_site: Site | None = None
-        self.tests: dict[Hashable, Condition] = {}
-        self.equalities: dict[int, Condition] = {}  # by key: it equals one of the constants compared so far
-        self.test_names: dict[Test, str] = {}
+        self.tests = Tests(precision)
+        self.constants: dict[Hashable, Value] = {}  # what a rank helper returned for these arguments
+        self.breadth = 1  # how many alternatives the current statement is being walked for
         self.tolerant = 0
         self.on_meta = NEVER
         self.safe_globals = False
@@ -151,8 +153,9 @@ class Run:
             self._fatal.setdefault(when.test, []).append(when)
 
     def survives(self, when: Condition) -> bool:
-        fatal = (condition for test in when.tests for condition in self._fatal.get(test, ()))
-        return when is not NEVER and not any(when.implies(condition) for condition in fatal)
+        tests = when.tests
+        fatal = (condition for test in tests & self._fatal.keys() for condition in self._fatal[test])
+        return when is not NEVER and not any(other.tests <= tests and when.implies(other) for other in fatal)
 
     def split(self, value: Value) -> list[tuple[Condition, Value]]:
         """The alternatives that are possible here, each with the part of `pc` on which it holds."""
@@ -160,14 +163,22 @@ class Run:
             return [(self.pc, self._refined(value))]
         found = []
         rest = self.pc
+        # Which model or state it is can decide a finding. Which number or name rarely does.
+        scale = (
+            2
+            if any(getattr(option, "role", None) or isinstance(option, Wrapped) for _, option in value.options)
+            else 0.75
+        )
         for condition, option in value.options[:-1]:
-            if (both := rest & condition) is NEVER:
+            if not rest.meets(condition):
                 continue
-            found.append((both, self._refined(option)))
-            if both is rest:
-                return found
+            if rest.implies(condition):
+                return [*found, (rest, self._refined(option))]
+            condition = self.tests.here(condition, self.pc, scale)
+            found.append((rest & condition, self._refined(option)))
             rest &= ~condition
-        return [*found, (rest, self._refined(value.options[-1][1]))]
+        found.append((rest, self._refined(value.options[-1][1])))
+        return [case for case in found if case[0] is not NEVER]
 
     def _refined(self, value: Value) -> Value:
         if isinstance(value, Obj):
@@ -180,8 +191,10 @@ class Run:
         """The value without alternatives that are impossible here."""
         if not isinstance(value, Choice):
             return self._refined(value)
-        options = self.split(value)
-        return options[0][1] if len(options) == 1 else value
+        for condition, option in value.options[:-1]:
+            if self.pc.meets(condition):
+                return self._refined(option) if self.pc.implies(condition) else value
+        return self._refined(value.options[-1][1])
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Do something to each alternative, under its condition."""
@@ -190,13 +203,14 @@ class Run:
         return self.cases([(when, option) for when, option in self.split(value) if option is not MISSING], action)
 
     def cases(self, options: Iterable[tuple[Condition, T]], action: Callable[[T], Value]) -> Value:
-        before = self.pc
+        before, breadth = self.pc, self.breadth
+        possible = [case for case in options if case[0] is not NEVER]
+        self.breadth *= len(possible)
         results = []
-        for when, option in options:
-            if when is not NEVER:
-                self.pc = when
-                results.append((when, action(option)))
-        self.pc = before
+        for when, option in possible:
+            self.pc = when
+            results.append((when, action(option)))
+        self.pc, self.breadth = before, breadth
         return self.choose(results)
 
     def store(self, old: Value | None, new: Value, born: Condition) -> Value:
@@ -227,9 +241,34 @@ class Run:
             return flat[0][1] if flat else self.unknown()
         if (rank := _rank_or_fallback(flat)) is not None:
             return rank
+        if len(flat) > _MAX_KINDS:
+            flat = self._without_variety(flat)
         if len(flat) > _MAX_OPTIONS:
             flat[_MAX_OPTIONS - 1 :] = [(ALWAYS, self.unknown(taint_of(Choice(tuple(flat)))))]
-        return Choice((*flat[:-1], (ALWAYS, flat[-1][1])))
+        return Choice((*flat[:-1], (ALWAYS, flat[-1][1]))) if len(flat) > 1 else flat[0][1]
+
+    def _without_variety(self, options: list[tuple[Condition, Value]]) -> list[tuple[Condition, Value]]:
+        """Many unwrapped models become one model, and many plain values one unknown value."""
+        merged: list[tuple[Condition, Value]] = []
+        for sort, group in itertools.groupby(options, lambda case: _sort_of(case[1])):
+            cases = list(group)
+            if sort is None or len(cases) < 3:
+                merged += cases
+                continue
+            value = self.unknown(taint_of(Choice(tuple(cases))))
+            if sort == "model":
+                plain = all(getattr(option, "built", False) for _, option in cases)
+                value.kind, value.role = "torch.nn.Module", Net(self.number(), plain=plain)
+            merged.append((any_of(when for when, _ in cases), value))
+        return merged
+
+
+def _sort_of(value: Value) -> str | None:
+    if isinstance(value, Obj) and isinstance(value.role, Net):
+        return None if value.role.wraps or value.role.inner or value.role.parent else "model"
+    if isinstance(value, Obj):
+        return None if value.role or value.cls else "plain"
+    return "plain" if isinstance(value, Text) or (isinstance(value, Const) and value is not MISSING) else None
 
 
 def _same(one: Value, other: Value) -> bool:

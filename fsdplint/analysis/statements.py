@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fsdplint.analysis import attributes, containers, expressions, hints, logic, modules
+from fsdplint.analysis import attributes, containers, expressions, hints, modules
 from fsdplint.analysis.run import Exits, Run
 from fsdplint.analysis.values import (
     MISSING,
@@ -151,20 +151,20 @@ def _if(run: Run, node: ir.If) -> None:
         passes, guards = expressions.test(run, test) if test else (ALWAYS, ())
         by_rank = by_rank or _is_rank_test(passes)
         tested = run.guards = run.guards + guards
-        start = run.pc = logic.narrowed(run, rest, passes)
+        start = run.pc = run.tests.narrowed(rest, passes)
         block(run, statements)
         left = left or run.pc is not start
         after |= run.pc
         outer_guards, run.guards = run.guards, tested
         if run.pc is not start and run.pc is not NEVER:
             run.guards = outer_guards
-        if (rest := logic.narrowed(run, rest, ~passes)) is NEVER:
+        if (rest := run.tests.narrowed(rest, ~passes)) is NEVER:
             break
     # A path that raises ends the job loudly. Counting it in keeps conditions small; `Run.die` keeps it harmless.
     if after is not NEVER and not by_rank:
         after |= frame.raised
     frame.raised |= raised
-    run.pc = logic.narrowed(run, before, after) if left else before
+    run.pc = run.tests.narrowed(before, after) if left else before
     if run.pc is before or not run.pc.by_rank:
         run.guards = outer
 
@@ -208,7 +208,7 @@ def _forget_constants(run: Run, names: tuple[str, ...]) -> None:
         old = scope.names.get(name)
         if old is not None and all(isinstance(option, Const) for option in atoms(old)):
             if isinstance(old, Const) and (old.value is None or isinstance(old.value, bool)):
-                scope.names[name] = Choice(((logic.undecided(run), run.unknown()), (ALWAYS, old)))
+                scope.names[name] = Choice(((run.tests.new(), run.unknown()), (ALWAYS, old)))
             else:
                 scope.names[name] = run.unknown()
 
@@ -286,7 +286,7 @@ def _try(run: Run, node: ir.Try) -> None:
     after = run.pc
     for handler, names in zip(node.handlers, caught, strict=True):
         if not names & {"ImportError", "ModuleNotFoundError"}:
-            start = run.pc = before & logic.undecided(run, name="except")
+            start = run.pc = before & run.tests.new(name="except")
             if handler.name:
                 modules.bind(run, handler.name, run.unknown())
             block(run, handler.body)

@@ -104,6 +104,7 @@ def optimizers(run: Run, value: Obj) -> list[tuple[Condition, Optimizer]]:
         rest, known = view.when, replace(base, model=view.model)
         for when, wrapping in wraps if view.model.wrapper else ():
             if wrapping.replaces and wrapping.order > since and rest.meets(when):
+                when = rest if rest.implies(when) else run.tests.here(when, run.pc, 1)
                 found.append((rest & when, replace(known, stale=True, stale_site=wrapping.site)))
                 rest &= ~when
         found += [] if rest is NEVER else [(rest, replace(known, stale=False))]

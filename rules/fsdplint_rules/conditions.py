@@ -100,10 +100,10 @@ class Condition:
 
     def meets(self, other: Condition) -> bool:
         """Whether both can hold on one rank of one run."""
-        return (self & other) is not NEVER
+        return _can_hold(self, other, NEVER)
 
     def implies(self, other: Condition) -> bool:
-        return (self & ~other) is NEVER
+        return not _can_hold(self, other, ALWAYS)
 
     def given(self, known: Condition) -> Condition:
         """A condition, mostly a smaller one, that agrees with this one wherever `known` holds."""
@@ -175,6 +175,7 @@ _FIRST_NODE = Test(level=2**62 + 1)
 _FIRST_OF_NODE = Test(level=2**62)
 _nodes: dict[tuple[int, Condition, Condition], Condition] = {}
 _conjunctions: dict[tuple[Condition, Condition], Condition] = {}
+_examples: dict[tuple[Condition, Condition, Condition], bool] = {}
 _simplified: dict[tuple[Condition, Condition], Condition] = {}
 
 
@@ -185,6 +186,24 @@ def _node(test: Test | None, no: Condition, yes: Condition) -> Condition:
     found = _nodes.get(key)
     if found is None:
         found = _nodes[key] = Condition(test, no, yes)
+    return found
+
+
+def _can_hold(one: Condition, other: Condition, avoided: Condition) -> bool:
+    """Whether `one` can hold while `other` is not the constant `avoided`. It builds nothing, and stops at an example."""
+    if one is NEVER or other is avoided:
+        return False
+    if one is ALWAYS or other.test is None:
+        return True
+    if one is other:
+        return avoided is NEVER
+    key = (one, other, avoided)
+    found = _examples.get(key)
+    if found is None:
+        level = max(one.level, other.level)
+        one_no, one_yes = (one.no, one.yes) if one.level == level else (one, one)
+        other_no, other_yes = (other.no, other.yes) if other.level == level else (other, other)
+        found = _examples[key] = _can_hold(one_no, other_no, avoided) or _can_hold(one_yes, other_yes, avoided)
     return found
 
 
@@ -212,3 +231,4 @@ def forget() -> None:
     _nodes.clear()
     _conjunctions.clear()
     _simplified.clear()
+    _examples.clear()

@@ -25,8 +25,8 @@ def is_instance(run: Run, value: Value, cls: Value, site: Site) -> Condition:
     row = run.library.row(cls.name) if isinstance(cls, External) else None
     label = row.options.get("wrapper", name) if row else name
     recipe = ("isinstance", logic.key_of(run, value), logic.key_of(run, cls))
-    fresh = recipe not in run.tests
-    test = logic.undecided(run, recipe, name=label.removesuffix("1"))
+    fresh = recipe not in run.tests.by_recipe
+    test = run.tests.new(recipe, name=label.removesuffix("1"))
     if fresh and row and row.effect == "wrap" and isinstance(value, Obj) and isinstance(cls, External):
         assumed.as_wrapper(run, value, row, test, site)
     return test
@@ -88,7 +88,7 @@ def _is_sharded_tensor(run: Run, value: Value) -> Condition | None:
 def has(run: Run, value: Value, name: str) -> Condition:
     answer = _has(run, value, name)
     if answer is None:
-        return logic.undecided(run, ("has", logic.key_of(run, value), name), hints.name_taint(name), name)
+        return run.tests.new(("has", logic.key_of(run, value), name), hints.name_taint(name), name)
     return answer
 
 

@@ -30,6 +30,8 @@ class Invocation:
     def name(self) -> str:
         """What the call is to people: `torch.save`, `Fabric.save`."""
         parts = (self.callee.name if self.callee else self.row.name).split(".")
+        if parts[0] == "builtins":
+            return parts[-1]
         if parts[-2:-1] == ["checkpoint"]:
             return f"dcp.{parts[-1]}"
         return ".".join(parts[-2:]) if self.receiver is not None or len(parts) == 2 else parts[-1]

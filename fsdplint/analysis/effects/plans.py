@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from fsdplint.analysis import logic
 from fsdplint.analysis.effects.invocation import Invocation
 from fsdplint.analysis.roles import Plan, Wrapping, WrapRule
 from fsdplint.analysis.run import Run
@@ -31,7 +30,7 @@ def launches(run: Run) -> Value:
     """The ways in which this file is started, as a choice of plans that holds for the whole run."""
     if run.launch is None:
         found = run.program.evidence.launches(run.file) or (Launch(),)
-        run.launch = run.choose([(logic.undecided(run), Plan(launch)) for launch in found])
+        run.launch = run.choose([(run.tests.new(), Plan(launch)) for launch in found])
     return run.launch
 
 

@@ -115,7 +115,9 @@ def get_state(run: Run, call: Invocation) -> Value:
     def one(view: View, of_weights: bool) -> Value:
         wrapper, whole = view.model.wrapper, logic.decided(run, full)
         if wrapper is None and whole:
-            run.emit(Collective(replace(run.at(call.site), assumptions=(_SHARDED,)), "state_dict", call.name))
+            run.emit(
+                Collective(replace(run.at(call.site), assumptions=(_SHARDED,)), "state_dict", call.name, view.model)
+            )
         elif wrapper and wrapper.sharded and (whole or wrapper.flat) and of_weights == wanted[0]:
             nets.communicate(run, view, "state_dict", call.name, call.arguments)
         layout = Layout.FULL if whole or (wrapper and not wrapper.sharded) else None

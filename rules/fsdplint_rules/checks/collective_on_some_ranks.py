@@ -2,7 +2,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from fsdplint_rules.conditions import NEVER, Condition, Rank, any_of
-from fsdplint_rules.facts import Collective, Facts, Logged, TrainerRun, Wrapper
+from fsdplint_rules.facts import Collective, Facts, Logged, TrainerRun, Wrap, Wrapper
+from fsdplint_rules.timeline import same
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Hoist
 from fsdplint_rules.wording import who, wrap_notes
@@ -18,7 +19,8 @@ def check(facts: Facts) -> Iterator[Hit]:
             yield Hit("absent", event.at, {"call": _subject(event), "who": ranks})
     by_guard: defaultdict[object, list[Collective]] = defaultdict(list)
     for event in _unmatched(collectives):
-        by_guard[event.at.guards[-1:] or event.at.site].append(event)
+        if not _is_sharded_later(facts, event):
+            by_guard[event.at.guards[-1:] or event.at.site].append(event)
     yield from map(_hit, by_guard.values())
     yield from _monitored(facts)
 
@@ -41,6 +43,12 @@ def _unmatched(collectives: Sequence[Collective]) -> list[Collective]:
                 elif partner.op != "?":
                     spare[id(partner)] &= ~alone
     return sorted(found.values(), key=lambda event: (bool(event.at.assumptions), event.at.order))
+
+
+def _is_sharded_later(facts: Facts, event: Collective) -> bool:
+    """A model from outside was only assumed to be sharded."""
+    wraps = (wrap for wrap in facts.of(Wrap) if same(wrap.model, event.model) and wrap.at.order > event.at.order)
+    return event.model is not None and event.model.wrapper is None and any(wraps)
 
 
 def _alone(event: Collective, present: Rank, absent: Rank) -> Condition:

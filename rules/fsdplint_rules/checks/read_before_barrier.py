@@ -4,6 +4,7 @@ from fsdplint_rules.conditions import Rank
 from fsdplint_rules.facts import Collective, Facts, FileOp
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Insert
+from fsdplint_rules.payloads import shared
 from fsdplint_rules.races import synchronized, takes_turns
 from fsdplint_rules.timeline import before
 from fsdplint_rules.wording import who
@@ -34,7 +35,7 @@ def check(facts: Facts) -> Iterator[Hit]:
 
 def _is_on_main_alone(op: FileOp) -> bool:
     when = op.at.when
-    return when.on(Rank.MAIN).possible and not when.on(Rank.PEER).possible and op.path.per_rank is False
+    return when.on(Rank.MAIN).possible and not when.on(Rank.PEER).possible and shared(op.path)
 
 
 def _needs(later: FileOp, write: FileOp) -> bool:
