@@ -35,6 +35,8 @@ class Stored(Generic[T]):
 
     @property
     def cause(self) -> object:
+        if self.nested and self.item.site:
+            return ("nested", self.save.at.site, self.item.keys[0])
         return ("stored", self.item.site or self.save.at.site, self.item.keys or self.item.path)
 
     @property
