@@ -2,8 +2,7 @@ from collections.abc import Iterator
 
 from fsdplint_rules.facts import Facts, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Part, Replace, ReplaceSpan, SetKeyword
-from fsdplint_rules.places import Site
+from fsdplint_rules.intents import Fix, SetKeyword
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -21,17 +20,10 @@ def check(facts: Facts) -> Iterator[Hit]:
 
 
 def _keep_parameters(facts: Facts, wrap: Wrap) -> Fix | None:
-    if wrap.model.framework is not None:
-        return _change_setting(wrap.setting_site) if wrap.setting_site else None
-    if wrap.at.site is None:
+    if wrap.at.site is None or wrap.model.framework is not None:
         return None
     # If no run gets past this call, no optimizer file has the old layout.
     alternatives = [other for other in facts.of(Wrap) if other.at.site == wrap.at.site]
     never_starts = all(other.mixed_unit and other.use_orig_params is False for other in alternatives)
     message = "Set `use_orig_params=True`" + ("" if never_starts else "; raw optimizer state changes its layout")
     return Fix(message, never_starts, (SetKeyword(wrap.at.site, "use_orig_params", "True"),))
-
-
-def _change_setting(site: Site) -> Fix:
-    edit = ReplaceSpan(site, "true") if site.span else Replace(Part(site), "True")
-    return Fix("Set `use_orig_params` to true, for every script that uses this setting", False, (edit,))
