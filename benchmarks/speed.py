@@ -25,6 +25,7 @@ PACKAGES = ("litgpt", "torchtune", "torchtitan")
 TRAINER = "recipes/full_finetune_distributed.py"  # about 1,000 lines
 SHARED = "torchtune/training/_distributed.py"  # every distributed recipe calls into it
 TORCHFIX_SAMPLE = 20  # it reads one file in so many
+PAUSE = 0.15  # seconds between diagnostics and the next key
 Row = tuple[str, str, str, str, str]
 
 
@@ -140,6 +141,7 @@ def keystrokes(project: Path, file: Path, env: dict[str, str]) -> Iterator[float
         await_diagnostics(server.stdout, document)
         for number in range(60):
             text, document = edited(text, number), {**document, "version": number + 1}
+            time.sleep(PAUSE)
             started = time.perf_counter()
             send(server.stdin, "textDocument/didChange", {"textDocument": document, "contentChanges": [{"text": text}]})
             await_diagnostics(server.stdout, document)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from fsdplint.engine import records
+from fsdplint.engine.collector import collector_paused
 from fsdplint.engine.contents import Contents, Stamps, digest_of
 from fsdplint.engine.results import Report, Sighted
 from fsdplint.engine.schedule import Progress, Schedule
@@ -48,7 +47,7 @@ class Checker:
         """Those findings of the whole project that lie under `paths`, or that name such a file as related."""
         # Unsaved text changes with each key, and is not worth writing down. The rest of the project is, once.
         scope, saving = Scope(paths), not overlay or self._pipeline is None
-        with _collector_paused():
+        with collector_paused():
             files = self._discover(scope, overlay)
             key = self._report_key(scope, files)
             for _ in range(_ATTEMPTS):
@@ -66,7 +65,7 @@ class Checker:
     def sites(self, paths: Paths, overlay: Overlay | None = None, progress: Progress | None = None) -> list[Sighted]:
         """Every wrap, save and load under `paths`."""
         scope, contents = Scope(paths), Contents(overlay, self._stamps)
-        with _collector_paused():
+        with collector_paused():
             pipeline = self._update(self._discover(scope, overlay), contents, progress)
             pipeline.save()
             return on_big_stack(lambda: pipeline.sites(scope))
@@ -116,15 +115,3 @@ def _cache_folder(cache: bool | str | os.PathLike[str], root: str) -> str | None
     if cache is True:
         cache = os.environ.get("FSDPLINT_CACHE_DIR") or os.path.join(root, ".fsdplint_cache")
     return os.path.abspath(cache) if cache else None
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A check makes millions of objects that live long, and the collector would walk them over and over."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

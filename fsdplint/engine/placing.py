@@ -92,7 +92,7 @@ class Placer:
         self._reads[file] = self._contents.digest(file)
         known = self._located.pop(file, None)
         if known is None or known[0] != self._reads[file]:
-            located = Located(read_source(file, self._contents))
+            located = Located(read_source(file, self._contents), known[1] if known else None)
             known = self._contents.digest(file), located
         self._located[file] = known
         if len(self._located) > _FILES_KEPT:

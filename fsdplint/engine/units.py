@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import gc
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from fsdplint.analysis.outcome import Outcome
 from fsdplint.analysis.program import Program
 from fsdplint.engine import records
+from fsdplint.engine.collector import collect_young
 from fsdplint.engine.faults import Problem, lost, problem_from
 from fsdplint.engine.schedule import Schedule
 from fsdplint.engine.sources import Sources
@@ -32,6 +32,7 @@ class Result:
 
 
 def analyse(program: Program, sources: Sources, file: str) -> Result:
+    collect_young()
     sources.reads = {}
     row: Row | Problem
     try:
@@ -41,12 +42,11 @@ def analyse(program: Program, sources: Sources, file: str) -> Result:
                 read: [sources.contents.digest(read), sorted(keys), sources.digest(read, sorted(keys))]
                 for read, keys in sources.reads.items()
             },
-            "asked": sorted(outcome.asked),
-            "outcome": records.dumps(dataclasses.replace(outcome, asked=type(outcome.asked)())),
+            "asked": dict(outcome.asked),
+            "outcome": records.dumps(dataclasses.replace(outcome, asked=())),
         }
     except Exception as error:
         row = problem_from(error, file)
-    gc.collect(0)  # the collector is paused, and this is when most objects are dead
     return Result(row, sources.take_pieces(), {read: sources.contents.digest(read) for read in sources.reads})
 
 
@@ -85,19 +85,15 @@ class Units:
 
     def _drop_stale(self, program: Program) -> list[str]:
         units = sorted(program.units())
-        answers: dict[str, str] = {}
-
-        def answer(question: str) -> str:
-            if question not in answers:
-                answers[question] = program.index.answer(question)
-            return answers[question]
-
+        given: dict[str, str] = {}  # all rows held at one time, so they agree
+        for row in self._rows.values():
+            given.update(row["asked"])
+        changed = {question for question, answer in given.items() if program.index.answer(question) != answer}
+        rows = {unit: self._rows[unit] for unit in units if unit in self._rows}
         self._rows = {
             unit: row
-            for unit in units
-            if (row := self._rows.get(unit))
-            and self._reads_hold(row["reads"])
-            and all(answer(question) == then for question, then in row["asked"])
+            for unit, row in rows.items()
+            if row["asked"].keys().isdisjoint(changed) and self._reads_hold(row["reads"])
         }
         self._outcomes = {unit: outcome for unit, outcome in self._outcomes.items() if unit in self._rows}
         return units

@@ -13,6 +13,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
+from fsdplint.engine.collector import collector_paused
 from fsdplint.project.discovery import kind
 from fsdplint.server.buffers import Buffer
 from fsdplint.server.linting import Linter, Snapshot, disk_state
@@ -73,12 +74,13 @@ class Session:
     async def _catch_up(self) -> None:
         while self._outdated:
             self._outdated = False
-            previous, self._view = self._view, await self._lint()
-            for complaint in self._view.snapshot.complaints:
-                if complaint not in previous.snapshot.complaints:
-                    message = types.ShowMessageParams(types.MessageType.Error, f"fsdplint: {complaint}")
-                    self._server.window_show_message(message)
-            self._publish()
+            with collector_paused():  # until the editor has its answer
+                previous, self._view = self._view, await self._lint()
+                for complaint in self._view.snapshot.complaints:
+                    if complaint not in previous.snapshot.complaints:
+                        message = types.ShowMessageParams(types.MessageType.Error, f"fsdplint: {complaint}")
+                        self._server.window_show_message(message)
+                self._publish()
 
     async def _lint(self) -> View:
         buffers, folders = dict(self._buffers), self._folders()

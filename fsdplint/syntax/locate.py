@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import cast
 
 import libcst
-from libcst.metadata import CodePosition, CodeRange, MetadataWrapper, PositionProvider
+from libcst.metadata import CodePosition, CodeRange, PositionProvider
 
 from fsdplint.syntax import ir
 from fsdplint.syntax.parse import function_in, parse
 from fsdplint.syntax.pieces import SKELETON, Piece, function_piece, skeleton_piece
-from fsdplint.syntax.scan import ORDINAL_BITS, Layout, scan
+from fsdplint.syntax.scan import ORDINAL_BITS, scan
 from fsdplint.syntax.source import Source, line_starts
 from fsdplint.syntax.stack import on_big_stack
 from fsdplint.syntax.statements import Skeleton, Statements
@@ -21,13 +22,17 @@ from fsdplint_rules.places import Span
 
 
 class Located:
-    """The syntax of a valid file. The trees have LF line ends, whatever the file has: take text from `source`."""
+    """The syntax of a valid file. The trees have LF line ends, whatever the file has: take text from `source`.
 
-    def __init__(self, source: Source, layout: Layout | None = None) -> None:
+    `earlier`, of another version of the file, lends the trees of the pieces that have not changed.
+    """
+
+    def __init__(self, source: Source, earlier: Located | None = None) -> None:
         self.source = source
-        self._layout = layout or scan(source.unix_text)
+        self._layout = scan(source.unix_text)
         self._cuts = {cut.key: cut for cut in self._layout.cuts}
-        self._trees: list[_Tree] = []
+        self._trees: dict[_Tree, Piece] = {}
+        self._lent = {piece.text: tree for tree, piece in earlier._trees.items()} if earlier else {}
         self._nodes: dict[int, list[libcst.CSTNode]] = {}
         self._stubs: dict[int, libcst.FunctionDef] = {}
         self._roots: dict[libcst.CSTNode, int] = {}
@@ -63,7 +68,7 @@ class Located:
         """Without the node's own parentheses."""
         node = self.whole(node)
         tree = next(tree for tree in self._trees if node is tree.module or node in tree.parents)
-        start, end = tree.offsets(node)
+        start, end = map(self._trees[tree].offset_in_file, tree.offsets(node))
         return Span(*self.source.position(start), *self.source.position(end))
 
     def _numbered(self, key: int) -> list[libcst.CSTNode]:
@@ -82,9 +87,9 @@ class Located:
         return self._nodes.setdefault(key, walk.nodes)
 
     def _parse(self, piece: Piece) -> libcst.Module:
-        module, text = on_big_stack(lambda: parse(self.source.file, piece.text))
-        self._trees.append(_Tree(module, Piece(text, piece.anchors)))
-        return module
+        tree = self._lent.pop(piece.text, None) or _Tree(*on_big_stack(lambda: parse(self.source.file, piece.text)))
+        self._trees[tree] = piece
+        return tree.module
 
     def _keep_stub(self, key: int, owner: str | None, node: libcst.FunctionDef) -> ir.Function:
         self._stubs[key] = node
@@ -93,9 +98,9 @@ class Located:
 
 
 class _Tree:
-    def __init__(self, module: libcst.Module, piece: Piece) -> None:
+    def __init__(self, module: libcst.Module, text: str) -> None:
         self.module = module
-        self._piece = piece
+        self._text = text
 
     @cached_property
     def parents(self) -> dict[libcst.CSTNode, libcst.CSTNode]:
@@ -109,13 +114,13 @@ class _Tree:
         return parents
 
     def offsets(self, node: libcst.CSTNode) -> tuple[int, int]:
-        """Where the node starts and ends in the file."""
+        """Where the node starts and ends in the piece."""
         where = self._positions[node]
         return self._offset(where.start, is_end=False), self._offset(where.end, is_end=True)
 
     @cached_property
     def _positions(self) -> Mapping[libcst.CSTNode, CodeRange]:
-        return on_big_stack(lambda: MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider))
+        return on_big_stack(lambda: _Positions().of(self.module))
 
     @cached_property
     def _printed(self) -> str:
@@ -127,21 +132,26 @@ class _Tree:
 
     @cached_property
     def _ink(self) -> tuple[list[int], list[int]]:
-        printed, written = (
-            [mark.start() for mark in re.finditer(r"[^\s\\]", t)] for t in (self._printed, self._piece.text)
-        )
+        printed, written = ([mark.start() for mark in re.finditer(r"[^\s\\]", t)] for t in (self._printed, self._text))
         return printed, written
 
     def _offset(self, position: CodePosition, *, is_end: bool) -> int:
         lines = self._printed_lines
         offset = lines[position.line - 1] + position.column if position.line <= len(lines) else len(self._printed)
-        if self._printed != self._piece.text:
+        if self._printed != self._text:
             # Positions are those of the tree printed again, which loses some white space (`except E :`, form feeds).
             printed, written = self._ink
             index = max(min(bisect_left(printed, offset) - is_end, len(written) - 1), 0)
             offset = written[index] + is_end if written else 0
-        here, there = self._piece.anchors[bisect_right(self._piece.anchors, offset, key=lambda pair: pair[0]) - 1]
-        return max(there + offset - here, 0)
+        return offset
+
+
+class _Positions(PositionProvider):
+    """`MetadataWrapper.resolve` would also run a visitor over the tree, for nothing and at twice the cost."""
+
+    def of(self, module: libcst.Module) -> Mapping[libcst.CSTNode, CodeRange]:
+        self._gen_impl(module)
+        return cast("Mapping[libcst.CSTNode, CodeRange]", self._computed)
 
 
 def _children(node: libcst.CSTNode) -> Iterator[libcst.CSTNode]:

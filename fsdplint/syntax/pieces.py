@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from dataclasses import dataclass
 
 from fsdplint.syntax.scan import Cut, Layout
@@ -13,6 +14,10 @@ SKELETON = 0  # its key
 class Piece:
     text: str
     anchors: tuple[tuple[int, int], ...]  # (offset here, offset in the file) of each stretch that was copied
+
+    def offset_in_file(self, offset: int) -> int:
+        here, there = self.anchors[bisect_right(self.anchors, offset, key=lambda pair: pair[0]) - 1]
+        return max(there + offset - here, 0)
 
 
 def function_piece(text: str, cut: Cut) -> Piece:

@@ -184,3 +184,14 @@ def test_only_functions_that_are_read_are_parsed_and_reported():
     lowered.module.body[1].function.code()
     assert read == [lowered.layout.cuts[1].key]
     assert set(lowered.take_new()) == {0, *read}
+
+
+def test_trees_that_are_lent_to_an_edited_file_get_its_positions():
+    twice = "def a(): f()\ndef a(): f()\n"
+    earlier = Located(source(twice))
+    calls = [node.node for node in walk(lower(source(twice)).body) if isinstance(node, ir.Call)]
+    trees = [earlier.cst(call) for call in calls]
+    later = Located(source("import x\n" + twice), earlier)
+    assert [later.span(call).row for call in calls] == [2, 3]
+    assert later.cst(calls[0]) in trees
+    assert [earlier.span(call).row for call in calls] == [1, 2]
