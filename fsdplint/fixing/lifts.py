@@ -186,7 +186,17 @@ def _is_private(lift: Lift, target: cst.CSTNode) -> bool:
     start = tree.start(lift.top)
     guarded = [later for each in tree.statements(target) if tree.start(each) > start for later in tree.later(each)]
     uses = [node for name, node in scopes.mentions(tree, scope, target.value) if name == target.value]
-    return all(use is target or any(tree.holds(each, use) for each in guarded) for use in uses)
+    stores = set(nodes.targets(scopes.inside(scope)))
+    outside = (use for use in uses if use not in stores and not any(tree.holds(each, use) for each in guarded))
+    return all(tree.scope(use) is scope and _is_assigned_anew(lift, use) for use in outside) and not any(
+        isinstance(tree.parent(use), cst.AugAssign | cst.Del) for use in uses
+    )
+
+
+def _is_assigned_anew(lift: Lift, use: cst.Name) -> bool:
+    end = max(lift.tree.end(each) for each in (lift.top, lift.statement))
+    since = (each for each in Place(lift.tree, use).passed() if lift.tree.start(each) > end)
+    return any(scopes.always_binds(each, use.value) for each in since)
 
 
 def _check_code(draft: Draft, lift: Lift) -> None:

@@ -42,7 +42,8 @@ def only(values: Iterable[N]) -> N:
 def children(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
     for field in _fields(type(node)):
         value = getattr(node, field)
-        yield from (each for each in (value if isinstance(value, list | tuple) else (value,)) if _is_node(type(each)))
+        items = value if isinstance(value, list | tuple) else (value,)
+        yield from (each for each in items if isinstance(each, cst.CSTNode))
 
 
 def walk(node: cst.CSTNode, enter: Callable[[cst.CSTNode], bool] = lambda node: True) -> Iterator[cst.CSTNode]:
@@ -145,7 +146,7 @@ def mutations(node: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, str]]:
         holder = getattr(each, "value", None)
         while isinstance(holder, cst.Subscript):
             holder = holder.value
-        if isinstance(holder, cst.CSTNode) and path(holder):
+        if isinstance(holder, cst.CSTNode) and path(holder) not in ("", "os"):  # `os.remove` is no list's
             yield each, path(holder)
 
 
@@ -194,11 +195,6 @@ def exits(node: cst.CSTNode, in_loop: bool = False) -> Iterator[cst.CSTNode]:
 @functools.cache
 def _fields(kind: type) -> list[str]:
     return [field.name for field in dataclasses.fields(kind) if not _LAYOUT.search(field.name)]
-
-
-@functools.cache
-def _is_node(kind: type) -> bool:
-    return issubclass(kind, cst.CSTNode)
 
 
 def _own_targets(node: cst.CSTNode) -> list[cst.CSTNode]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import libcst as cst
 
-from fsdplint.fixing import nodes, ranks, scopes, templates
+from fsdplint.fixing import effects, guards, nodes, ranks, scopes, templates, text
 from fsdplint.fixing.draft import Draft, Slot
 from fsdplint.fixing.nodes import expect, only, require
 from fsdplint.fixing.scopes import Place
@@ -31,8 +31,29 @@ def enclose(draft: Draft, intent: Enclose) -> None:
         require(isinstance(statement.body[0], cst.Expr | cst.Del) and not any(nodes.exits(statement)))
     header = templates.fill(draft, intent.template, intent.parts, Place(tree, statement))
     (start, end), indent = tree.lines(statement, remarks=True), tree.indent(statement)
-    draft.put(tree, start, start, f"{indent}{header}\n", Slot.HEADER)
-    draft.indent(tree, start, end, indent)
+    code, computed = tree.text[start:end], ""
+    if header.startswith("if ") and guards.mentions_rank(templates.expression(header[3:-1])):
+        code, computed = _arguments_first(draft, Place(tree, statement), start, end)
+    if computed:
+        draft.put(tree, start, end, f"{computed}{indent}{header}\n{text.shifted(code, indent, indent + tree.unit)}")
+    else:
+        draft.put(tree, start, start, f"{indent}{header}\n", Slot.HEADER)
+        draft.indent(tree, start, end, indent)
+
+
+def _arguments_first(draft: Draft, place: Place, start: int, end: int) -> tuple[str, str]:
+    """An argument may gather, so all ranks go on computing it. Gives the statement's lines, and those to put above."""
+    tree, computed = place.tree, ""
+    call = expect(expect(expect(place.node, cst.SimpleStatementLine).body[0], cst.Expr).value, cst.Call)
+    require(effects.is_uniform(call.func))
+    code = ""
+    for value in (arg.value for arg in call.args if not effects.is_uniform(arg.value)):
+        name = scopes.fresh_name(tree, value, ("saved",), draft.names)
+        draft.names.add(name)
+        moved = text.shifted(tree.indent(value) + tree.source(value), tree.indent(value), tree.indent(place.node))
+        computed += f"{tree.indent(place.node)}{name} = {templates.fitted(moved.lstrip(), value, set_off=True)}\n"
+        code, start = code + tree.text[start : tree.start(value)] + name, tree.end(value)
+    return code + tree.text[start:end], computed
 
 
 def assign_back(draft: Draft, intent: AssignBack) -> None:

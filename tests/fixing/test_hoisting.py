@@ -341,6 +341,22 @@ UNSAFE = {
         """,
         hoist("fabric.save(path, state)"),
     ),
+    "old checkpoints are pruned first": (
+        """
+        + if due:
+        +     path = f"out/{step}"
+          if rank == 0:
+              if due:
+                  os.remove(oldest)
+        -         path = f"out/{step}"
+        -         fabric.save(path, state)
+        + if due:
+        +     fabric.save(path, state)
+          path = "final"
+          print(path)
+        """,
+        hoist("fabric.save(path, state)"),
+    ),
     "work between an early return and the save": (
         """
           def save(path, state):

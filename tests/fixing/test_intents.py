@@ -189,6 +189,16 @@ SAFE = {
         "+     if weights:\n+         # done\n+         weights.pop()",
         lambda s: Enclose(s.site("weights.pop()"), "if {0}:", (s.part("weights.pop()", "receiver"),)),
     ),
+    "a new rank test leaves a gather outside": (
+        """
+          def f():
+        -     save({"model": model.state_dict()}, join(a, b))  # last
+        +     saved = {"model": model.state_dict()}
+        +     if rank == 0:
+        +         save(saved, join(a, b))  # last
+        """,
+        lambda s: Enclose(s.site("save(..."), "if rank == 0:"),
+    ),
     "assign back": (
         "- x.prepare(self.model, opt)\n+ self.model, opt = x.prepare(self.model, opt)",
         lambda s: AssignBack(s.site("x.prepare(...")),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fsdplint_rules.facts import Item, Layout, Load, Model, Optimizer, State
-from fsdplint_rules.intents import Fix, Insert, Intent, Part
+from fsdplint_rules.intents import Fix, Insert, Intent, Part, Replace
 from fsdplint_rules.payloads import Keys
 from fsdplint_rules.places import Site
 from fsdplint_rules.repairs.parts import dcp, drop_state_dict, first_of, subscripts
@@ -17,11 +17,17 @@ def apply_template(load: Load, item: Item, state: State) -> Fix | None:
     getter = state.taken.site if state.taken else None
     if load.at.site is None or getter is None or None in item.keys or state.copied:
         return None
-    ways: list[Intent] = []
+    ways: list[Intent | tuple[Intent, ...]] = []
     for loaded, keys in _names_of(load, item):
         for template, parts in _setters(state, getter):
             call = template.replace("STATE", "{0}" + subscripts(keys))
             ways.append(Insert(load.at.site, call, (loaded, *parts), collective=load.at))
+    if load.template_site is not None:  # a dict that is written in the call needs a name first
+        display, name = Part(load.template_site, ("passed",)), "{{new:loaded}}"
+        naming = Insert(load.at.site, name + " = {0}", (display,), before=True), Replace(display, name)
+        for template, parts in _setters(state, getter):
+            call = template.replace("STATE", name + subscripts(item.keys))
+            ways.append((*naming, Insert(load.at.site, call, (display, *parts), collective=load.at)))
     return Fix("Put the loaded state into the live object", True, (first_of(*ways),)) if ways else None
 
 

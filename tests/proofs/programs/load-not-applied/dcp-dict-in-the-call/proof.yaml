@@ -1,0 +1,3 @@
+why: The dict that DCP fills has no name, so nothing can read it.
+fails: nothing was restored
+fix: safe
