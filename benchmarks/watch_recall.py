@@ -1,6 +1,6 @@
 """How many faulty programs `watch()` diagnoses, and whether it leaves their correct twins alone.
 
-    python benchmarks/watch_recall.py [CASES] [--only REGEX] [--twin bad|good] [--compare] [--verbose]
+    python -m benchmarks.watch_recall [CASES] [--only REGEX] [--twin bad|good] [--compare] [--verbose]
 
 Without CASES it runs the programs of tests/proofs. CASES is a folder with `<family>/<name>/{case.yaml,bad/,good/}`.
 Programs that need other library versions, or a library that is not installed, are left out.
@@ -17,8 +17,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
-
-sys.path[:0] = [str(Path(__file__).parents[1] / part) for part in ("", "rules")]
 
 from fsdplint_rules import catalogue
 from tests import ranks

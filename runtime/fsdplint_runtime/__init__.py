@@ -47,6 +47,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"fsdplint.runtime has no attribute {name!r}")
     try:
+        importlib.import_module("torch")  # `watch()` starts with this import, and must not find our modules half loaded
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     except ModuleNotFoundError as error:
         if error.name != "torch":

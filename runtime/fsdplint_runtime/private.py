@@ -346,13 +346,16 @@ def saves_directory(strategy: object) -> bool:
 # Called after every optimizer step. The public hooks cannot be removed from within a step, which runs through them.
 OPTIMIZER_STEPPED = "torch.optim:Optimizer._optimizer_step_code"
 COPIES_FSDP2 = "torch.distributed.fsdp._fully_shard._fully_shard:_unimplemented_deepcopy"
+LOADS_MODULE = "core.saving:_load_from_checkpoint"  # under a Trainer's package
 CONFIGURES_MODEL = "trainer.call:_call_configure_model"  # under a Trainer's package
 
 
 @_versioned
 def collectives_issued() -> int:
-    """How many collectives this rank has started on the default group."""
-    return int(dist.distributed_c10d._get_default_group()._get_sequence_number_for_group())
+    """How many collectives this rank has started on the default group; 0 if its backend does not count."""
+    with contextlib.suppress(RuntimeError):
+        return int(dist.distributed_c10d._get_default_group()._get_sequence_number_for_group())
+    return 0
 
 
 @_versioned

@@ -25,6 +25,7 @@ class Status:
     meeting: str = ""  # the kind of watched call in which it waits, and `number` which of them
     number: int = 0
     urgent: bool = False  # a gather or a save; ranks may rightly wait long at a barrier
+    communicates: bool = False  # it is blocked in torch's communication
     left: bool = False
 
 
@@ -65,7 +66,7 @@ class Absence:
 
 def from_meeting(mine: Status, others: dict[int, Status], attended: Mapping[str, int]) -> Absence | None:
     """`others` have not come to a watched call. None when it is rather for one of them to complain."""
-    elsewhere = [other for other in others.values() if other.number > attended.get(other.meeting, other.number)]
+    elsewhere = [other for other in others.values() if other.number > attended.get(other.meeting, 0)]
     if not mine.urgent and any(other.urgent for other in elsewhere):
         return None
     # A rank that is only late has started no collective that this one has not.
@@ -82,7 +83,9 @@ def from_collective(mine: Status, statuses: Sequence[Status]) -> Absence | None:
     }
     if not others:
         return None
-    return Absence(mine, others, certain=all(other.issued == mine.issued for other in others.values()))
+    return Absence(
+        mine, others, certain=all(other.communicates and other.issued == mine.issued > 0 for other in others.values())
+    )
 
 
 def _ranks(ranks: Sequence[int]) -> str:

@@ -58,11 +58,11 @@ class Peers:
         return self._everyone
 
     @property
-    def _store(self) -> dist.Store:
+    def _store(self) -> Any:
         return private.default_store()
 
     def add(self, key: str, amount: int = 1) -> int:
-        return self._store.add(self._prefix + key, amount)
+        return int(self._store.add(self._prefix + key, amount))
 
     def put(self, key: str, value: object) -> None:
         self._store.set(self._prefix + key, json.dumps(value))
@@ -72,7 +72,7 @@ class Peers:
         return json.loads(self._store.compare_set(self._prefix + key, "", json.dumps(value)))
 
     def has(self, key: str) -> bool:
-        return self._store.check([self._prefix + key])
+        return bool(self._store.check([self._prefix + key]))
 
     def get(self, key: str) -> Any:
         return json.loads(self._store.get(self._prefix + key)) if self.has(key) else None
@@ -113,9 +113,9 @@ def digest(value: object) -> str:
     return hashlib.blake2b(repr(value).encode(), digest_size=8).hexdigest()
 
 
-def _server_in_rank_zero(store: dist.Store) -> tuple[str, int] | None:
-    while isinstance(store, dist.PrefixStore):
+def _server_in_rank_zero(store: Any) -> tuple[str, int] | None:
+    while hasattr(store, "underlying_store"):
         store = store.underlying_store
-    if isinstance(store, dist.TCPStore) and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
+    if hasattr(store, "port") and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
         return store.host, store.port
     return None

@@ -196,6 +196,7 @@ class Presence:
         # Inside a save that all ranks have entered, some only write for longer than others.
         call = f"torch.distributed.{stall.collective}" if stall.collective and not self._meeting else ""
         mine = Status(stall.site.file, frames.row_of(stall.site), call, stall.issued, urgent="gather" in call)
+        mine = replace(mine, communicates=stall.communicates)
         self._publish(mine)
         if not call or not peers.everyone or peers.has(f"closed/{_EVERY_KIND}"):
             return

@@ -31,7 +31,6 @@ _WITHOUT_STORE = ("fake", "mpi", "threaded")
 class Moment(enum.Enum):
     """When a question that had to wait is asked."""
 
-    FORWARD = enum.auto()
     STEP = enum.auto()
     END = enum.auto()
 
@@ -123,7 +122,7 @@ class Session:
     def report_later(self, key: Hashable, events: Iterable[Event], *codes: str) -> None:
         """Report when training goes on, or the job ends, unless `drop(key)` comes first."""
         if findings := self.reporter.judge(events, codes):
-            self.ask_later(key, lambda moment: None if moment is Moment.FORWARD else findings)
+            self.ask_later(key, lambda _: findings)
 
     def ask_later(self, key: Hashable, question: Question) -> None:
         self._questions[key] = question

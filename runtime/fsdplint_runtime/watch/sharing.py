@@ -45,7 +45,8 @@ class Access:
     def races(self, other: Access) -> bool:
         """Whether two ranks got here with no collective between them."""
         shared = self.issued.keys() & other.issued.keys()
-        return self.rank != other.rank and all(self.issued[group] == other.issued[group] for group in shared)
+        level = bool(shared) and all(self.issued[group] == other.issued[group] for group in shared)
+        return level and self.rank != other.rank
 
 
 @contextmanager

@@ -24,6 +24,7 @@ _LONG_ENOUGH = 1.0  # seconds
 @dataclass(frozen=True)
 class Stall:
     collective: str | None  # the function of `torch.distributed`, if it was called on all ranks
+    communicates: bool
     site: Site
     since: float
     issued: int  # the collectives that this rank has started on the default group
@@ -49,7 +50,9 @@ class Sampler:
             self._position, self._since = position, before[0]
         if self._last[0] - self._since < _LONG_ENOUGH:
             return None
-        return Stall(_collective(frame), frames.site_of(frames.users_frame(frame)), self._since, issued)
+        return Stall(
+            _collective(frame), _communicates(frame), frames.site_of(frames.users_frame(frame)), self._since, issued
+        )
 
 
 def _communicates(frame: FrameType) -> bool:

@@ -28,11 +28,9 @@ class Template:
     def follow(self) -> None:
         session = self._session
         session.switchboard.arm(states.load_state_dict)
+        session.drop(states.UNEQUAL_WEIGHTS)
         for key, item in self._snapshots:
-            if key is states.MODEL_TEMPLATE:
-                session.ask_later(key, _answer(session.reporter.judge([self._with(item)], ["FSDP301"])))
-            else:
-                session.report_later(key, [self._with(item)], "FSDP301")
+            session.report_later(key, [self._with(item)], "FSDP301")
         for keys, loaded in payloads.mappings(self._template):
             if isinstance(loaded.get("last_epoch"), int) and not (keys and role_of(self._before.get(str(keys[0])))):
                 self._follow_schedule(keys, loaded["last_epoch"])
@@ -61,11 +59,9 @@ class Template:
         value: Thing = Plain("dict") if given == {} else State(0, Scheduler(0))
         event = self._with(Item(value, spell(keys), keys))
 
-        def question(moment: Moment) -> Sequence[Finding] | None:
+        def question(_: Moment) -> Sequence[Finding]:
             positions = [scheduler.last_epoch for scheduler, _ in session.memory.schedulers.items()]
             newest = positions[-1] if positions else position
-            if moment is Moment.FORWARD:
-                return None
             return session.reporter.judge([event], ["FSDP301"]) if position > 1 and newest < position else ()
 
         session.ask_later(("schedule", keys), question)
@@ -88,7 +84,3 @@ def restored_by_hand(session: Session, call: Call) -> Steps:
 
 def _is_weights(mapping: Mapping[Any, Any]) -> bool:
     return hasattr(mapping, "_metadata")
-
-
-def _answer(findings: Sequence[Finding]) -> Any:
-    return lambda _: findings

@@ -134,7 +134,8 @@ def _fsdp1_ranks(module: nn.Module) -> list[int]:
     fsdp = sys.modules["torch.distributed.fsdp"]
     for unit in module.modules():
         if private.is_a(unit, private.FSDP1) and unit.sharding_strategy is not fsdp.ShardingStrategy.NO_SHARD:
-            return dist.get_process_group_ranks(unit.process_group)  # type: ignore[arg-type]
+            gathers = next(unit.parameters(), None) is not None and not private.is_summoned(unit)
+            return dist.get_process_group_ranks(unit.process_group) if gathers else []  # type: ignore[arg-type]
     return []
 
 

@@ -17,7 +17,7 @@ from fsdplint_runtime import private
 from fsdplint_runtime.watch import frames, payloads, sharing
 from fsdplint_runtime.watch.calls import states
 from fsdplint_runtime.watch.peers import Peers, wait_for
-from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, probe
+from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, at, probe
 from fsdplint_runtime.watch.session import Moment, Session
 from fsdplint_runtime.watch.sharing import Access
 
@@ -68,9 +68,8 @@ def load(session: Session, call: Call) -> Steps:
         session.drop(("load", path))
         permissive = call.argument(None, "weights_only") is False
         session.memory.trusts_files |= permissive or path in session.memory.faulty_files
-    elif any(os.path.exists(os.path.join(path, name)) for name in (".metadata", "meta.pt")):
-        written = Save(replace(call.at, site=None), Sink.DCP, path=Path(path))
-        session.report_failure(call, ("load", path), [written, _load(call, path)], "FSDP306")
+    elif is_sharded_checkpoint(path):
+        explain_folder(session, call, path, call.name)
     elif isinstance(call.error, pickle.UnpicklingError):
         _explain_rejection(session, call, path, read)
     elif read and isinstance(call.error, FileNotFoundError):
@@ -81,6 +80,16 @@ def file_name(target: object) -> str | None:
     """None for a buffer in memory, which is no checkpoint yet."""
     name = target if isinstance(target, str | os.PathLike) else getattr(target, "name", None)
     return os.fsdecode(name) if isinstance(name, str | os.PathLike) else None
+
+
+def is_sharded_checkpoint(path: str) -> bool:
+    return os.path.isfile(os.path.join(path, ".metadata"))
+
+
+def explain_folder(session: Session, call: Call, path: str, name: str) -> None:
+    written = Save(at(None), Sink.DCP, path=Path(path))
+    opened = Load(call.at, 0, Sink.TORCH, (), Path(path), name, layout=Layout.FULL)
+    session.report_failure(call, ("load", path), [written, opened], "FSDP306")
 
 
 def _is_passed_on(call: Call) -> bool:
@@ -111,9 +120,7 @@ def _check_parts(session: Session, peers: Peers, event: Save, named: bool) -> No
     def others_went_on() -> bool:
         return bool(session.presence and session.presence.others_went_on())
 
-    def question(moment: Moment) -> Sequence[Finding] | None:
-        if moment is Moment.FORWARD:
-            return None
+    def question(_: Moment) -> Sequence[Finding]:
         if not peers.reachable or not peers.everyone:
             return ()
         passed = private.collectives_issued() > issued

@@ -9,7 +9,7 @@ from fsdplint_rules.conditions import Rank, only
 from fsdplint_rules.facts import Framework, How, Layout, Save, Sink, State, TrainerBuilt, TrainerRun, Use, Wrapper
 from fsdplint_runtime import private
 from fsdplint_runtime.watch import frames, payloads
-from fsdplint_runtime.watch.calls import strategies
+from fsdplint_runtime.watch.calls import files, strategies
 from fsdplint_runtime.watch.calls.collectives import TRAINERS
 from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, at, probe
 from fsdplint_runtime.watch.session import Session
@@ -84,6 +84,14 @@ def save_checkpoint(session: Session, call: Call) -> Steps:
     if raised and raised[1] == "on_save_checkpoint" and gathers and not strategies.is_first_rank():
         state = State(0, empty_on=~only(Rank.MAIN))
         session.report([Use(at(raised[0]), state, How.INDEX)], "FSDP111")
+
+
+@probe(*(f"{package}.{private.LOADS_MODULE}" for package in TRAINERS))
+def load_from_checkpoint(session: Session, call: Call) -> Steps:
+    yield
+    path = files.file_name(call.argument(1, "checkpoint_path"))
+    if call.error and path and files.is_sharded_checkpoint(path):
+        files.explain_folder(session, call, path, "load_from_checkpoint")
 
 
 def _run(session: Session, call: Call, trainer: Any, stage: str, model: Any) -> TrainerRun:

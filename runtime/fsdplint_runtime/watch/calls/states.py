@@ -139,7 +139,7 @@ def _remember(session: Session, call: Call, module: nn.Module, state: object) ->
     if note:
         note.snapshots += 1
     copied = any(private.is_a(layer, private.FSDP1) for layer in module.modules())
-    model = Model(id(bare(module)[0]), Wrapper.FSDP1 if copied else None, wrap_site=note and note.site)
+    model = Model(id(bare(module)[0]), Wrapper.FSDP1 if copied else None, wrap_site=note.site if note else None)
     fact = State(id(state), model, live=not copied, taken=call.at)
     memory.unused[call.site] += 1
     changes = 0 if copied else payloads.changes(state)

@@ -14,7 +14,6 @@ from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
 from fsdplint_runtime.live import shards
 from fsdplint_runtime.live.inspection import parameters
-from fsdplint_runtime.watch.calls.collectives import FSDP
 from fsdplint_runtime.watch.memory import Built, Memory, Scheduled
 from fsdplint_runtime.watch.probes import FIRST_STEPS, Call, Steps, at, probe
 from fsdplint_runtime.watch.session import Moment, Session
@@ -63,12 +62,6 @@ def optimizer_step(session: Session, call: Call) -> Steps:
     yield
 
 
-@probe(f"{FSDP}.forward", calls=1, armed=False, asks=True)
-def forward(session: Session, call: Call) -> Steps:
-    session.reporter.deliver(session.answers(Moment.FORWARD))
-    yield
-
-
 @probe("torch.nn.utils:clip_grad_norm_", calls=FIRST_STEPS)
 def clip(session: Session, call: Call) -> Steps:
     given = call.argument(0, "parameters")
@@ -95,7 +88,7 @@ def scheduler_built(session: Session, call: Call) -> Steps:
         note = session.memory.schedulers[scheduler] = Scheduled(call.at, rates)
         session.switchboard.arm(scheduler_step)
         if built.restored and scheduler.last_epoch == 0 and _rates(optimizer) != rates:
-            session.ask_later(("rate", note.at.site), lambda moment: _rate_overwritten(session, note, moment))
+            session.ask_later(("rate", note.at.site), lambda _: _rate_overwritten(session, note))
 
 
 @probe(f"{_SCHEDULER}.step", calls=2 * FIRST_STEPS)
@@ -119,8 +112,8 @@ def _rates(optimizer: Any) -> list[float]:
 
 def _first_step(session: Session, optimizer: Any, note: Built) -> list[Finding]:
     memory = session.memory
-    root = memory.holder_of(parameters(optimizer))
-    if root is not None and (model := memory.models.get(root)):
+    untrained = any(model.trained is None for _, model in memory.models.items())
+    if untrained and (model := memory.models.get(memory.holder_of(parameters(optimizer)))):
         model.trained = model.trained or note.stepped
     stale = _stale(memory, optimizer, note)
     return session.reporter.judge([Step(note.stepped, stale)], ["FSDP401"]) if stale and note.stepped else []
@@ -163,11 +156,9 @@ def _restarts(scheduler: Any, note: Scheduled, built: Built) -> bool:
     return note.rates == built.rates != list(map(float, scheduler.base_lrs))
 
 
-def _rate_overwritten(session: Session, note: Scheduled, moment: Moment) -> Sequence[Finding] | None:
+def _rate_overwritten(session: Session, note: Scheduled) -> Sequence[Finding]:
     """A scheduler's constructor changed a restored rate. Did the job put it right before the first step?"""
     scheduler = next((held for held, other in session.memory.schedulers.items() if other is note), None)
-    if moment is Moment.FORWARD:
-        return None
     if scheduler is None or scheduler.last_epoch <= 0:
         return ()
     built = session.memory.optimizers.get(private.unwrap(scheduler.optimizer)[0])

@@ -11,25 +11,21 @@ from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, probe
 from fsdplint_runtime.watch.session import Session
 
 _TRAINER = "transformers.trainer:Trainer"
-_ARGUMENTS = ("gradient_checkpointing", "activation_checkpointing", "save_only_model", "load_best_model_at_end")
+_ARGUMENTS = ("fsdp", "gradient_checkpointing", "activation_checkpointing", "save_only_model", "load_best_model_at_end")
 
 
 @probe(f"{_TRAINER}.__init__")
 def built(session: Session, call: Call) -> Steps:
     yield
-    arguments, site = call.argument(2, "args"), call.site
-    if not isinstance(call.error, ValueError) or arguments is None:
-        return
-    options = [
-        Option(name, True, key_site=site, value_site=site) for name in _ARGUMENTS if getattr(arguments, name, False)
-    ]
-    if getattr(arguments, "fsdp", None):
-        given = getattr(arguments, "fsdp_config", None) or {}
-        section = tuple(Option(key, value, key_site=site, value_site=site) for key, value in given.items())
-        options += [Option("fsdp", True, key_site=site), Option("fsdp_config", key_site=site, children=section)]
-    session.report(
-        [Configured(call.at, "trainer", tuple(options), launcher=accelerate.launcher_options(site))], "FSDP504"
-    )
+    if isinstance(call.error, ValueError):
+        session.report([_settings(call, call.argument(2, "args"))], "FSDP504")
+
+
+@probe(f"{_TRAINER}.train")
+def resume(session: Session, call: Call) -> Steps:
+    yield
+    if isinstance(call.error, FileNotFoundError) and call.argument(1, "resume_from_checkpoint"):
+        session.report([_settings(call, call.receiver.args, "resume_from_checkpoint")], "FSDP504")
 
 
 @probe(f"{_TRAINER}.save_model", calls_per_line=FIRST_SAVES)
@@ -76,3 +72,15 @@ def generate(session: Session, call: Call) -> Steps:
     if sliced and isinstance(call.error, RuntimeError):
         model = replace(session.memory.model(module, inspection), gathered=False)
         session.report([Use(call.at, model, How.METHOD, "generate")], "FSDP107")
+
+
+def _settings(call: Call, arguments: object, *also: str) -> Configured:
+    """The training arguments that can conflict with FSDP's settings."""
+    site = call.site
+    names = [*also, *(name for name in _ARGUMENTS if getattr(arguments, name, False))]
+    options = [Option(name, True, key_site=site, value_site=site) for name in names]
+    if "fsdp" in names:
+        given = getattr(arguments, "fsdp_config", None) or {}
+        section = tuple(Option(key, value, key_site=site, value_site=site) for key, value in given.items())
+        options.append(Option("fsdp_config", key_site=site, children=section))
+    return Configured(call.at, "trainer", tuple(options), launcher=accelerate.launcher_options(site))

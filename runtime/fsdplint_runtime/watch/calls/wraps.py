@@ -16,7 +16,8 @@ from fsdplint_rules.facts import Event, Framework, How, Ignored, Model, Policy, 
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
 from fsdplint_runtime.live import shards
-from fsdplint_runtime.live.layout import Layout
+from fsdplint_runtime.live.inspection import Inspection
+from fsdplint_runtime.live.layout import Layout, Weight
 from fsdplint_runtime.live.wraps import split_ties
 from fsdplint_runtime.watch import frames
 from fsdplint_runtime.watch.calls import states, training
@@ -55,7 +56,7 @@ def weights_before_wrap(session: Session, call: Call) -> Steps:
         unloaded = peers.get(key) if peers.reachable else None
         return () if unloaded in (None, sample) else session.reporter.judge([restore, wrap], ["FSDP307"])
 
-    session.ask_later(states.UNEQUAL_WEIGHTS, lambda moment: None if moment is Moment.FORWARD else question(moment))
+    session.ask_later(states.UNEQUAL_WEIGHTS, question)
     session.switchboard.arm(states.load_state_dict)
     yield
 
@@ -75,7 +76,8 @@ def wrap(session: Session, call: Call) -> Steps:
         for inner in root.modules():
             memory.models.forget(inner)
         memory.models[root] = Sharded(call.site, framework)
-        inspection = memory.inspection()
+        inspection = Inspection()
+        inspection.heap.units = []  # nothing above a new unit is sharded yet
         layout, model = inspection.layout(root), inspection.model(root)
         events = [*_split_ties(call, layout, model, ties), *_unmatched_policy(call, layout, model)]
         if events:
@@ -98,11 +100,11 @@ def copied(session: Session, call: Call) -> Steps:
 def policy_called(session: Session, call: Call) -> Steps:
     """Calling a policy function fails before any wrap. Frameworks know these by identity, so they are left alone."""
 
-    def question(moment: Moment) -> Sequence[Finding] | None:
+    def question(_: Moment) -> Sequence[Finding]:
         error = frames.fatal_error()
         raised = frames.raised_at(error) if isinstance(error, TypeError) else None
         if raised is None or "_auto_wrap_policy() missing" not in str(error):
-            return None if moment is Moment.FORWARD else ()
+            return ()
         event = Wrap(at(raised[0]), Model(0, Wrapper.FSDP1), policy=Policy("called"))
         return session.reporter.judge([event], ["FSDP405"])
 
@@ -136,8 +138,13 @@ def _split_ties(call: Call, layout: Layout, model: Model, ties: list[tuple[Slot,
     weights = {(id(part), name): weight for weight in layout.weights for part, name in weight.slots}
     pairs = [(weights.get((id(one[0]), one[1])), weights.get((id(two[0]), two[1]))) for one, two in ties]
     for first, second in (*pairs, *split_ties(layout)):
-        if first and second and first is not second and first.unit is not None and second.unit is not None:
+        # FSDP1 passes over a parameter that another unit has flattened. One that is in no unit may yet be wrapped.
+        if first and second and first is not second and all(map(_is_taken, (first, second))):
             yield Tie(call.at, model, (first.names[0], second.names[0]), split=True)
+
+
+def _is_taken(weight: Weight) -> bool:
+    return weight.unit is not None or private.is_flat(weight.held)
 
 
 def _unmatched_policy(call: Call, layout: Layout, model: Model) -> Iterator[Event]:

@@ -1,0 +1,118 @@
+"""Ranks that do not come are named, and ranks that are only slow are left alone."""
+
+
+def test_a_wait_that_lasts_names_the_absent_rank_and_the_job_goes_on(script):
+    ran = script(
+        """
+        watch(timeout=1)
+        dist.init_process_group("gloo")
+        model = fsdp1(net())
+        dist.all_reduce(torch.ones(1))
+        while rank == 2 and not os.path.exists("told"):
+            time.sleep(0.1)
+        import logging
+        logging.getLogger("fsdplint").addFilter(lambda record: open("told", "w").close() or True)
+        state = model.state_dict()  # here
+        assert state["0.weight"].shape == (4, 4)
+        dist.all_reduce(torch.ones(1))
+        """,
+        ranks=3,
+    )
+    assert ran.findings == [("FSDP201", ran.row())], ran
+    assert "rank 2 did not come" in ran.output
+
+
+def test_ranks_that_wait_for_each_other_are_told_at_once_and_the_group_stays_usable(script):
+    ran = script("""
+        dist.init_process_group("gloo")
+        watch(mode="raise")
+        model = fsdp1(net())
+        if rank == 0:
+            try:
+                model.state_dict()  # here
+            except CheckpointError as error:
+                assert [finding.code for finding in error.findings] == ["FSDP201"]
+                print(error)
+        dist.barrier()  # elsewhere
+        assert model.state_dict()["0.weight"].shape == (4, 4)
+        dist.barrier()
+    """)
+    assert ran.findings == [("FSDP201", ran.row())], ran
+    assert f"main.py:{ran.row('# elsewhere')}: rank 1: blocked here" in ran.output
+
+
+def test_a_rank_that_has_finished_is_named(script):
+    ran = script(
+        """
+        watch(mode="raise")
+        dist.init_process_group("gloo")
+        if rank == 0:
+            dcp.save({"weight": torch.ones(2)}, checkpoint_id="checkpoint")  # here
+        """,
+        ok=False,
+    )
+    assert ran.findings == [("FSDP201", ran.row())], ran
+    assert "rank 1 did not come" in ran.output
+
+
+def test_a_rank_that_crashed_is_not_blamed_on_the_call(script):
+    ran = script(
+        """
+        watch()
+        dist.init_process_group("gloo")
+        dist.barrier()
+        assert rank == 0, "out of memory"
+        dist.barrier()
+        """,
+        ok=False,
+    )
+    assert not ran.findings and not ran.job.stopped, ran
+
+
+def test_a_gather_that_is_not_wrapped_is_seen_from_the_thread(script):
+    ran = script("""
+        import logging
+        logging.getLogger("fsdplint").addFilter(lambda record: open("told", "w").close() or True)
+        dist.init_process_group("gloo")
+        dist.barrier()
+        watch(timeout=1)
+        while rank == 1 and not os.path.exists("told"):
+            time.sleep(0.1)
+        dist.all_gather([torch.ones(1), torch.ones(1)], torch.ones(1))  # here
+    """)
+    assert ran.findings == [("FSDP201", ran.row())], ran
+    assert "rank 1 did not come" in ran.output
+
+
+def test_a_slow_rank_and_a_rank_that_stops_watching_are_no_finding(script):
+    ran = script("""
+        watching = watch(mode="raise")
+        dist.init_process_group("gloo")
+        model = fsdp1(net())
+        time.sleep(2.5 * rank)
+        model.state_dict()
+        if rank == 1:
+            watching.stop()
+        model.state_dict()
+        dist.barrier()
+    """)
+    assert "fsdplint" not in ran.output, ran
+
+
+def test_calls_on_a_subgroup_wait_for_its_members_only(script):
+    ran = script(
+        """
+        watch(mode="raise")
+        dist.init_process_group("gloo")
+        pair = dist.new_group([0, 1])
+        if rank < 2:
+            fsdp1(net(), process_group=pair).state_dict()
+            dcp.save({"weight": torch.ones(2)}, checkpoint_id="pair", process_group=pair)
+            dist.barrier(pair)
+        else:
+            dcp.save({"weight": torch.ones(2)}, checkpoint_id="alone", no_dist=True)
+        dist.barrier()
+        """,
+        ranks=3,
+    )
+    assert "fsdplint" not in ran.output, ran

@@ -1,0 +1,205 @@
+"""`watch()` leaves a healthy job as it was."""
+
+
+def test_weights_files_and_collectives_are_those_of_an_unwatched_run(script):
+    ran = script("""
+        dist.init_process_group("gloo")
+
+        def job():
+            torch.manual_seed(0)
+            before = dist.group.WORLD._get_sequence_number_for_group()
+            model = fsdp1(nn.Sequential(net(), nn.Dropout()))
+            optimizer = torch.optim.AdamW(model.parameters())
+            train(model, optimizer, 5)
+            state = {"model": model.state_dict(), "optimizer": FSDP.optim_state_dict(model, optimizer)}
+            torch.save(state, f"rank{rank}.pt")
+            dist.barrier()
+            issued = dist.group.WORLD._get_sequence_number_for_group() - before
+            return open(f"rank{rank}.pt", "rb").read(), issued, torch.rand(1).item()
+
+        plain = job()
+        with watch(mode="raise"):
+            assert job() == plain
+    """)
+    assert "fsdplint" not in ran.output, ran
+
+
+def test_nothing_runs_in_a_step_after_the_first_few(script):
+    script("""
+        import sys
+        watch()
+        dist.init_process_group("gloo")
+        model, average = fsdp2(net()), net()
+        optimizer = torch.optim.AdamW(model.parameters())
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+
+        def modules_of_a_step():
+            seen = set()
+            sys.setprofile(lambda frame, *_: seen.add(frame.f_globals.get("__name__", "").partition(".")[0]))
+            model(torch.ones(2, 4)).sum().backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            scheduler.step()
+            average.load_state_dict(average.state_dict())
+            dist.barrier()
+            sys.setprofile(None)
+            return seen
+
+        steps = [modules_of_a_step() for _ in range(22)]
+        assert "fsdplint_runtime" in steps[0]
+        assert "fsdplint_runtime" not in steps[-1]
+    """)
+
+
+def test_compiled_code_has_the_same_graphs(script):
+    script(
+        """
+        def graphs():
+            torch.compiler.reset()
+            model, found = net(), []
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+            @torch.compile(backend=lambda graph, _: found.append(len(graph.graph.nodes)) or graph)
+            def update():
+                norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                return norm + 1
+
+            @torch.compile(backend="eager", fullgraph=True)
+            def clip():
+                return torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+
+            for _ in range(5):
+                model(torch.ones(2, 4)).sum().backward()
+                clip(), update()
+            return found
+
+        plain = graphs()
+        watch(mode="raise")
+        assert graphs() == plain
+        """,
+        ranks=1,
+    )
+
+
+def test_it_keeps_nothing_alive_and_parameters_can_still_be_swapped(script):
+    script("""
+        import gc, weakref
+        watch()
+        dist.init_process_group("gloo")
+        model = fsdp2(net())
+        optimizer = torch.optim.AdamW(model.parameters())
+        model.to(torch.float64).to(torch.float32)
+        train(model, optimizer)
+        state = model.state_dict()
+        torch.save(state, f"rank{rank}.pt")
+        references = [weakref.ref(each) for each in (model, optimizer, state, state["0.weight"])]
+        del model, optimizer, state
+        gc.collect()
+        assert not any(reference() is not None for reference in references)
+        dist.barrier()
+    """)
+
+
+def test_a_faulty_check_is_logged_once_and_the_others_go_on(script):
+    ran = script(
+        """
+        class Hostile(dict):
+            def items(self):
+                if "fsdplint" in __import__("sys")._getframe(1).f_globals["__name__"]:
+                    raise RuntimeError("no looking")
+                return super().items()
+
+        watch(mode="raise")
+        for name in "abc":
+            torch.save(Hostile(step=1), name)
+            assert torch.load(name, weights_only=False) == {"step": 1}
+        try:
+            net().load_state_dict(torch.compile(net()).state_dict())  # here
+        except CheckpointError as error:
+            print(error)
+        """,
+        ranks=1,
+    )
+    assert ran.output.count("failed and is now off") == 1, ran
+    assert ran.findings == [("FSDP305", ran.row())], ran
+
+
+def test_idioms_that_look_like_faults(script):
+    ran = script("""
+        import argparse, io
+        watch()
+        dist.init_process_group("gloo")
+        model = fsdp2(net())
+        optimizer = torch.optim.AdamW(model.parameters(), lr=0.1)
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 0.5**step)
+
+        try:  # nothing to resume from
+            torch.load("last.pt")
+        except FileNotFoundError:
+            pass
+        for _ in range(3):
+            train(model, optimizer)
+            scheduler.step()
+
+        for turn in range(2):  # ranks write their shards one after another
+            if rank == turn:
+                torch.save(model.state_dict(), f"shard{rank}.pt")
+            dist.barrier()
+        torch.save(model.state_dict(), f"{'ab'[rank]}.pt")  # a name of its own, without the rank in it
+        torch.save(net(), io.BytesIO())
+
+        if rank == 0:  # a trusted file, loaded at the second try
+            torch.save({"args": argparse.Namespace()}, "last.pt")
+        dist.barrier()
+        try:
+            torch.load("last.pt")
+        except Exception:
+            torch.load("last.pt", weights_only=False)
+
+        plain, prefixed = net(), torch.compile(net()).state_dict()
+        try:
+            plain.load_state_dict(prefixed)
+        except RuntimeError:
+            plain.load_state_dict({key.removeprefix("_orig_mod."): value for key, value in prefixed.items()})
+
+        for _ in range(3):  # an average that is kept by changing a state dict in place
+            average = plain.state_dict()
+            for value in average.values():
+                value.mul_(0.9)
+            plain.load_state_dict(average)
+            train(model, optimizer)
+
+        resumed = torch.optim.AdamW(model.parameters(), lr=0.1)  # a schedule that is replayed, not saved
+        replayed = torch.optim.lr_scheduler.LambdaLR(resumed, lambda step: 0.5**step)
+        resumed.load_state_dict(optimizer.state_dict())
+        for _ in range(3):
+            replayed.step()
+        train(model, resumed)
+        replayed.step()
+        dist.barrier()
+    """)
+    assert "fsdplint FSDP" not in ran.output and "is now off" not in ran.output, ran
+
+
+def test_the_guard_and_lightning_cli_work_under_it(script):
+    ran = script(
+        """
+        watch(mode="raise")
+        from lightning.pytorch.cli import LightningCLI
+        from lightning.pytorch.demos.boring_classes import BoringModel
+        from fsdplint.runtime import load, save
+
+        flags = ["fit", *(f"--trainer.{flag}" for flag in ("max_steps=2", "devices=2", "strategy=fsdp"))]
+        LightningCLI(BoringModel, args=flags, save_config_callback=None)
+        model = fsdp1(net())
+        state = {"model": model, "optimizer": torch.optim.AdamW(model.parameters())}
+        train(*state.values())
+        for format in ("sharded", "full"):
+            save(state, format, format=format)
+            load(state, format)
+            train(*state.values())
+        """,
+        family="lightning",
+    )
+    assert "fsdplint FSDP" not in ran.output and "is now off" not in ran.output, ran
