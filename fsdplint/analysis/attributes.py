@@ -188,6 +188,8 @@ def write(run: Run, holder: Value, name: str, value: Value, site: Site) -> None:
 def _write(run: Run, holder: Value, name: str, value: Value, site: Site) -> Value:
     if isinstance(holder, Wrapped):
         write(run, holder.inner, name, value, site)
+    elif isinstance(holder, Dict):
+        containers.write(run, holder, Const(name), value, site)
     elif isinstance(holder, ModuleRef) and (file := run.index.ask("file", holder.path)) not in ("", "-"):
         scope = modules.scope_of(run, file)
         scope.names[name] = run.store(scope.names.get(name), value, ALWAYS)

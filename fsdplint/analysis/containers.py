@@ -177,7 +177,7 @@ def _write(run: Run, holder: Value, key: Value, value: Value, site: Site | None)
 def pop(run: Run, holder: Value, key: Value, default: Value | None, site: Site) -> Value:
     value = read(run, holder, key, site, default)
     for _, option in run.split(holder):
-        if isinstance(option, Dict) and _slot_key(run, key) in option.slots:
+        if isinstance(option, Dict) and (not isinstance(key, Const) or key.value in option.slots):
             write(run, option, key, MISSING, site)
     return value
 

@@ -219,8 +219,8 @@ def wrapper_attribute(run: Run, holder: Wrapped, name: str, site: Site) -> Value
 def attribute(run: Run, holder: Obj, net: Net, name: str, site: Site) -> Value | None:
     if name in ("weight", "bias"):
         return holder.attrs.setdefault(name, Obj(run.number(), name, role=Weights(holder, run.number(), name)))
-    if name == "hparams" and net.recorded:
-        return Dict({**net.recorded}, open=True)
+    if name == "hparams" and net.recorded.slots:
+        return net.recorded
     if name in _INNER and not net.plain and not net.wraps:
         return holder.attrs.setdefault(name, _maybe_inner(run, name))
     if name in ("append", "add_module", "register_module"):

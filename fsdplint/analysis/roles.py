@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from fsdplint.analysis.values import NONE, Obj, Slot, Value
+from fsdplint.analysis.values import NONE, Dict, Obj, Slot, Value
 from fsdplint.evidence.launch import Launch
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.facts import Framework, Layout, State, TrainerBuilt, Wrapper
@@ -75,7 +75,7 @@ class Net:
     auto_rule: WrapRule | None = None  # fairscale wraps the parts before the root
     adapted: bool = False  # it holds PEFT adapters
     fitted: Site | None = None
-    recorded: dict[str, Slot] = field(default_factory=dict)  # by `save_hyperparameters`
+    recorded: Dict = field(default_factory=lambda: Dict({}, open=True))  # by `save_hyperparameters`
 
     def upwards(self) -> Iterator[Net]:
         net: Net | None = self

@@ -15,6 +15,7 @@ from fsdplint.analysis.values import (
     Class,
     Const,
     Context,
+    Dict,
     External,
     Func,
     Imported,
@@ -103,6 +104,8 @@ def _delete(run: Run, node: ir.Delete) -> None:
         if isinstance(target, ir.Subscript):
             holder, key = expressions.evaluate(run, target.value), expressions.evaluate(run, target.index)
             containers.pop(run, holder, key, None, run.site(target))
+        elif isinstance(target, ir.Attribute) and isinstance(holder := expressions.evaluate(run, target.value), Dict):
+            containers.pop(run, holder, Const(target.name), None, run.site(target))
 
 
 def _return(run: Run, node: ir.Return) -> None:

@@ -91,7 +91,7 @@ EFFECTS: Mapping[str, Effect] = {
     "allow_globals": _effect(),
     # Frameworks
     "strategy": _effect("policy layout parallelize strategy original stage", "wrapper layout"),
-    "callback": _effect("monitor", "averages"),
+    "callback": _effect("monitor", "averages sanitizes"),
     "fabric": _effect(options="!strategies", interest=2),
     "setup": _effect(interest=2),
     "fabric_save": _effect("path=0:path payload=1:state", interest=2),

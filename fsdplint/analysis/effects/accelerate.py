@@ -112,6 +112,8 @@ def set_layout(run: Run, call: Invocation) -> Value:
 def prepare(run: Run, call: Invocation) -> Value:
     slots = call.arguments.values or list(call.arguments.keywords.values())[:1]
     if call.row.short == "prepare_model" and slots:
+        if logic.decided(run, call.keyword("evaluation_mode"), False) is not False:
+            return slots[0].value  # it is only moved to the device
         nets.promote(run, slots[0].value)
     for slot in slots:
         optimizers.confirm(run, slot.value)
@@ -130,6 +132,8 @@ def _prepare(run: Run, call: Invocation, slots: list[Slot], plan: Plan) -> Value
         plan = replace(plan, rule=WrapRule("custom"))
 
     def one(value: Value) -> Value:
+        if isinstance(value, Wrapped) and value.wrapping is not None:
+            return value
         if nets.net_of(value):
             return wrapping.by_plan(run, call, value, plan, Framework.ACCELERATE, handle)
         if isinstance(value, Obj) and isinstance(value.role, Optim):

@@ -93,7 +93,7 @@ def trainer_cli(run: Run, call: Invocation) -> Value:
         model = _build(run, launch.model, call.get("model"), Arguments(call.site, more_keywords=True))
         # LightningCLI records the config's `class_path` and `init_args`, not the objects.
         if net := nets.net_of(model):
-            net.recorded.clear()
+            net.recorded.slots.clear()
         attributes.write(run, cli, "trainer", trainer, call.site)
         attributes.write(run, cli, "model", model, call.site)
         runs = call.get("run")

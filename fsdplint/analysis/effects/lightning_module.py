@@ -43,7 +43,7 @@ def record_arguments(run: Run, call: Invocation) -> Value:
                     arguments[parameter.name] = value
     for name, value in arguments.items():
         if name not in ignored and (not listed or name in listed):
-            module.role.recorded[name] = Slot(value, call.site)
+            module.role.recorded.slots[name] = Slot(value, call.site)
     return NONE
 
 

@@ -46,6 +46,7 @@ def save(run: Run, call: Invocation) -> Value:
 def load(run: Run, call: Invocation) -> Value:
     path, given = path_of(run, call), call.get("weights_only")
     restricted = logic.decided(run, given, call.option("weights_only", call.option("sink") != "tensors" or None))
+    restricted = None if restricted and run.safe_globals else restricted
     if not files.is_open(call.given("path")):
         files.touch(run, call, "read", path)
     sink = _SINKS[call.option("sink", "torch")]

@@ -37,14 +37,13 @@ def trainer(run: Run, call: Invocation) -> Value:
     by_norm = algorithm.value == "norm" if isinstance(algorithm, Const) else None
     clips = logic.decided(run, call.keyword("gradient_clip_val"), False) and by_norm
     callbacks = [option for value in runner.callbacks for option in atoms(value) if isinstance(option, Obj)]
-    averaging = next(
-        (c for c in callbacks if (row := run.library.row(c.kind or "")) and row.options.get("averages")), None
-    )
+    averaging = _callback_with(run, runner, "averages")
+    guarded = _callback_with(run, runner, "sanitizes") is not None
     watched = [(c.attrs.get("monitor"), c.source) for c in callbacks if (c.kind or "").endswith("ModelCheckpoint")]
     monitors = tuple((str(key.value), site) for key, site in watched if isinstance(key, Const) and key.value)
 
     def built(plan: Plan) -> Value:
-        event = TrainerBuilt(run.at(call.site), runner.id, plan.launch.wrapper, plan.rule is not None)
+        event = TrainerBuilt(run.at(call.site), runner.id, plan.launch.wrapper, plan.rule is not None and not guarded)
         event = replace(
             event, policy_site=plan.rule.site if plan.rule else None, clips_by_norm=clips, monitors=monitors
         )
@@ -152,18 +151,33 @@ def _resume(run: Run, call: Invocation, runner: Runner, plan: Plan) -> None:
     )
 
 
+def _callback_with(run: Run, runner: Runner, option: str) -> Obj | None:
+    callbacks = (each for value in runner.callbacks for each in atoms(value) if isinstance(each, Obj))
+    return next((c for c in callbacks if (row := run.library.row(c.kind or "")) and row.options.get(option)), None)
+
+
+def _may_drop(recorded: Dict) -> bool:
+    """A hook has changed an entry whose name is not known."""
+    return any(slot.key is not None for slot in recorded.slots.values())
+
+
 def _checkpoint(run: Run, call: Invocation, runner: Runner, plan: Plan, path: Path | None) -> None:
     launch = plan.launch
     partial = launch.wrapper is Wrapper.FSDP1 and launch.layout is Layout.FULL
     model = next((view.model for view in nets.views(run, runner.model or NONE)), None)
     state = State(run.number(), model, None, "getter", empty_on=~logic.first("global") if partial else NEVER)
     checkpoint = Dict({"state_dict": Slot(states.take(run, replace(state, taken=run.at(call.site))))}, True, run.pc)
+    recorded = Dict(dict(runner.module.role.recorded.slots if runner.module else {}), True, run.pc)
+    checkpoint.slots[_HYPERPARAMETERS] = Slot(recorded)
     _hook(run, call, runner, "on_save_checkpoint", checkpoint)
     del checkpoint.slots["state_dict"]
-    payload = payloads.Payload(run, call.site).add(checkpoint, Item(None, "checkpoint"))
-    recorded = runner.module.role.recorded if runner.module and _HYPERPARAMETERS not in checkpoint.slots else {}
-    for name, slot in recorded.items():
-        payload.add(slot.value, Item(None, f'hparams["{name}"]', (_HYPERPARAMETERS, name), slot.site, hparam=True))
+    kept = run.narrow(checkpoint.slots.pop(_HYPERPARAMETERS).value) is recorded
+    payload = payloads.Payload(run, call.site)
+    if not _callback_with(run, runner, "sanitizes"):
+        payload.add(checkpoint, Item(None, "checkpoint"))
+        for name, slot in recorded.slots.items() if kept and not _may_drop(recorded) else ():
+            place = Item(None, f'hparams["{name}"]', (_HYPERPARAMETERS, str(name)), slot.site, hparam=True)
+            payload.add(slot.value, place)
     event = Save(run.at(call.site), Sink.LIGHTNING, tuple(payload.items), path, call.name, not plan.single)
     event = replace(event, wrapper=launch.wrapper, layout=launch.layout, layout_site=launch.layout_site)
     run.emit(replace(event, handle=runner.id, complete=False))

@@ -132,6 +132,8 @@ names:
   lightning.pytorch.callbacks.StochasticWeightAveraging WeightAveraging EMAWeightAveraging: {effect: callback, averages: true}
   lightning.pytorch.callbacks.[A-Z]*: {effect: callback}
 
+  fsdplint.runtime.GuardCallback: {effect: callback, sanitizes: true}
+
   torchmetrics.Metric: {effect: new, versions: optional}
   torchmetrics.[A-Z]*: {effect: new, fields: true, bases: [torchmetrics.Metric], versions: optional}
   torchmetrics.classification.[A-Z]*: {effect: new, fields: true, bases: [torchmetrics.Metric], versions: optional}
