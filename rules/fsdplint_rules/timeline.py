@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fsdplint_rules.conditions import ALWAYS, Condition
-from fsdplint_rules.facts import At, Facts, How, Optimizer, Scheduler, Step, Thing, Use
+from fsdplint_rules.facts import At, Build, Facts, How, Optimizer, Scheduler, Step, Thing, Use
 from fsdplint_rules.places import Site
 
 
@@ -39,6 +39,12 @@ def where_they_part(first: At, second: At) -> tuple[Site | None, Site | None]:
         if one != other:
             return one, other
     return None, None
+
+
+def built(facts: Facts, value: Optimizer | Scheduler, used: At) -> At | None:
+    """Where an object was built, in a run that reaches `used`."""
+    builds = (build.at for build in facts.of(Build) if same(build.value, value))
+    return next((at for at in builds if together(at.when, used.when)), None)
 
 
 def steps_of(facts: Facts, value: Optimizer | Scheduler) -> list[Step]:

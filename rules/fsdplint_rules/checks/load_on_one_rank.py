@@ -27,10 +27,12 @@ def check(facts: Facts) -> Iterator[Hit]:
         return
     loads = list(_weight_loads(facts))
     for model, at in loads:
+        if not at.when.by_rank:
+            continue
         loaded = any_of(other.when for one, other in loads if same(one, model) and other.order >= at.order)
         loaded |= any_of(other.when for one, other in loads if same(one, model) and other.when.by_rank)
         left_out = at.when.on_some_rank & ~loaded
-        if at.when.by_rank and left_out.possible and not _broadcast_later(facts, model, at):
+        if left_out.possible and not _broadcast_later(facts, model, at):
             yield from _diverges(facts, model, at)
     yield from _never_prepared(facts)
 

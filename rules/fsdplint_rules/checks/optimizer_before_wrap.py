@@ -5,7 +5,7 @@ from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, MoveAfter, Part, SetUpApart
 from fsdplint_rules.payloads import stored
 from fsdplint_rules.repairs.parts import first_of, require
-from fsdplint_rules.timeline import before, same, steps_of, where_they_part
+from fsdplint_rules.timeline import before, built, same, steps_of, where_they_part
 from fsdplint_rules.wording import wrap_notes
 
 _SET_UP_OPTIMIZER = {Framework.FABRIC: "setup_optimizers", Framework.ACCELERATE: "prepare"}
@@ -45,11 +45,11 @@ def _never_seen_again(facts: Facts) -> Iterator[tuple[Optimizer, Wrap]]:
 def _hit(
     facts: Facts, optimizer: Optimizer, at: At, use: str, path: str = "", assumptions: tuple[str, ...] = ()
 ) -> Hit:
-    build = next((build for build in facts.of(Build) if same(build.value, optimizer)), None)
+    build = built(facts, optimizer, at)
     wraps = [
         wrap
         for wrap in facts.of(Wrap)
-        if build and same(wrap.model, optimizer.model) and before(build.at, wrap.at) and wrap.at.when.meets(at.when)
+        if build and same(wrap.model, optimizer.model) and before(build, wrap.at) and wrap.at.when.meets(at.when)
     ]
     wraps = [wrap for wrap in wraps if wrap.model.wrapper and wrap.model.wrapper.sharded and wrap.at.order <= at.order]
     notes = (
@@ -60,7 +60,7 @@ def _hit(
     )
     return Hit(
         "stale",
-        At(at.site, at.when, at.order, build.at.chain if build else (), entry=at.entry, assumptions=at.assumptions),
+        At(at.site, at.when, at.order, build.chain if build else (), entry=at.entry, assumptions=at.assumptions),
         {"subject": f"`{path}`" if path and optimizer.site is None else "This optimizer"},
         site=optimizer.site,
         notes=notes,
@@ -71,14 +71,14 @@ def _hit(
     )
 
 
-def _build_later(build: Build, wrap: Wrap) -> Fix | None:
-    moved, anchor = where_they_part(build.at, wrap.at)
+def _build_later(build: At, wrap: Wrap) -> Fix | None:
+    moved, anchor = where_they_part(build, wrap.at)
     if moved is None or anchor is None:
         return None
     model = wrap.model
     flattens = model.wrapper is not Wrapper.FSDP2 and not wrap.use_orig_params
     move = MoveAfter(moved, anchor, flattens)
-    inline = moved == build.at.site
+    inline = moved == build.site
     # A helper that returns nothing stores what it builds, and that may include the model.
     factory = () if inline else (require(Part(moved, ("target", "name"))),)
     message = "Build the optimizer after the wrap" + ("" if inline else "; all else that this call does moves too")

@@ -5,7 +5,7 @@ from fsdplint_rules.conditions import any_of
 from fsdplint_rules.facts import At, Build, Facts, Optimizer, Scheduler, State, Step
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.payloads import stored
-from fsdplint_rules.timeline import before, can_follow, escapes, one_run, same, steps_of
+from fsdplint_rules.timeline import before, built, can_follow, escapes, one_run, same, steps_of
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -28,8 +28,8 @@ def _judge(facts: Facts, scheduler: Scheduler, at: At, in_use: list[tuple[Optimi
     for rival, used in in_use:
         if same(rival, driven) or (rival.model and driven.model and not same(rival.model, driven.model)):
             continue
-        built, replaced = _built(facts, driven), _built(facts, rival)
-        if built and replaced and not (before(built, replaced) and can_follow(replaced, at)):
+        first, replaced = built(facts, driven, at), built(facts, rival, used)
+        if first and replaced and not (before(first, replaced) and can_follow(replaced, at)):
             continue
         alive = [step.at for step in steps_of(facts, driven) if not replaced or can_follow(replaced, step.at)]
         runs = one_run(at.when, used.when) & ~any_of(step.when.on_some_rank for step in alive)
@@ -37,7 +37,3 @@ def _judge(facts: Facts, scheduler: Scheduler, at: At, in_use: list[tuple[Optimi
             notes = ((rival.site, "this optimizer takes its place"), (at.site, "the scheduler is used here"))
             cause = ("scheduler", scheduler.site or scheduler.id)
             yield Hit("stale", replace(at, chain=()), site=scheduler.site, notes=notes, cause=cause)
-
-
-def _built(facts: Facts, optimizer: Optimizer) -> At | None:
-    return next((build.at for build in facts.of(Build) if same(build.value, optimizer)), None)

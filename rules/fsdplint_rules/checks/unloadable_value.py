@@ -55,7 +55,7 @@ def _fix(facts: Facts, entry: Stored[object], type_name: str) -> Fix | None:
     if item.site is None or conversion is None or item.reused or not alike or not entry.has_own_expression:
         return None
     to_plain, from_plain = conversion
-    intents: list[Intent] = [rewrite(item.site, to_plain)]
+    intents: list[Intent] = [rewrite(item.site, to_plain, "for:save")]
     for found in readers(facts, entry.save) if from_plain else ():
         reads = [read.at.site for read in reads_of(facts, found.load) if read.keys == item.keys]
         sites = reads if item.keys else [found.load.at.site]
