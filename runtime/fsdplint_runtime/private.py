@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from fsdplint_rules.facts import Framework
 from fsdplint_runtime.errors import CheckpointError
 
-OLDEST_TORCH, NEWEST_TORCH = "2.11", "2.13"
+OLDEST_TORCH, NEWEST_TORCH = "2.11", "2.14"
 
 FSDP1 = "torch.distributed.fsdp.fully_sharded_data_parallel:FullyShardedDataParallel"
 FSDP2 = "torch.distributed.fsdp._fully_shard._fully_shard:FSDPModule"

@@ -83,7 +83,7 @@ class Task(L.LightningModule):
 
 strategy = L.pytorch.strategies.FSDPStrategy(auto_wrap_policy={nn.Linear})
 trainer = L.Trainer(devices=2, strategy=strategy, max_steps=1, logger=False, enable_checkpointing=False)
-trainer.fit(Task(model), torch.utils.data.DataLoader(torch.arange(8), batch_size=2))
+trainer.fit(Task(nn.Sequential(nn.Linear(4, 4))), torch.utils.data.DataLoader(torch.ones(8, 4)))
 trainer.save_checkpoint("last.ckpt")
 """,
     "FSDP105": """
@@ -113,7 +113,8 @@ if dist.get_rank() == 0:
     dcp.save({"step": 1}, checkpoint_id="last")
 """,
     "FSDP205": """
-dcp.save({"step": 1}, checkpoint_id=f"run-{uuid.uuid4()}")
+fully_shard(model, mesh=mesh)
+dcp.save({"model": model}, checkpoint_id=f"run-{uuid.uuid4()}")
 """,
     "FSDP401": """
 optimizer = torch.optim.Adam(model.parameters())
@@ -166,13 +167,17 @@ def run_with_the_guard():
     def hyperparameters(trainer):
         return {"hyper_parameters": dict(trainer.lightning_module.hparams)}
 
-    torch.save, torch.load = (lambda payload, path: judge(payload, path, "torch.save")), lambda path: None
+    def torch_save(payload, path, stock=torch.save, **options):
+        """Pickling a tensor calls `torch.save` too, on a buffer."""
+        return judge(payload, path, "torch.save") if isinstance(path, str) else stock(payload, path, **options)
+
+    torch.save, torch.load = torch_save, lambda path: None
     dcp.save = lambda payload, checkpoint_id: judge(payload, checkpoint_id, "dcp")
     lightning.Fabric.save = lambda _, path, payload: judge(payload, path, "fabric")
     lightning.Trainer.save_checkpoint = lambda trainer, path: judge(hyperparameters(trainer), path, "torch.save")
     codes, environment = {}, dict(os.environ)
-    for code, program in PROGRAMS.items():
-        exec(START + program, {"__name__": "__main__"})
+    for code in PROGRAMS:
+        exec(START + PROGRAMS[code], {"__name__": "__main__"})
         os.environ.update(environment)  # a Trainer clears some after a fit
         dist.barrier()
     if rank() == 0:

@@ -88,11 +88,10 @@ class Place:
         make_directory(self.path.parent)
         if self.recover() != self.path:
             raise CheckpointError(f"cannot move {self._old} back to {self.path}")
-        self._discard(self._old)
         prefix = self._beside("tmp-").name
         for name in os.listdir(self.path.parent):
-            if name.startswith(prefix):
-                remove(self.path.parent / name)
+            if name.startswith(prefix) or name == self._old.name:
+                self._discard(self.path.parent / name)
 
     def commit(self, staged: Path) -> None:
         """Put a finished checkpoint in place. What was there is left at `staged`, for the caller to remove."""
@@ -121,9 +120,11 @@ class Place:
         os.rename(self._old, staged)
 
     def _discard(self, path: Path) -> None:
-        """By way of a name that is never read, since deleting takes a while."""
-        if path.exists():
-            os.rename(path, self.staging(new_token()))
+        """Deleting takes a while. Under a new name, nobody can recover or commit what is half gone."""
+        doomed = self.staging(new_token())
+        with contextlib.suppress(OSError):
+            os.rename(path, doomed)
+        remove(doomed)
 
     def _strangers(self) -> list[str]:
         names = os.listdir(self.path) if self.path.is_dir() else []
