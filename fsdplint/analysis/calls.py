@@ -4,7 +4,18 @@ from __future__ import annotations
 
 import re
 
-from fsdplint.analysis import attributes, classes, effects, escapes, expressions, functions, hints, logic, nets
+from fsdplint.analysis import (
+    attributes,
+    classes,
+    dispatch,
+    effects,
+    escapes,
+    expressions,
+    functions,
+    hints,
+    logic,
+    nets,
+)
 from fsdplint.analysis.effects import optimizers
 from fsdplint.analysis.effects.invocation import Invocation
 from fsdplint.analysis.roles import Net, Weights
@@ -124,16 +135,19 @@ def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
         return result
     if receiver is not None and isinstance(receiver.role, Weights):
         return nets.tensor_method(run, receiver, callee.name, arguments)
-    return opaque(run, callee.name, callee.key, arguments)
+    resolved = dispatch.by_name(run, receiver, callee.name, arguments) if receiver else None
+    return resolved or opaque(run, callee.name, callee.key, arguments)
 
 
 def opaque(run: Run, name: str, identity: object, arguments: Arguments, inert: bool = False) -> Value:
     """A call that is not followed. One that is `inert` is known to make no collective and to shard nothing."""
     values = arguments.all()
     taint = hints.name_taint(name)
+    # To point an optimizer at new parameters, code must be given those too.
+    has_model = any(nets.net_of(option) or nets.weights_in(option) for value in values for option in atoms(value))
     for value in values:
         taint |= MAYBE_RANK if taint_of(value) & ANY_RANK else 0
-        escapes.escape(run, value, arguments.site, reshapes=not inert)
+        escapes.escape(run, value, arguments.site, reshapes=has_model and not inert)
     if not inert and (_MAY_COMMUNICATE.search(name) or run.index.name_matters(name, 2)):
         run.emit(Collective(run.at(arguments.site), "?"))
     if not inert and _MAY_COMMUNICATE.search(name):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
-from fsdplint.analysis import calls, escapes, expressions, hints, statements
+from fsdplint.analysis import calls, dispatch, escapes, expressions, hints, statements
 from fsdplint.analysis.roles import Net
 from fsdplint.analysis.run import Frame, Run
 from fsdplint.analysis.values import (
@@ -47,6 +47,10 @@ def call(run: Run, func: Func, arguments: Arguments) -> Value:
         return run.constants[recipe]
     if not _is_worth(run, func, arguments):
         return _skip(run, func, arguments)
+    receiver = arguments.values[0].value if func.owner and arguments.values else None
+    if isinstance(receiver, Obj) and not receiver.built and receiver.cls and dispatch.is_abstract(func):
+        rest = replace(arguments, values=arguments.values[1:])
+        return dispatch.by_name(run, receiver, func.function.name, rest) or _skip(run, func, arguments)
     if not func.raw and (decorated := _decorated(run, func)) is not func:
         return calls.call(run, decorated, arguments)
     if func.manager:
@@ -54,7 +58,7 @@ def call(run: Run, func: Func, arguments: Arguments) -> Value:
     result = enter(run, func, arguments)
     if recipe is not None and isinstance(result, RankNumber | WorldSize) and not matters(run, func, 2):
         run.constants[recipe] = result
-    return result if func.owner and func.function.name.startswith("__") else _named(run, func, result)
+    return result if func.owner and func.function.name.startswith("__") else _named(run, func, result, arguments)
 
 
 def _recipe(func: Func, arguments: Arguments) -> Hashable | None:
@@ -63,12 +67,17 @@ def _recipe(func: Func, arguments: Arguments) -> Hashable | None:
     return (func.function, constants, *arguments.keywords) if len(constants) == len(values) else None
 
 
-def _named(run: Run, func: Func, result: Value) -> Value:
+def _named(run: Run, func: Func, result: Value, arguments: Arguments) -> Value:
     """A function whose name suggests a rank may return one, even where its code was not understood."""
     name = func.function.name
     if not hints.name_taint(name) or not hints.is_unknown(result):
         return result
-    return hints.guessed(run, expressions.derived(run, name, result), name)
+    named = expressions.derived(run, name, result)
+    if named.taint or len(arguments.all()) > bool(func.owner):
+        named.taint |= hints.name_taint(name)
+        named.name = f"result of {name}"
+        return named
+    return hints.guessed(run, named, name)
 
 
 def matters(run: Run, func: Func, interest: int) -> bool:
@@ -207,5 +216,7 @@ def _bind(run: Run, func: Func, code: ir.Code, arguments: Arguments) -> None:
 
 def _absent(run: Run, parameter: ir.Parameter, unseen: bool) -> Value:
     if parameter.default is None or unseen:
-        return run.unknown(hints.name_taint(parameter.name), parameter.name)
+        value = run.unknown(hints.name_taint(parameter.name), parameter.name)
+        value.optional = isinstance(parameter.default, ir.Constant) and parameter.default.value is None
+        return value
     return expressions.evaluate(run, parameter.default)

@@ -136,5 +136,11 @@ class Index:
     def _word(self, word: str, file: str) -> str:
         return "yes" if file in self._outlines and word in self._outlines[file].words else ""
 
+    def _methods(self, name: str) -> str:
+        """The file and class of each method of this name."""
+        holders = sorted(file for file, outline in self._outlines.items() if name in outline.words)
+        found = ((file, each) for file in holders for each in self._outlines[file].definitions)
+        return "\n".join(f"{file}\t{each.owner}" for file, each in found if each.name == name and each.owner)
+
     def _anywhere(self, word: str) -> str:
         return "yes" if any(word in outline.words for outline in self._outlines.values()) else ""

@@ -63,15 +63,22 @@ def over(run: Run, value: Value, question: Callable[[Value], Condition]) -> Cond
     """Ask of each alternative. The answer holds wherever `pc` does."""
     if not isinstance(value, Choice):
         return question(run.narrow(value))
-    options = []
-    for when, option in value.options:
-        options += [(when, option)] if run.pc.meets(when) else []
+    answers = []
+    for when, option in run.remaining(value):
+        answers += [(when, option, question(option))] if run.pc.meets(when) else []
         if run.pc.implies(when):
             break
-    answer = question(options[-1][1])
-    for when, option in reversed(options[:-1]):
-        when = run.tests.bounded(when.given(run.pc))
-        answer = run.tests.bounded((when & question(option)) | (~when & answer))
+    answer, exact = answers[-1][2], True
+    for when, _, own in reversed(answers[:-1]):
+        local = when.given(run.pc)
+        when = run.tests.bounded(local)
+        joined = (when & own) | (~when & answer)
+        answer = run.tests.bounded(joined)
+        exact = exact and when is local and answer is joined
+    if answer.tests and (len(answers) > 2 or not exact):
+        for passes, opposite in ((answer, NEVER), (~answer, ALWAYS)):
+            if excluded := tuple(option for _, option, own in answers if own is opposite):
+                value.ruled_out = (*value.ruled_out[-7:], (run.pc & passes, excluded))
     return answer
 
 

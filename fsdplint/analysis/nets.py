@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 
-from fsdplint.analysis import attributes, calls, classes, functions, logic, things
+from fsdplint.analysis import attributes, backends, calls, classes, functions, logic, things
 from fsdplint.analysis.roles import Net, Weights, Wrapping
 from fsdplint.analysis.run import Run
-from fsdplint.analysis.undecided import MIXED
 from fsdplint.analysis.values import (
     DATA,
     NONE,
@@ -25,7 +23,7 @@ from fsdplint.analysis.values import (
     atoms,
     taint_of,
 )
-from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, holds
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.facts import Collective, How, Model, Parameter, Use, Wrapper
 from fsdplint_rules.places import Site
 
@@ -33,7 +31,6 @@ MODULE = "torch.nn.Module"
 _MAX_WRAPPINGS = 4
 _INNER = ("module", "_fsdp_wrapped_module", "_orig_mod", "_checkpoint_wrapped_module", "_forward_module")
 _SAME_TENSOR = ("detach", "cpu", "to", "contiguous", "float", "half", "bfloat16", "cuda")
-_BACKEND_NAME = re.compile(r"fsdp.?(?:2|version)|fsdp|shard|deepspeed|zero.?3|ddp", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +82,7 @@ def views(run: Run, value: Value) -> list[View]:
         core = core_of(reference)
         if isinstance(core, Obj) and isinstance(net := core.role, Net):
             for part, wrapping, outside in _wrappings(run, when, reference, net):
-                known = wrapping if wrapping is None or _is_plausible(run, part, wrapping) else Wrapping(None)
+                known = wrapping if wrapping is None or backends.is_plausible(run, part, wrapping) else Wrapping(None)
                 found.append(View(part, reference, core, net, known, _model(reference, net, known, outside)))
                 if known and known.assumption:
                     run.assumed.append(known.assumption)
@@ -111,7 +108,9 @@ def _wrappings(run: Run, when: Condition, reference: Value, net: Net) -> list[tu
                 return [*found, (when, Wrapping(None), False)]
             condition = ALWAYS if when.implies(condition) else run.tests.here(condition, run.pc, 1)
             both = when & condition
-            vague = wrapping.ignored is None and net.parent is not None
+            # A reference is taken to be inside a wrapper only on exact grounds.
+            rough = condition is not ALWAYS and wrapping.wrapper is not Wrapper.FSDP2 and run.tests.is_rough(both)
+            vague = rough or (wrapping.ignored is None and net.parent is not None)
             found.append((both, Wrapping(None) if vague else wrapping, False))
             when &= ~condition
     return found if when is NEVER else [*found, (when, None, False)]
@@ -119,27 +118,6 @@ def _wrappings(run: Run, when: Condition, reference: Value, net: Net) -> list[tu
 
 def _covers(wrapping: Wrapping, owner: Net, net: Net) -> bool:
     return owner is net or not any(part in (wrapping.ignored or ()) for part in net.upwards())
-
-
-def _is_plausible(run: Run, when: Condition, wrapping: Wrapping) -> bool:
-    """A flag such as `use_fsdp` that the wrap did not depend on most likely stands for the same choice."""
-    if wrapping.wrapper is None:
-        return True
-    for test in when.tests - wrapping.when.tests:
-        name = run.tests.names.get(test, "")
-        if match := _BACKEND_NAME.search(name):
-            chosen, word = when.implies(holds(test)), match[0].lower()
-            fits = word in ("fsdp", "shard") and wrapping.wrapper.sharded
-            if name.startswith("no "):
-                if chosen and fits:
-                    return False
-            elif (
-                name.startswith(MIXED)
-                or word.endswith("version")
-                or (fits or word in wrapping.wrapper.value.lower()) != chosen
-            ):
-                return False
-    return True
 
 
 def _model(reference: Value, net: Net, wrapping: Wrapping | None, outside: bool) -> Model:

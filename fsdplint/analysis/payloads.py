@@ -75,7 +75,8 @@ class Payload:
             start = len(self.items)
             self.add(slot.value, place, depth + 1)
             added = self.items[start:]
-            alike = all(tensors) and len({getattr(item.value, "layout", None) for item in added}) == 1
+            kinds = {(getattr(item.value, "id", None), getattr(item.value, "layout", None)) for item in added}
+            alike = all(tensors) and len(kinds) == len(dict(kinds))
             self.items[start:] = [_without_prefix(item) for item in added] if alike and key is None else []
             return
         taint = taint_of(slot.key) if slot.key else 0

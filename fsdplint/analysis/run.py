@@ -7,7 +7,7 @@ current statement is on.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
@@ -59,6 +59,7 @@ class Guard:
     site: Site
     depth: int  # the number of frames under it
     guess: str | None = None
+    outer: Condition = ALWAYS  # the path on which it was tested
 
 
 @dataclass(slots=True)
@@ -96,6 +97,7 @@ class Run:
         self.launched: set[ir.Function] = set()  # handed to unknown code by the script itself, as to a CLI parser
         self.modules: dict[str, Scope] = {}
         self.assumed: list[str] = []  # what the current library call rests on
+        self.supposed: tuple[str, ...] = ()  # what the current call chain rests on
         self.guess: str | None = None  # set when a test uses a guessed rank
         self.tests = Tests(precision)
         self.constants: dict[Hashable, Value] = {}  # what a rank helper returned for these arguments
@@ -132,7 +134,7 @@ class Run:
     def at(self, site: Site | None, when: Condition | None = None) -> At:
         chain = tuple(dict.fromkeys(frame.site for frame in self.frames if frame.site))
         guesses = [guard.guess for guard in self.guards if guard.guess]
-        assumptions = tuple(dict.fromkeys([*guesses, *self.assumed]))
+        assumptions = tuple(dict.fromkeys([*guesses, *self.supposed, *self.assumed]))
         guards = tuple(guard.site for guard in self.guards)
         below = self.frames[self.guards[-1].depth :] if guards else ()
         guarded = (below[0].site if below else site) if guards else None
@@ -140,7 +142,7 @@ class Run:
         return At(site, when or self.pc, self.number(), *where)
 
     def guard(self, site: Site) -> Guard:
-        return Guard(site, len(self.frames), self.guess)
+        return Guard(site, len(self.frames), self.guess, self.pc)
 
     def emit(self, event: E) -> E:
         if self.survives(event.at.when):
@@ -162,14 +164,14 @@ class Run:
         if not isinstance(value, Choice):
             return [(self.pc, self._refined(value))]
         found = []
-        rest = self.pc
+        rest, options = self.pc, self.remaining(value)
         # Which model or state it is can decide a finding. Which number or name rarely does.
         scale = (
             2
             if any(getattr(option, "role", None) or isinstance(option, Wrapped) for _, option in value.options)
             else 0.75
         )
-        for condition, option in value.options[:-1]:
+        for condition, option in options[:-1]:
             if not rest.meets(condition):
                 continue
             if rest.implies(condition):
@@ -177,8 +179,16 @@ class Run:
             condition = self.tests.here(condition, self.pc, scale)
             found.append((rest & condition, self._refined(option)))
             rest &= ~condition
-        found.append((rest, self._refined(value.options[-1][1])))
+        found.append((rest, self._refined(options[-1][1])))
         return [case for case in found if case[0] is not NEVER]
+
+    def remaining(self, value: Choice) -> Sequence[tuple[Condition, Value]]:
+        """The options that no test on this path has excluded. The last is the default."""
+        if not value.ruled_out:
+            return value.options
+        excluded = [option for when, options in value.ruled_out if self.pc.implies(when) for option in options]
+        kept = [case for case in value.options if case[1] not in excluded] or list(value.options)
+        return [*kept[:-1], (ALWAYS, kept[-1][1])]
 
     def _refined(self, value: Value) -> Value:
         if isinstance(value, Obj):
@@ -191,10 +201,11 @@ class Run:
         """The value without alternatives that are impossible here."""
         if not isinstance(value, Choice):
             return self._refined(value)
-        for condition, option in value.options[:-1]:
+        options = self.remaining(value)
+        for condition, option in options[:-1]:
             if self.pc.meets(condition):
                 return self._refined(option) if self.pc.implies(condition) else value
-        return self._refined(value.options[-1][1])
+        return self._refined(options[-1][1])
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Do something to each alternative, under its condition."""
@@ -257,10 +268,19 @@ class Run:
                 continue
             value = self.unknown(taint_of(Choice(tuple(cases))))
             if sort == "model":
-                plain = all(getattr(option, "built", False) for _, option in cases)
-                value.kind, value.role = "torch.nn.Module", Net(self.number(), plain=plain)
+                self._as_any_of(value, [(when, option) for when, option in cases if isinstance(option, Obj)])
             merged.append((any_of(when for when, _ in cases), value))
         return merged
+
+    def _as_any_of(self, model: Obj, cases: list[tuple[Condition, Obj]]) -> None:
+        net = Net(self.number(), plain=all(option.built for _, option in cases))
+        model.kind, model.role = "torch.nn.Module", net
+        lineages = [option.cls.lineage or () if option.cls else () for _, option in cases]
+        shared = (base for base in lineages[0] if all(base in lineage for lineage in lineages))
+        model.cls = next((base for base in shared if isinstance(base, Class)), None)
+        for name in cases[0][1].attrs if model.cls else ():
+            if all(name in option.attrs for _, option in cases):
+                model.attrs[name] = self.choose([(when, option.attrs[name]) for when, option in cases])
 
 
 def _sort_of(value: Value) -> str | None:
@@ -281,7 +301,15 @@ def _same(one: Value, other: Value) -> bool:
 
 def _is_blank(value: Value) -> bool:
     """Nothing is known of it, and no other expression is known to give the same."""
-    if not isinstance(value, Obj) or value.role or value.cls or value.kind or value.owner or value.attrs:
+    if (
+        not isinstance(value, Obj)
+        or value.role
+        or value.cls
+        or value.kind
+        or value.owner
+        or value.attrs
+        or value.optional
+    ):
         return False
     return not value.taint & (CLOCK | RANDOM) and not value.refined
 

@@ -47,6 +47,9 @@ class Tests:
         names = {word for test in condition.tests for word in self.names.get(test, "").split()}
         return self.new(condition, hidden, MIXED + " ".join(sorted(names))[:600])
 
+    def is_rough(self, condition: Condition) -> bool:
+        return any(self.names.get(test, "").startswith(MIXED) for test in condition.tests)
+
     def here(self, condition: Condition, path: Condition, scale: float) -> Condition:
         """An old condition, as it is to be used on this path."""
         return (

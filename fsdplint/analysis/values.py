@@ -42,6 +42,8 @@ class Choice(Value):
     """The first option whose condition holds. The last is the default, and no option is itself a choice."""
 
     options: tuple[tuple[Condition, Value], ...]
+    # Options that a test of this value has excluded where it passed. Conditions that were summed up would forget.
+    ruled_out: tuple[tuple[Condition, tuple[Value, ...]], ...] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -73,6 +75,7 @@ class Obj(Value):
     kind: str | None = None  # its library class
     role: Any = None  # one of `roles`
     built: bool = False  # its class is exact, and it is not None
+    optional: bool = False  # it is an argument that callers may leave at None
     owner: Obj | None = None  # the object that it was read from
     via: Framework | None = None  # it is that framework's wrapper of an optimizer
     origin: External | None = None  # the library class, as it was imported

@@ -38,7 +38,7 @@ def analyse(program: Program, file: str) -> Outcome:
 def _judged(program: Program, file: str, facts: Facts) -> Outcome:
     verdict = judge(facts)
     operations = [(event.at.site, event.at) for event in facts.of(FileOp) if event.at.site]
-    in_context = {site for site, at in operations if at.whole}
+    in_context = {site for site, at in operations if at.whole or site.file != file}
     return Outcome(
         verdict.findings,
         verdict.fixed_in_version,

@@ -50,6 +50,7 @@ EFFECTS: Mapping[str, Effect] = {
     "rank": _effect("group", _SCOPE, 1),
     "is_first": _effect(options=_SCOPE, interest=1),
     "world_size": _effect("group"),
+    "group": _effect("ranks=0:ranks"),
     "first_only": _effect("function=0", _SCOPE),
     "goes_first": _effect(options=_SCOPE, interest=2),
     "collective": _effect("group shared when unless", "op under", 2),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fsdplint_rules.conditions import Rank
 from fsdplint_rules.facts import At, Collective, Facts, Step
 from fsdplint_rules.timeline import together
 
@@ -31,10 +32,20 @@ def meetings_around(facts: Facts, at: At) -> list[Collective]:
 
     One that lies deep in a helper does not: such helpers also serve scripts of one process.
     """
+    collectives = [event for event in facts.of(Collective) if event.at.entry == at.entry and event.op != "?"]
+    first = next((event for event in collectives if event.op in ("start", "launch")), None)
+    if first is not None and first.op == "launch" and first.at.order > at.order:
+        return []  # the framework has yet to start the other ranks
     return [
         event
-        for event in facts.of(Collective)
-        if event.at.entry == at.entry and event.op != "?" and not event.at.when.by_rank
-        if event.op in ("start", "wrap") or event.model or len(set(event.at.chain) - set(at.chain)) <= 2
+        for event in collectives
+        if reaches_all(event.at)
+        if event.op in ("start", "launch", "wrap") or event.model or len(set(event.at.chain) - set(at.chain)) <= 2
         if together(event.at.when, at.when)
     ]
+
+
+def reaches_all(at: At) -> bool:
+    """Whether the other ranks get there whenever rank 0 does. They may also when it has left early."""
+    main = at.when.on(Rank.MAIN)
+    return main.possible and main.implies(at.when.on(Rank.PEER))

@@ -127,7 +127,7 @@ def spawn(run: Run, call: Invocation) -> Value:
     if call.option("first") == "self":
         arguments = call.arguments
         if not (call.runner and is_single(run, call)):
-            run.emit(Collective(run.at(call.site), "start"))
+            run.emit(Collective(run.at(call.site), "launch"))
         rest = Arguments(
             call.site, arguments.values[1:], arguments.keywords, arguments.more_values, arguments.more_keywords
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from fsdplint.analysis import calls, escapes, expressions, hints, logic
+from fsdplint.analysis import backends, calls, escapes, expressions, hints, logic
 from fsdplint.analysis.effects import plans
 from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.effects.python import is_single
@@ -32,7 +32,27 @@ def whole_job(run: Run, group: Value | None) -> Condition:
     """When a group argument means all ranks."""
     if group is None:
         return ALWAYS
-    return logic.over(run, group, lambda option: logic.known(isinstance(option, Const) and option.value is None))
+
+    def is_everyone(option: Value) -> Condition:
+        if isinstance(option, Obj) and option.optional:
+            return logic.compare(run, "is", option, NONE)
+        named = isinstance(option, Obj) and run.library.guesses.get(option.name) == "everyone"
+        return logic.known(named or (isinstance(option, Const) and option.value is None))
+
+    return logic.over(run, group, is_everyone)
+
+
+@effect
+def group(run: Run, call: Invocation) -> Value:
+    return run.unknown(name="world_group" if call.get("ranks") is None else "")
+
+
+def flag_below_guard(run: Run) -> None:
+    """A helper's own test for a backend may never pass for a caller that keeps to one rank."""
+    if run.guards and len(run.frames) > (guard := run.guards[-1]).depth:
+        names = (run.tests.names.get(test, "") for test in run.pc.tests - guard.outer.tests)
+        words = sorted(word for name in names for word in name.split() if backends.named(word))
+        run.assumed += [f"`{word}` can be set in this run" for word in words[:1]]
 
 
 @effect
@@ -99,6 +119,7 @@ def goes_first(run: Run, call: Invocation) -> Value:
 
 @effect
 def collective(run: Run, call: Invocation) -> Value:
+    flag_below_guard(run)
     everyone = whole_job(run, call.get("group"))
     when = run.pc & everyone
     if (needed := call.get("when")) is not None:

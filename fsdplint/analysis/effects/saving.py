@@ -58,9 +58,11 @@ def load(run: Run, call: Invocation) -> Value:
 def _takes_all_ranks(run: Run, call: Invocation, op: str) -> bool:
     together = logic.decided(run, call.get("alone"), False) is False
     # An asynchronous save is given a group of its own, but still one of all ranks.
-    everyone = run.pc.implies(ranks.whole_job(run, call.get("group")))
+    whole = ranks.whole_job(run, call.get("group"))
+    everyone = run.pc.meets(whole)
     if together and everyone:
-        run.emit(Collective(run.at(call.site), op, call.name, result_dropped=call.arguments.dropped))
+        ranks.flag_below_guard(run)
+        run.emit(Collective(run.at(call.site, run.pc & whole), op, call.name, result_dropped=call.arguments.dropped))
     elif together:
         run.emit(Collective(run.at(call.site), "?"))
     return together and (everyone or bool(call.option("background")))

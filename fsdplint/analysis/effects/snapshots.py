@@ -8,9 +8,9 @@ from fsdplint.analysis import containers, escapes, logic, nets, states, things, 
 from fsdplint.analysis.effects import optimizers, plans, ranks
 from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.nets import View
-from fsdplint.analysis.roles import Loaded, Optim, Plan, Snap, StateType
+from fsdplint.analysis.roles import Loaded, Optim, Plan, Snap, StateType, Weights
 from fsdplint.analysis.run import Run
-from fsdplint.analysis.values import FALSE, NONE, Dict, Obj, Seq, Slot, Value, atoms, pack
+from fsdplint.analysis.values import FALSE, NONE, Dict, Obj, Seq, Slot, Value, Wrapped, atoms, pack
 from fsdplint_rules.conditions import NEVER, Condition
 from fsdplint_rules.facts import (
     Collective,
@@ -51,6 +51,11 @@ def state_dict(run: Run, call: Invocation) -> Value:
     if nets.net_of(receiver):
         return of_model(run, call, receiver)
 
+    role = receiver.role if isinstance(receiver, Obj) else None
+    if isinstance(role, Optim) and role.weights is None and role.site is None and (model := _model_at_hand(run)):
+        run.assumed.append("this optimizer trains the sharded model that is passed with it")
+        receiver = Obj(run.number(), role=replace(role, weights=Weights(model, run.number())))
+
     def one(owner: Owner) -> Value:
         layout = None if owner is None else Layout.FULL
         if isinstance(owner, Optimizer):
@@ -60,6 +65,14 @@ def state_dict(run: Run, call: Invocation) -> Value:
         return states.take(run, replace(_state(run, call, owner, layout), live=live))
 
     return run.cases(_owners(run, receiver), one)
+
+
+def _model_at_hand(run: Run) -> Value | None:
+    """The one model that the current function was given, if it is known to be wrapped here."""
+    func, names = run.frame.func, run.frame.scope.names
+    given = [run.narrow(names.get(each.name, NONE)) for each in func.function.code().parameters] if func else []
+    models = [value for value in given if nets.net_of(value)]
+    return models[0] if len(models) == 1 and isinstance(models[0], Wrapped) else None
 
 
 def of_model(run: Run, call: Invocation, model: Value) -> Value:

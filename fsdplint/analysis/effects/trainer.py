@@ -95,7 +95,7 @@ def _run(run: Run, call: Invocation, runner: Runner, module: Obj, plan: Plan) ->
     runner.module = runner.model = module
     module.attrs["trainer"] = call.receiver or NONE
     before = next((view.model for view in nets.views(run, module)), None)
-    ranks.meet(run, call, "start" if plan.launch.distributed else "barrier", plan)
+    ranks.meet(run, call, "launch" if plan.launch.distributed else "barrier", plan)
     layers, wraps = list(net.downwards()), len(net.inner) + len(net.wraps)
     for name in call.option("before"):
         when = run.pc & logic.first("local") if name == "prepare_data" else run.pc

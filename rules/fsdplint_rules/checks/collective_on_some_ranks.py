@@ -26,7 +26,7 @@ def check(facts: Facts) -> Iterator[Hit]:
 
 
 def _unmatched(collectives: Sequence[Collective]) -> list[Collective]:
-    lopsided = [event for event in collectives if event.at.when.by_rank and event.op != "start"]
+    lopsided = [event for event in collectives if event.at.when.by_rank and event.op not in ("start", "launch")]
     found: dict[int, Collective] = {}
     for other in (Rank.PEER, Rank.REMOTE):
         for present, absent in ((Rank.MAIN, other), (other, Rank.MAIN)):

@@ -6,7 +6,7 @@ from fsdplint_rules.findings import Hit
 from fsdplint_rules.races import CHANGES, synchronized
 
 # Skipping a bad batch or ending a generation early is a matter for training, not for checkpoints.
-_TRAINING = ("forward", "clip", "log", "?", "start")
+_TRAINING = ("forward", "clip", "log", "?", "start", "launch")
 
 
 def check(facts: Facts) -> Iterator[Hit]:

@@ -6,7 +6,7 @@ from fsdplint_rules.facts import At, Collective, Facts, FileOp, Layout, Save, St
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Enclose, Fix
 from fsdplint_rules.payloads import stored
-from fsdplint_rules.races import CHANGES, meetings_around, takes_turns
+from fsdplint_rules.races import CHANGES, meetings_around, reaches_all, takes_turns
 from fsdplint_rules.timeline import together
 
 _ERRORS = {"mkdir": "`FileExistsError`", "link": "`FileExistsError`"}
@@ -39,7 +39,8 @@ def _is_shared(op: FileOp) -> bool:
 def _hit(facts: Facts, op: FileOp) -> Hit | None:
     at, when = op.at, op.at.when
     main = when.on(Rank.MAIN)
-    everyone = not when.by_rank or (_twin(facts, op) and main.possible)
+    twin = when.by_rank and _twin(facts, op) and main.possible
+    everyone = reaches_all(at) or twin
     per_node = main.possible and when.on(Rank.REMOTE) is main and not when.on(Rank.PEER).possible
     if not (everyone or per_node) or takes_turns(facts, at):
         return None
@@ -48,7 +49,7 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
     if not everyone or op.path.per_local_rank:
         return Hit("per-node", at, values, warning=True, cause=cause) if op.op != "mkdir" or everyone else None
     meetings = meetings_around(facts, at)
-    if not meetings and not when.by_rank and not _tells_ranks_apart(facts, at):
+    if not meetings and not twin and not _tells_ranks_apart(facts, at):
         return None
     saved = any(save.at.site == at.site for save in facts.of(Save))
     parts = [
@@ -56,7 +57,7 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
     ]
     if parts and at.whole:
         return Hit("shards", at, values, cause=parts[0].cause)
-    certain = when.by_rank or any(when.implies(met.at.when) or met.at.when.implies(when) for met in meetings)
+    certain = twin or any(when.implies(met.at.when) or met.at.when.implies(when) for met in meetings)
     return Hit(
         "write" if op.op == "write" else "change",
         at,

@@ -18,6 +18,7 @@ names:
   torch.distributed.get_node_local_rank: {effect: rank, scope: local}
   torch.distributed.get_world_size: {effect: world_size, args: {group: "0:group"}}
   torch.distributed.group.WORLD: {effect: constant, value: null, attribute: true}
+  torch.distributed.new_group: {effect: group}
   torch.distributed.init_process_group: {effect: collective, op: start}
   torch.distributed.barrier monitored_barrier: {effect: collective, op: barrier, args: {group: "0:group"}}
   torch.distributed.all_reduce: {effect: collective, op: all_reduce, args: {shared: "0:tensor", group: "2:group"}}

@@ -1,0 +1,81 @@
+"""Calls of a method on an object of unknown class, resolved by the method's name among the project's classes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from fsdplint.analysis import calls, classes, modules
+from fsdplint.analysis.run import Run
+from fsdplint.analysis.values import Arguments, Class, Func, Obj, Value
+from fsdplint.syntax import ir
+from fsdplint_rules.facts import Collective
+
+_MAX_CANDIDATES = 12
+
+
+def by_name(run: Run, receiver: Obj, name: str, arguments: Arguments) -> Value | None:
+    """Follow the one method that fits, or note a collective if all that fit make one. None if neither holds."""
+    if run.budget <= 0 or receiver.built or not run.index.name_matters(name, 2):
+        return None
+    places = run.index.ask("methods", name).splitlines()
+    if not places or len(places) > (_MAX_CANDIDATES if run.pc.by_rank else 2):
+        return None
+    active = {frame.func.function for frame in run.frames if frame.func}
+    found = [_method(run, *place.split("\t"), name) for place in places]
+    fitting = [
+        method
+        for method in found
+        if method and method.function not in active and _accepts(method.function.code(), arguments)
+        if receiver.cls is None or (method.owner and receiver.cls in classes.lineage(run, method.owner))
+    ]
+    if len(fitting) == 1 and "_" in name.strip("_"):
+        return _follow(run, fitting[0], receiver, arguments)
+    if fitting and run.pc.by_rank:
+        _note_collective(run, fitting, arguments)
+    return None
+
+
+def _method(run: Run, file: str, owner: str, name: str) -> Func | None:
+    cls = modules.scope_of(run, file).names.get(owner)
+    method = classes.members(run, cls).get(name) if isinstance(cls, Class) else None
+    return method if isinstance(method, Func) and not is_abstract(method) else None
+
+
+def is_abstract(method: Func) -> bool:
+    return method.owner is not None and all(isinstance(each, ir.Raise) for each in method.function.code().body)
+
+
+def _accepts(code: ir.Code, arguments: Arguments) -> bool:
+    parameters = code.parameters[1:]
+    kinds, names = {parameter.kind for parameter in parameters}, [parameter.name for parameter in parameters]
+    given = {*names[: len(arguments.values)], *arguments.keywords}
+    required = {p.name for p in parameters if p.default is None and p.kind in ("positional", "keyword")}
+    fits = ("**" in kinds or given <= set(names)) and ("*" in kinds or len(arguments.values) <= len(names))
+    return fits and (required <= given or arguments.more_keywords or arguments.more_values)
+
+
+def _follow(run: Run, method: Func, receiver: Obj, arguments: Arguments) -> Value:
+    owner = method.owner
+    assert owner is not None
+    stand_in = receiver if receiver.role or receiver.cls else classes.assume(run, receiver, owner)
+    outer = run.supposed
+    run.supposed = (*outer, f"`{method.function.name}` is that of `{owner.node.name}`")
+    result = calls.call(run, method, arguments.after(stand_in))
+    run.supposed = outer
+    return result
+
+
+def _note_collective(run: Run, methods: list[Func], arguments: Arguments) -> None:
+    start, first = len(run.events), []
+    for method in methods:
+        _follow(run, method, run.unknown(), arguments)
+        made = (event for event in run.events[start:] if isinstance(event, Collective) and event.op != "?")
+        first.append(next(made, None))
+        del run.events[start:]
+        if first[-1] is None:
+            return
+    if (event := first[0]) is not None:
+        reason = f"`{methods[0].function.name}` is one of this project's methods of that name, which all communicate"
+        at = run.at(event.at.site)
+        at = replace(at, chain=event.at.chain, guarded=at.guarded if at.guarded != at.site else arguments.site)
+        run.emit(replace(event, at=replace(at, assumptions=(*at.assumptions, reason))))
