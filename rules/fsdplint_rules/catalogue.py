@@ -89,7 +89,7 @@ def stems(suffix: str) -> list[str]:
 @functools.cache
 def names() -> Mapping[str, str]:
     """Each rule's name by its code. It parses no YAML, for callers that must start quickly."""
-    found = {}
+    found: dict[str, str] = {}
     for stem in stems(".yaml"):
         with open(os.path.join(CHECKS, f"{stem}.yaml"), "rb") as file:
             first = re.fullmatch(rb"code: (FSDP\d{3})\s*", file.readline())

@@ -20,9 +20,11 @@ def _key_by_rank(facts: Facts, entry: Stored[PerRank]) -> Fix | None:
     key = item.keys[-1] if item.keys else None
     if item.site is None or item.inside or not isinstance(key, str) or not key.isidentifier():
         return None
-    parts = [Part(item.site, ("key",))]
+    parts = [Part(item.site, ("key", "string"))]  # a named constant has readers that may not be in view
     for found in readers(facts, entry.save):
-        parts += [Part(slot.site, ("key",)) for slot in found.load.items if slot.keys == item.keys and slot.site]
+        parts += [
+            Part(slot.site, ("key", "string")) for slot in found.load.items if slot.keys == item.keys and slot.site
+        ]
         reads = [read for read in reads_of(facts, found.load) if read.keys == item.keys]
         parts += [Part(read.at.site, ("index",)) for read in reads if read.at.site]
     own_key = 'f"' + key + '_{{{torch.distributed.get_rank}}()}"'

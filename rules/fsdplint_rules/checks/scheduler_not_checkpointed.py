@@ -12,6 +12,7 @@ from fsdplint_rules.timeline import can_follow, escapes, steps_of, together
 # The next rate follows from the optimizer's current one, whatever the step.
 _NEEDS_NO_STATE = ("ExponentialLR", "get_constant_schedule")
 _KEY = "scheduler"
+_NO_OFFSET = "the schedule's function does not add the resumed step itself"
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -34,6 +35,7 @@ def _may_be_restored(facts: Facts, scheduler: Scheduler, resumed: At) -> bool:
 def _hit(facts: Facts, scheduler: Scheduler, optimizer: Optimizer, resumed: At, stepped: At) -> Hit:
     accelerate = any(load.sink is Sink.ACCELERATE and load.at.site == resumed.site for load in facts.of(Load))
     saves = [entry for entry in stored(facts, object) if _owner(entry.item, Optimizer) == optimizer.site]
+    own_function = scheduler.class_name == "LambdaLR" and not accelerate
     notes = (
         (scheduler.site, "this scheduler starts from step 0"),
         (stepped.site, "it is stepped here"),
@@ -47,7 +49,7 @@ def _hit(facts: Facts, scheduler: Scheduler, optimizer: Optimizer, resumed: At, 
         warning=scheduler.class_name == "ReduceLROnPlateau",
         fix=_register(scheduler, resumed) if accelerate else _save_and_restore(facts, scheduler, resumed),
         cause=("scheduler", scheduler.site or scheduler.id),
-        assumptions=stepped.assumptions,
+        assumptions=(*stepped.assumptions, *([_NO_OFFSET] if own_function else [])),
     )
 
 

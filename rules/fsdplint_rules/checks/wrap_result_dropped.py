@@ -14,19 +14,21 @@ def check(facts: Facts) -> Iterator[Hit]:
         model = wrap.model
         if model.framework not in (Framework.FABRIC, Framework.ACCELERATE) or model.wrapper in _NEEDS_NO_RESULT:
             continue
-        if model.wrapper is None and not training_steps(facts, model.id):
+        trains, flat = bool(training_steps(facts, model.id)), bool(model.wrapper and model.wrapper.sharded)
+        if model.wrapper is None and not trains:
             continue
         original = _original_in_use(facts, wrap)
         if wrap.result_dropped or original:
             site = wrap.at.site
             yield Hit(
-                "flat" if model.wrapper and model.wrapper.sharded else "replicas",
+                "flat" if flat else "replicas",
                 wrap.at,
                 {"call": wrap.call or "the set-up call"},
                 notes=(
                     (original.at.site if original else None, "the original is called here"),
                     (model.config_site, "the strategy"),
                 ),
+                warning=not (flat or trains),  # a frozen replica needs no wrapper
                 fix=Fix("Assign the results back", True, (AssignBack(site),)) if site and wrap.result_dropped else None,
                 assumptions=() if model.wrapper else ("the script is launched on several ranks, and not with FSDP2",),
             )
