@@ -1,7 +1,8 @@
 # Bugs to plant in the corpus, one at a time. Rows are those of the wheels that corpus.txt pins.
 #
-# Sites were found with the searches below, before the analysis had run on the corpus. Each mutant was read in its
-# context, and `why` is a model-labelled reason why it is a bug; none was run. A mutant stays when it is missed.
+# Sites are hits of the searches below, or lie in the code around one. They were chosen before the analysis had run on
+# the corpus. `why` is a model-labelled reason, from reading the mutant in its context; none was run. A mutant stays
+# when it is missed.
 # mutants_edits.py describes the edits. `at` lists further rows at which a finding counts: where the harm is done.
 
 searches:

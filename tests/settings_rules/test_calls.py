@@ -75,7 +75,7 @@ def test_a_conflict_with_the_launcher(tmp_path):
     "code",
     [
         "TrainingArguments(gradient_checkpointing=True, save_only_model=True, load_best_model_at_end=True)",
-        "def make(kind, **more):\n    return TrainingArguments(fsdp=True, fsdp_config={'state_dict_type': kind, **more})",
+        "def f(kind, **more):\n    return TrainingArguments(fsdp=True, fsdp_config={'state_dict_type': kind, **more})",
         "def make(**more):\n    return TrainingArguments(fsdp_config={'version': 1}, **more)",
         "def make(config):\n    return TrainingArguments(fsdp='hybrid_shard', fsdp_config=config)",
         "config = {'min_num_params': 9}\nconfig['auto_wrap_policy'] = 'SIZE_BASED_WRAP'\n"
