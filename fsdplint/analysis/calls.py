@@ -114,8 +114,8 @@ def _external(run: Run, callee: External, arguments: Arguments) -> Value:
         return apply(run, Invocation(run, row, arguments, callee=callee))
     name = callee.name.rpartition(".")[2]
     if name == "__init__" and arguments.values and isinstance(instance := arguments.values[0].value, Obj):
-        rest = Arguments(arguments.site, arguments.values[1:], arguments.keywords)
-        return initialize(run, instance, External(callee.name.rpartition(".")[0]), rest)
+        others = Arguments(arguments.site, arguments.values[1:], arguments.keywords)
+        return initialize(run, instance, External(callee.name.rpartition(".")[0]), others)
     if callee.name.partition(".")[0] not in run.library.packages or callee.name.startswith("torch.distributed."):
         return opaque(run, name, callee.name, arguments)
     result = expressions.derived(run, callee.name, *arguments.all())

@@ -247,7 +247,7 @@ def _dict_method(run: Run, mapping: Dict | Obj, name: str, arguments: Arguments)
             write(run, mapping, first, second or NONE, arguments.values[-1].site)
         return read(run, mapping, first, arguments.site)
     if name == "update":
-        update(run, mapping, Dict({**arguments.keywords}))
+        update(run, mapping, Dict(dict(arguments.keywords.items())))
         update(run, mapping, first or Dict({}))
         return NONE
     if name == "copy":

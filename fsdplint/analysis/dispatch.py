@@ -21,7 +21,7 @@ def by_name(run: Run, receiver: Obj, name: str, arguments: Arguments) -> Value |
     if not places or len(places) > (_MAX_CANDIDATES if run.pc.by_rank else 2):
         return None
     active = {frame.func.function for frame in run.frames if frame.func}
-    found = [_method(run, *place.split("\t"), name) for place in places]
+    found = [_method(run, place, name) for place in places]
     fitting = [
         method
         for method in found
@@ -35,7 +35,8 @@ def by_name(run: Run, receiver: Obj, name: str, arguments: Arguments) -> Value |
     return None
 
 
-def _method(run: Run, file: str, owner: str, name: str) -> Func | None:
+def _method(run: Run, place: str, name: str) -> Func | None:
+    file, _, owner = place.rpartition("\t")
     cls = modules.scope_of(run, file).names.get(owner)
     method = classes.members(run, cls).get(name) if isinstance(cls, Class) else None
     return method if isinstance(method, Func) and not is_abstract(method) else None

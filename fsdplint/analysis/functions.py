@@ -198,7 +198,7 @@ def _bind(run: Run, func: Func, code: ir.Code, arguments: Arguments) -> None:
             names[parameter.name], values = Seq(values, arguments.more_values, "tuple", run.pc), []
             continue
         if parameter.kind == "**":
-            names[parameter.name] = Dict({**keywords}, arguments.more_keywords, run.pc)
+            names[parameter.name] = Dict(dict(keywords.items()), arguments.more_keywords, run.pc)
             continue
         slot = values.pop(0) if values and parameter.kind == "positional" else keywords.pop(parameter.name, None)
         if slot is None:

@@ -61,10 +61,10 @@ def annotated(run: Run, value: Obj, annotation: ir.Expr) -> Value:
         element = run.unknown(name=value.name)
         known = annotated(run, element, annotation.index)
         return value if is_unknown(known) else sample(known)
-    found = [known for node in _alternatives(annotation) if (known := _class_of(run, node))]
-    if len(found) > 1 and all(classes.is_a(run, known, nets.MODULE) for known in found):
+    found = [_class_of(run, node) for node in _alternatives(annotation)]
+    if len(found) > 1 and all(classes.is_a(run, cls, nets.MODULE) for cls in found):
         found = [External(nets.MODULE)]
-    return classes.assume(run, value, found[0]) if len(found) == 1 and len(_alternatives(annotation)) < 5 else value
+    return classes.assume(run, value, found[0]) if len(found) == 1 else value
 
 
 def _alternatives(node: ir.Expr) -> list[ir.Expr]:
@@ -80,7 +80,7 @@ def _last_name(node: ir.Expr) -> str:
     return node.name if isinstance(node, ir.Name | ir.Attribute) else ""
 
 
-def _class_of(run: Run, node: ir.Expr) -> Class | External | None:
+def _class_of(run: Run, node: ir.Expr) -> Class | External:
     if isinstance(node, ir.Constant) and isinstance(node.value, str) and re.fullmatch(r"[\w.]+", node.value):
         first, *others = node.value.split(".")
         node = functools.reduce(lambda e, name: ir.Attribute(e.node, e, name), others, _name(node, first))

@@ -173,7 +173,7 @@ def _against_constant(run: Run, op: str, left: Value, right: Const | External) -
             return NEVER
     if constant is None:
         return run.tests.new(("none", left.name)) if isinstance(left, External) and not _named(left) else NEVER
-    if isinstance(left, External) and op == "==" and left.name.lower().endswith(f".{constant}".lower()):
+    if isinstance(left, External) and op == "==" and left.name.lower().endswith("." + str(constant).lower()):
         return ALWAYS  # a member of a string enum
     if isinstance(left, Flag) and op == "==" and constant in (True, False):
         return _truth(run, left) if constant else ~_truth(run, left)

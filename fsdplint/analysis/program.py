@@ -17,7 +17,7 @@ class Program:
         self.sources = sources
         self.library = library
         self.evidence = evidence
-        self.index = Index(sources, library, previous.index if previous else None)
+        self.index: Index = Index(sources, library, previous.index if previous else None)
 
     def units(self) -> list[str]:
         """The files from which a call that a rule cares about may be reached."""

@@ -1,10 +1,16 @@
-"""Which names lead to a library call of interest. It goes by names alone, so it errs towards too many."""
+"""Which names lead to a library call of interest. It goes by names alone, so it errs towards too many.
+
+In a large library that would draw in everything: a thousand model files use one decorator, which reaches a call that
+shares its name with a saver. So files are told apart by their words. A plain one, which shows no sign of a training
+job, is followed into but is no place to start; and a name that many plain files call does not lead on from them.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from fsdplint.syntax import ir
 from fsdplint_rules.effects import EFFECTS
@@ -18,15 +24,26 @@ _AMBIGUOUS = frozenset(
     | {"format", "join", "split", "replace", "copy", "to", "apply", "print", "log", "info", "warning", "debug", "main"}
     | {"wrapper", "wrapped", "inner", "decorator", "func", "fn", "encode", "decode", "reset", "clear", "next"}
 )
+_MANY_FILES = 24
+_SIGNS_OF_A_JOB = ("rank", "master", "main_proc", "is_main", "process_index", "global_zero", "is_primary", "is_leader")
+_SIGNS_OF_A_JOB += ("optimizer", "trainer", "fabric", "accelerator", "ckpt", "resume", "save", "checkpoint")
+_FALSE_SIGNS = ("lora_rank", "step_rank", "checkpointing", "saved_tensors", "save_for_backward")
 
 
-@dataclass(slots=True)
+@dataclass(eq=False)
 class _File:
     outline: ir.Outline
     hints: frozenset[str]
     calls: frozenset[str]  # anywhere in it
     direct: dict[int, list[str]]  # by interest: its names that call the library themselves
     wrappers: list[str]  # its aliases of a wrapper
+
+    @cached_property
+    def is_plain(self) -> bool:
+        words = " ".join(self.outline.words).lower()
+        for word in _FALSE_SIGNS:
+            words = words.replace(word, "")
+        return not any(sign in words for sign in _SIGNS_OF_A_JOB)
 
 
 class Reach:
@@ -40,19 +57,22 @@ class Reach:
         self._hints = frozenset[str]().union(*{row.hints for row in library.rows.values()})
         self._wrap_rows = frozenset(row.short for row in library.rows.values() if row.effect == "wrap")
         self._files: dict[str, _File] = {}
-        self._callers: defaultdict[str, list[str]] = defaultdict(list)
+        self._callers: defaultdict[str, list[tuple[str, _File]]] = defaultdict(list)
+        self._common: set[str] = set()  # the names that many plain files call
         self._seeds: dict[tuple[int, frozenset[str]], frozenset[str]] = {}
 
     def update(self, outlines: Mapping[str, ir.Outline]) -> None:
         for file in [file for file, known in self._files.items() if outlines.get(file) is not known.outline]:
-            for name, calls in _edges(self._files.pop(file).outline):
+            old = self._files.pop(file)
+            for name, calls in _edges(old.outline):
                 for called in calls:
-                    self._callers[called].remove(name)
+                    self._callers[called].remove((name, old))
         for file in outlines.keys() - self._files.keys():
             self._files[file] = self._add(outlines[file])
         files = self._files.values()
         self.wrappers = self._wrap_rows.union(*(file.wrappers for file in files))
         wrapping = [name for file in files for name in self._mentioning(file.outline)]
+        self._common = set()
         for interest in INTERESTS:
             direct = (name for file in files for name in file.direct[interest])
             self.names[interest] = self._closure({*wrapping, *direct})
@@ -69,22 +89,35 @@ class Reach:
         )
 
     def leads_from(self, file: str) -> bool:
+        """Whether a walk that starts in this file can find what no other does."""
         known = self._files.get(file)
-        return known is not None and self.leads(known.calls, known.outline.words, file, 2)
+        if known is None or not self.leads(known.calls, known.outline.words, file, 2):
+            return False
+        direct = not known.calls.isdisjoint(self._seeds_for(known.hints, 2))
+        return (
+            direct or not self.wrappers.isdisjoint(known.outline.words) or self._is_script(known) or not known.is_plain
+        )
+
+    def _is_script(self, file: _File) -> bool:
+        defined = {each.owner or each.name for each in file.outline.definitions}
+        started = file.outline.calls - self._common
+        return "main" in defined or not (started.isdisjoint(defined) and started.isdisjoint(self.names[2]))
 
     def _add(self, outline: ir.Outline) -> _File:
         hints, edges, callers = self._hints & outline.words, list(_edges(outline)), self._callers
-        for name, calls in edges:
-            for called in calls:
-                callers[called].append(name)
         seeds = {interest: self._seeds_for(hints, interest) for interest in INTERESTS}
-        return _File(
+        file = _File(
             outline,
             hints,
             outline.calls.union(*(definition.calls for definition in outline.definitions)),
             {key: [name for name, calls in edges if not calls.isdisjoint(names)] for key, names in seeds.items()},
             [new for new, old in outline.aliases if old in self._wrap_rows and new not in _AMBIGUOUS],
         )
+        for name, calls in edges:
+            caller = name, file
+            for called in calls:
+                callers[called].append(caller)
+        return file
 
     def _mentioning(self, outline: ir.Outline) -> list[str]:
         if self.wrappers.isdisjoint(outline.words):
@@ -105,9 +138,16 @@ class Reach:
     def _closure(self, names: set[str]) -> frozenset[str]:
         found = names
         while found:
-            found = set().union(*(self._callers.get(name, ()) for name in found)) - names
+            found = {caller for name in found for caller, _ in self._callers_of(name)} - names
             names |= found
         return frozenset(names)
+
+    def _callers_of(self, name: str) -> list[tuple[str, _File]]:
+        callers = self._callers.get(name, [])
+        if len(callers) <= _MANY_FILES or sum(file.is_plain for file in {file for _, file in callers}) <= _MANY_FILES:
+            return callers
+        self._common.add(name)
+        return [caller for caller in callers if not caller[1].is_plain]
 
 
 def _name(definition: ir.Definition) -> str:

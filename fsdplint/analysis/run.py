@@ -36,6 +36,7 @@ from fsdplint_rules.facts import At, Event
 from fsdplint_rules.places import Site
 
 if TYPE_CHECKING:
+    from fsdplint.analysis.index import Index
     from fsdplint.analysis.program import Program
 
 E = TypeVar("E", bound=Event)
@@ -80,12 +81,12 @@ class Run:
     def __init__(self, program: Program, file: str, precision: int) -> None:
         self.program = program
         self.library = program.library
-        self.index = program.index
+        self.index: Index = program.index
         self.file = file
         sizes = {launch.world_size for launch in program.evidence.launches(file)}
         self.world_size = sizes.pop() if len(sizes) == 1 else None
         self.pc = ALWAYS
-        self.frames = [Frame(Scope(file))]
+        self.frames: list[Frame] = [Frame(Scope(file))]
         self.guards: tuple[Guard, ...] = ()
         self.loops: tuple[int, ...] = ()
         self.events: list[Event] = []
@@ -163,7 +164,7 @@ class Run:
         """The alternatives that are possible here, each with the part of `pc` on which it holds."""
         if not isinstance(value, Choice):
             return [(self.pc, self._refined(value))]
-        found = []
+        found: list[tuple[Condition, Value]] = []
         rest, options = self.pc, self.remaining(value)
         # Which model or state it is can decide a finding. Which number or name rarely does.
         scale = (

@@ -190,7 +190,7 @@ def _node(test: Test | None, no: Condition, yes: Condition) -> Condition:
 
 
 def _can_hold(one: Condition, other: Condition, avoided: Condition) -> bool:
-    """Whether `one` can hold while `other` is not the constant `avoided`. It builds nothing, and stops at an example."""
+    """Whether `one` can hold while `other` is not the constant `avoided`. It stops at the first example."""
     if one is NEVER or other is avoided:
         return False
     if one is ALWAYS or other.test is None:

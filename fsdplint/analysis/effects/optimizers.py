@@ -37,12 +37,24 @@ def recognize(run: Run, result: Obj, arguments: Arguments) -> None:
     given = (nets.weights_of(run, value) for value in values if nets.weights_in(value))
     if weights := next((found for found in given if found and not found.name), None):
         sure = bool(_OPTIMIZER_NAME.search(result.name))
-        result.kind, result.role = OPTIMIZER, Optim(run.number(), arguments.site, weights, sure=sure)
+        result.kind, result.role = (
+            OPTIMIZER,
+            Optim(run.number(), _telling_site(run, arguments.site), weights, sure=sure),
+        )
     elif _SCHEDULER_NAME.search(result.name) and (held := next(filter(is_optimizer, values), None)):
         result.kind, result.role = SCHEDULER, Sched(run.number(), arguments.site, held, positioned=None)
     else:
         return
     _report(run, Build, result, arguments.site)
+
+
+def _telling_site(run: Run, site: Site) -> Site:
+    """A factory that builds anything from a config is no place for a finding: its caller is."""
+    for frame in reversed(run.frames):
+        if frame.func is None or frame.site is None or any(map(_OPTIMIZER_NAME.search, frame.func.function.words)):
+            break
+        site = frame.site
+    return site
 
 
 def is_optimizer(value: Value) -> bool:

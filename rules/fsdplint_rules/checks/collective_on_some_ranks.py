@@ -3,9 +3,9 @@ from collections.abc import Iterator, Sequence
 
 from fsdplint_rules.conditions import NEVER, Condition, Rank, any_of
 from fsdplint_rules.facts import Collective, Facts, Logged, TrainerRun, Wrap, Wrapper
-from fsdplint_rules.timeline import same
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Hoist
+from fsdplint_rules.timeline import same
 from fsdplint_rules.wording import who, wrap_notes
 
 
