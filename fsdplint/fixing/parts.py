@@ -197,6 +197,7 @@ _CHECKS: dict[str, Callable[[Tree, cst.CSTNode, str], object]] = {
     "alone": lambda tree, node, _: isinstance(tree.parent(node), cst.Expr),
     "passed": lambda tree, node, _: isinstance(tree.parent(node), cst.Arg),
     "entry": lambda tree, node, _: containers.is_entry(tree, node),
+    "string": lambda tree, node, _: nodes.string(node) is not None,
     "for": containers.is_made_for,
     "only": _has_only,
 }

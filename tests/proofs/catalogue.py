@@ -5,7 +5,7 @@ The files, as they are, are the bad program. In the good one, lines that end in 
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -25,7 +25,6 @@ class Proof:
     fails: str = ""  # a regular expression for the bad program's output
     hangs: str = ""  # or the code at which a rank waits until its time is up
     fix: str | None = None  # "safe" or "unsafe"
-    also: list[str] = field(default_factory=list)  # codes of other true findings in the bad program
     family: str = "torch"
     ranks: int = 2
     nodes: int = 1

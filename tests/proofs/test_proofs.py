@@ -94,11 +94,10 @@ def test_the_good_program_runs(proof, tmp_path):
 def test_only_the_bad_program_is_reported(proof, tmp_path, lint):
     found = lint(place(proof.bad(), tmp_path / "bad"))
     summary = [(each["code"], each["filename"], each["location"]["row"], each["message"]) for each in found]
-    assert {each["code"] for each in found} - set(proof.also) == {catalogue.find(proof.rule).code}, summary
-    own = [each for each in found if each["name"] == proof.rule]
-    assert all(places(each) & proof.marked() for each in own), summary
+    assert {each["code"] for each in found} == {catalogue.find(proof.rule).code}, summary
+    assert all(places(each) & proof.marked() for each in found), summary
     assert [each["message"] for each in lint(place(proof.good(), tmp_path / "good"))] == []
-    offered = {each["fix"]["applicability"] for each in own if each["fix"]}
+    offered = {each["fix"]["applicability"] for each in found if each["fix"]}
     assert min(offered, key="safe".__eq__, default=None) == proof.fix
 
 
