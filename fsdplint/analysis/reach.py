@@ -26,7 +26,7 @@ _AMBIGUOUS = frozenset(
 )
 _MANY_FILES = 24
 _SIGNS_OF_A_JOB = ("rank", "master", "main_proc", "is_main", "process_index", "global_zero", "is_primary", "is_leader")
-_SIGNS_OF_A_JOB += ("optimizer", "trainer", "fabric", "accelerator", "ckpt", "resume", "save", "checkpoint")
+_SIGNS_OF_A_JOB += ("optimizer", "trainer", "fabric", "accelerator", "ckpt", "resume", "save", "_checkpoint")
 _FALSE_SIGNS = ("lora_rank", "step_rank", "checkpointing", "saved_tensors", "save_for_backward")
 
 
@@ -37,13 +37,14 @@ class _File:
     calls: frozenset[str]  # anywhere in it
     direct: dict[int, list[str]]  # by interest: its names that call the library themselves
     wrappers: list[str]  # its aliases of a wrapper
+    rank_tests: list[str]  # its names that ask the library for the rank
 
     @cached_property
-    def is_plain(self) -> bool:
+    def has_signs(self) -> bool:
         words = " ".join(self.outline.words).lower()
         for word in _FALSE_SIGNS:
             words = words.replace(word, "")
-        return not any(sign in words for sign in _SIGNS_OF_A_JOB)
+        return any(sign in words for sign in _SIGNS_OF_A_JOB)
 
 
 class Reach:
@@ -56,6 +57,8 @@ class Reach:
         self._library = library
         self._hints = frozenset[str]().union(*{row.hints for row in library.rows.values()})
         self._wrap_rows = frozenset(row.short for row in library.rows.values() if row.effect == "wrap")
+        self._rank_rows = frozenset(row.short for row in library.rows.values() if row.effect in ("rank", "is_first"))
+        self._rank_tests: set[str] = set()
         self._files: dict[str, _File] = {}
         self._callers: defaultdict[str, list[tuple[str, _File]]] = defaultdict(list)
         self._common: set[str] = set()  # the names that many plain files call
@@ -72,7 +75,7 @@ class Reach:
         files = self._files.values()
         self.wrappers = self._wrap_rows.union(*(file.wrappers for file in files))
         wrapping = [name for file in files for name in self._mentioning(file.outline)]
-        self._common = set()
+        self._rank_tests, self._common = {name for file in files for name in file.rank_tests}, set()
         for interest in INTERESTS:
             direct = (name for file in files for name in file.direct[interest])
             self.names[interest] = self._closure({*wrapping, *direct})
@@ -95,8 +98,14 @@ class Reach:
             return False
         direct = not known.calls.isdisjoint(self._seeds_for(known.hints, 2))
         return (
-            direct or not self.wrappers.isdisjoint(known.outline.words) or self._is_script(known) or not known.is_plain
+            direct
+            or not self.wrappers.isdisjoint(known.outline.words)
+            or self._is_script(known)
+            or not self._is_plain(known)
         )
+
+    def _is_plain(self, file: _File) -> bool:
+        return not file.has_signs and file.calls.isdisjoint(self._rank_tests)
 
     def _is_script(self, file: _File) -> bool:
         defined = {each.owner or each.name for each in file.outline.definitions}
@@ -112,6 +121,7 @@ class Reach:
             outline.calls.union(*(definition.calls for definition in outline.definitions)),
             {key: [name for name, calls in edges if not calls.isdisjoint(names)] for key, names in seeds.items()},
             [new for new, old in outline.aliases if old in self._wrap_rows and new not in _AMBIGUOUS],
+            [name for name, calls in edges if not calls.isdisjoint(self._rank_rows)],
         )
         for name, calls in edges:
             caller = name, file
@@ -144,10 +154,11 @@ class Reach:
 
     def _callers_of(self, name: str) -> list[tuple[str, _File]]:
         callers = self._callers.get(name, [])
-        if len(callers) <= _MANY_FILES or sum(file.is_plain for file in {file for _, file in callers}) <= _MANY_FILES:
+        plain = set(filter(self._is_plain, {file for _, file in callers})) if len(callers) > _MANY_FILES else ()
+        if len(plain) <= _MANY_FILES:
             return callers
         self._common.add(name)
-        return [caller for caller in callers if not caller[1].is_plain]
+        return [caller for caller in callers if caller[1] not in plain]
 
 
 def _name(definition: ir.Definition) -> str:

@@ -43,3 +43,15 @@ def test_a_wrap_under_another_name(tmp_path, body):
     }
     write(tmp_path, files)
     assert [each.code for each in check(tmp_path).diagnostics] == ["FSDP201"]
+
+
+def test_a_walk_starts_in_scripts_and_not_in_plain_files_that_only_call_on(tmp_path, analysed):
+    write(tmp_path, {f"layer{n}.py": f"from other import wait\ndef layer{n}(): wait()\n" for n in range(30)})
+    files = {
+        "other.py": f"{WAITS}def first():\n    return dist.get_rank() == 0\n",
+        "glue.py": f"from other import first, wait\ndef finish():\n{FILLER}    if first():\n        wait()\n",
+        "job.py": "import glue\ndef go(): glue.finish()\ngo()\n",
+    }
+    write(tmp_path, files)
+    assert [each.code for each in check(tmp_path).diagnostics] == ["FSDP201"]
+    assert analysed == ["glue.py", "job.py", "other.py"]
