@@ -53,13 +53,15 @@ class Writer:
 
     @property
     def checksum(self) -> Checksum:
-        self._catch_up(b"")
+        if self._pending:
+            self._catch_up(b"")
         return Checksum(self._size, f"{self._crc:08x}")
 
     def write(self, data: bytes | memoryview) -> int:
         view = memoryview(data).cast("B")
         try:
-            self._catch_up(bytes(view[: _DESCRIPTOR.size]))
+            if self._pending:
+                self._catch_up(bytes(view[: _DESCRIPTOR.size]))
             self.file.write(view)
         except OSError as error:
             self.error = self.error or error
@@ -73,8 +75,6 @@ class Writer:
         return len(view)
 
     def _catch_up(self, following: bytes) -> None:
-        if not self._pending:
-            return
         mark, crc, size = _DESCRIPTOR.unpack(following) if len(following) == _DESCRIPTOR.size else (b"", 0, 0)
         if mark != b"PK\x07\x08" or size != self._pending & 0xFFFFFFFF or not crc:  # torch can leave its CRC out
             self.file.seek(-self._pending, os.SEEK_END)
