@@ -203,3 +203,57 @@ def test_the_guard_and_lightning_cli_work_under_it(script):
         family="lightning",
     )
     assert "fsdplint FSDP" not in ran.output and "is now off" not in ran.output, ran
+
+
+def test_loader_workers_and_a_rank_that_outlives_the_store_stay_silent(script):
+    ran = script("""
+        watch(mode="raise")
+        dist.init_process_group("gloo")
+        torch.save(torch.ones(4), f"sample{rank}.pt")
+
+        class Samples(torch.utils.data.Dataset):
+            def __len__(self): return 4
+            def __getitem__(self, index): return torch.load(f"sample{rank}.pt")
+
+        assert len(list(torch.utils.data.DataLoader(Samples(), num_workers=1))) == 4
+        dist.barrier()
+        if rank == 0:
+            dist.destroy_process_group()
+            open("gone", "w").close()
+        else:
+            while not os.path.exists("gone"):
+                time.sleep(0.05)
+            torch.save(torch.load("sample0.pt"), "copy.pt")
+    """)
+    assert not ran.output.strip(), ran
+
+
+def test_a_resume_with_a_sequence_of_schedulers_on_a_mesh(script):
+    ran = script(
+        """
+        from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+        from torch.optim.lr_scheduler import CosineAnnealingLR, LinearLR, SequentialLR
+        watch(mode="raise")
+        dist.init_process_group("gloo")
+        mesh = dist.device_mesh.init_device_mesh("cpu", (2, 2), mesh_dim_names=("replicas", "shards"))
+
+        for resumes in (False, True):
+            model = fully_shard(net(), mesh=mesh)
+            optimizer = torch.optim.AdamW(model.parameters())
+            scheduler = SequentialLR(optimizer, [LinearLR(optimizer), CosineAnnealingLR(optimizer, 9)], [4])
+
+            def state():
+                return dict(zip("ab", get_state_dict(model, optimizer)), c=scheduler.state_dict())
+
+            if resumes:
+                dcp.load(loaded := state(), checkpoint_id="last")
+                set_state_dict(model, optimizer, model_state_dict=loaded["a"], optim_state_dict=loaded["b"])
+                scheduler.load_state_dict(loaded["c"])
+            for _ in range(3):
+                train(model, optimizer)
+                scheduler.step()
+            dcp.save(state(), checkpoint_id="last")
+        """,
+        ranks=4,
+    )
+    assert "fsdplint" not in ran.output, ran

@@ -73,6 +73,7 @@ class Built:
 class Scheduled:
     at: At
     rates: list[float]  # those of the optimizer before the scheduler was built on it
+    restored: bool = False
 
 
 @dataclass

@@ -28,6 +28,7 @@ _PATIENCE = 29.0  # seconds; the report comes at the next tick
 _TICK = 0.5
 _LATE_START = 5.0  # how long, once, ranks wait for the others' `watch()`
 _EVERY_KIND = "*"
+_RUNS = (".fit", ".validate", ".test", ".predict", ".train")  # a Trainer's, which hold all its other calls
 
 
 @dataclass
@@ -115,7 +116,8 @@ class Presence:
             wait_for(settled, self._options.timeout + 10 * _TICK if raises else self._patience)
         if meeting.verdict and raises:
             raise error_for(meeting.verdict.findings(self._reporter))
-        if meeting.over:
+        # Barriers pair up across lines, and a Trainer makes all its calls from one line of the user's.
+        if meeting.over and kind != "barrier" and not any(name.endswith(_RUNS) for name in call.within):
             self._met_at.add(call.chain)
         return meeting.over
 
@@ -123,7 +125,7 @@ class Presence:
         peers, site = self._peers, call.site
         series = kind if len(ranks) == peers.size else f"{kind}-{digest(ranks)}"
         urgent = kind != "barrier" or any("save" in name for name in call.within)
-        name = (*call.within, call.name)[0] if kind != "barrier" or urgent else call.name
+        name = next(name for name in (*call.within, call.name) if not name.endswith(_RUNS))
         status = Status(site.file, frames.row_of(site), name, private.collectives_issued(), series, 0, urgent)
         while True:
             self._attended[series] += 1

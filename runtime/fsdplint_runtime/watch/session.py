@@ -82,8 +82,12 @@ class Session:
         if os.getpid() == self._pid and not self._stopped:
             with unwatched():
                 self.reporter.log(self.answers(Moment.END))
+            peers = self._peers
             # The others must not take a rank that crashed for one that skipped their call.
             self._part(leaving=frames.fatal_error() is None)
+            with suppress(dist.DistError):
+                if peers:
+                    peers.leave()
 
     @property
     def peers(self) -> Peers | None:

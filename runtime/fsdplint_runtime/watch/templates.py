@@ -32,7 +32,9 @@ class Template:
         for key, item in self._snapshots:
             session.report_later(key, [self._with(item)], "FSDP301")
         for keys, loaded in payloads.mappings(self._template):
-            if isinstance(loaded.get("last_epoch"), int) and not (keys and role_of(self._before.get(str(keys[0])))):
+            # The parts of a sequence of schedulers lie in a list, and are restored with it.
+            is_schedule = isinstance(loaded.get("last_epoch"), int) and "_last_lr" in loaded
+            if is_schedule and keys and int not in map(type, keys) and not role_of(self._before.get(str(keys[0]))):
                 self._follow_schedule(keys, loaded["last_epoch"])
         for key, given in self._before.items() if self._load.sink is Sink.FABRIC else ():
             if self._template.get(key) is not given:
@@ -55,8 +57,8 @@ class Template:
 
     def _follow_schedule(self, keys: payloads.Keys, position: int) -> None:
         session = self._session
-        given = self._before.get(str(keys[0])) if keys else None
-        value: Thing = Plain("dict") if given == {} else State(0, Scheduler(0))
+        given = self._before.get(str(keys[0]))
+        value: Thing = Plain("dict") if isinstance(given, dict) and not given else State(0, Scheduler(0))
         event = self._with(Item(value, spell(keys), keys))
 
         def question(_: Moment) -> Sequence[Finding]:
@@ -64,7 +66,7 @@ class Template:
             newest = positions[-1] if positions else position
             return session.reporter.judge([event], ["FSDP301"]) if position > 1 and newest < position else ()
 
-        session.ask_later(("schedule", keys), question)
+        session.ask_later((training.SCHEDULE_TEMPLATE, position), question)
 
     def _follow_replaced(self, key: str, given: object) -> None:
         """A sharded load hands back the state of such an object in the object's place."""

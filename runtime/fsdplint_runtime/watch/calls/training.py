@@ -14,11 +14,13 @@ from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
 from fsdplint_runtime.live import shards
 from fsdplint_runtime.live.inspection import parameters
+from fsdplint_runtime.watch import frames
 from fsdplint_runtime.watch.memory import Built, Memory, Scheduled
 from fsdplint_runtime.watch.probes import FIRST_STEPS, Call, Steps, at, probe
 from fsdplint_runtime.watch.session import Moment, Session
 
-OPTIMIZER_TEMPLATE = "optimizer template"
+OPTIMIZER_TEMPLATE, SCHEDULE_TEMPLATE = "optimizer template", "schedule template"
+_RESTORING = ("LRScheduler", "LambdaLR", "MultiplicativeLR", "SequentialLR", "CyclicLR", "ReduceLROnPlateau")
 _SCHEDULER = "torch.optim.lr_scheduler:LRScheduler"
 
 
@@ -91,6 +93,16 @@ def scheduler_built(session: Session, call: Call) -> Steps:
             session.ask_later(("rate", note.at.site), lambda _: _rate_overwritten(session, note))
 
 
+@probe(*(f"torch.optim.lr_scheduler:{name}.load_state_dict" for name in _RESTORING))
+def scheduler_restored(session: Session, call: Call) -> Steps:
+    state = call.argument(1, "state_dict")
+    if isinstance(state, dict) and "last_epoch" in state:
+        session.drop((SCHEDULE_TEMPLATE, state["last_epoch"]))
+        if note := session.memory.schedulers.get(call.receiver):
+            note.restored = True
+    yield
+
+
 @probe(f"{_SCHEDULER}.step", calls=2 * FIRST_STEPS)
 def scheduler_step(session: Session, call: Call) -> Steps:
     scheduler, memory = call.receiver, session.memory
@@ -99,7 +111,9 @@ def scheduler_step(session: Session, call: Call) -> Steps:
     built = memory.optimizers.get(optimizer)
     if note and built and call.argument(1, "epoch") is None:
         fact = _scheduler_fact(scheduler, note, built)
-        if _restarts(scheduler, note, built):
+        # A part of a sequence of schedulers starts from 0 when its turn comes.
+        alone = frames.module_of(call.caller) != _SCHEDULER.partition(":")[0]
+        if alone and not note.restored and _restarts(scheduler, note, built):
             session.report([*_resume(built, fact), Step(call.at, fact)], "FSDP303")
         elif rival := _successor(memory, optimizer, built):
             session.report([Build(built.at, Optimizer(id(optimizer))), *rival, Step(call.at, fact)], "FSDP402")
