@@ -71,7 +71,7 @@ def _of_object(run: Run, holder: Obj, name: str, site: Site) -> Value:
     if found is not None:
         return found
     if holder.cls is not None and (member := classes.find(run, holder.cls, name)) is not None:
-        if isinstance(member, Func) or not _is_field_default(holder, member):
+        if isinstance(member, Func) or not _is_field_default(run, holder, name, member):
             return bind(run, member, holder, site)
     elif (known := _by_role(run, holder, name, site)) is not None:
         return known
@@ -83,9 +83,12 @@ def _of_object(run: Run, holder: Obj, name: str, site: Site) -> Value:
     return unknown(run, holder, name)
 
 
-def _is_field_default(holder: Obj, member: Value) -> bool:
+def _is_field_default(run: Run, holder: Obj, name: str, member: Value) -> bool:
     """A class's constant is only a default: configs and the command line override it."""
-    return not isinstance(member, External | Class | Imported) and not (holder.built and holder.kind)
+    if holder.cls is None or (holder.built and holder.kind):
+        return False
+    annotated = any(field == name for _, field, _ in classes.fields(run, holder.cls))
+    return annotated or not isinstance(member, External | Class | Imported)
 
 
 def _by_role(run: Run, holder: Obj, name: str, site: Site) -> Value | None:

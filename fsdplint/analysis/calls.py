@@ -22,11 +22,9 @@ from fsdplint.analysis.roles import Net, Weights
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     ANY_RANK,
-    CLOCK,
-    DATA,
     MAYBE_RANK,
     NONE,
-    RANDOM,
+    SHARED,
     Arguments,
     Bound,
     Class,
@@ -128,7 +126,7 @@ def _external(run: Run, callee: External, arguments: Arguments) -> Value:
 
 def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
     receiver = callee.owner
-    if receiver is not None and receiver.taint & (DATA | CLOCK | RANDOM | ANY_RANK) and not receiver.cls:
+    if receiver is not None and receiver.taint and not receiver.cls and not run.index.name_matters(callee.name, 2):
         # A method of a number, a tensor or a string.
         result = expressions.derived(run, callee.name, receiver, *arguments.all())
         result.taint |= hints.name_taint(callee.name)
@@ -142,11 +140,11 @@ def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
 def opaque(run: Run, name: str, identity: object, arguments: Arguments, inert: bool = False) -> Value:
     """A call that is not followed. One that is `inert` is known to make no collective and to shard nothing."""
     values = arguments.all()
-    taint = hints.name_taint(name)
+    taint = hints.name_taint(name) | (SHARED if not inert and _MAY_COMMUNICATE.search(name) else 0)
     # To point an optimizer at new parameters, code must be given those too.
     has_model = any(nets.net_of(option) or nets.weights_in(option) for value in values for option in atoms(value))
     for value in values:
-        taint |= MAYBE_RANK if taint_of(value) & ANY_RANK else 0
+        taint |= MAYBE_RANK if taint_of(value) & ANY_RANK and not taint & SHARED else 0
         escapes.escape(run, value, arguments.site, reshapes=has_model and not inert)
     if not inert and (_MAY_COMMUNICATE.search(name) or run.index.name_matters(name, 2)):
         run.emit(Collective(run.at(arguments.site), "?"))

@@ -10,7 +10,7 @@ from fsdplint.analysis.values import Arguments, Class, Func, Obj, Value
 from fsdplint.syntax import ir
 from fsdplint_rules.facts import Collective
 
-_MAX_CANDIDATES = 12
+_MAX_CANDIDATES = 16
 
 
 def by_name(run: Run, receiver: Obj, name: str, arguments: Arguments) -> Value | None:
@@ -67,16 +67,16 @@ def _follow(run: Run, method: Func, receiver: Obj, arguments: Arguments) -> Valu
 
 
 def _note_collective(run: Run, methods: list[Func], arguments: Arguments) -> None:
-    start, first = len(run.events), []
+    start, certain = len(run.events), []
     for method in methods:
         _follow(run, method, run.unknown(), arguments)
-        made = (event for event in run.events[start:] if isinstance(event, Collective) and event.op != "?")
-        first.append(next(made, None))
+        made = [event for event in run.events[start:] if isinstance(event, Collective)]
+        certain += [event for event in made if event.op != "?"]
         del run.events[start:]
-        if first[-1] is None:
+        if not made:
             return
-    if (event := first[0]) is not None:
-        reason = f"`{methods[0].function.name}` is one of this project's methods of that name, which all communicate"
+    for event in certain[:1]:
+        reason = f"`{methods[0].function.name}` is one of this project's methods of that name, which communicate"
         at = run.at(event.at.site)
         at = replace(at, chain=event.at.chain, guarded=at.guarded if at.guarded != at.site else arguments.site)
         run.emit(replace(event, at=replace(at, assumptions=(*at.assumptions, reason))))

@@ -6,10 +6,7 @@ from fsdplint.analysis import nets, things
 from fsdplint.analysis.roles import Future, Group, Loaded, Net, Optim, Snap, Stream, Weights, Wrapping
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
-    ANY_RANK,
-    CLOCK,
-    DATA,
-    RANDOM,
+    SHARED,
     Bound,
     Choice,
     Dict,
@@ -89,11 +86,13 @@ def _escape(run: Run, value: Value, site: Site | None, reshapes: bool) -> None:
 def share(run: Run, *values: Value) -> None:
     """A collective makes these the same on all ranks, in place."""
     for value in values:
+        received: dict[int, Slot] = {}
         for option in atoms(value):
             if isinstance(option, Obj | Text):
-                option.taint &= ~(ANY_RANK | CLOCK | DATA | RANDOM)
+                option.taint = SHARED
                 if isinstance(option, Obj):
                     option.key = run.number()
                     option.attrs = option.attrs if option.cls or option.role else {}
             elif isinstance(option, Seq):
-                option.slots[:] = [Slot(run.unknown()) for _ in option.slots]
+                count = range(len(option.slots))
+                option.slots[:] = [received.setdefault(index, Slot(run.unknown(SHARED))) for index in count]

@@ -44,14 +44,17 @@ def guessed(run: Run, value: Value, name: str) -> Value:
     if not (isinstance(value, Obj) and name_taint(name) | (name in run.library.guesses) and is_unknown(value)):
         return value
     meaning = run.library.guesses.get(name.lstrip("_"))
-    if meaning in (None, "everyone") or value.taint & ~MAYBE_RANK or (value.taint and value.name not in (name, "")):
+    if meaning == "everyone":
+        value.name = name
+        return value
+    if meaning is None or value.taint & ~MAYBE_RANK or (value.taint and value.name not in (name, "")):
         value.taint |= name_taint(name)
         return value
     if meaning == "size":
         return WorldSize()
     if meaning == "first":
         return Flag(logic.first("global"), f"`{name}` is true on rank 0 alone")
-    return RankNumber(meaning or "", f"`{name}` is the process's {meaning} rank")
+    return RankNumber(meaning, f"`{name}` is the process's {meaning} rank")
 
 
 def annotated(run: Run, value: Obj, annotation: ir.Expr) -> Value:

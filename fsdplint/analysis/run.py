@@ -15,8 +15,10 @@ from fsdplint.analysis.roles import Net, Runner
 from fsdplint.analysis.undecided import Tests
 from fsdplint.analysis.values import (
     CLOCK,
+    DATA,
     MISSING,
     RANDOM,
+    SHARED,
     Choice,
     Class,
     Const,
@@ -253,6 +255,8 @@ class Run:
             return flat[0][1] if flat else self.unknown()
         if (rank := _rank_or_fallback(flat)) is not None:
             return rank
+        if (shared := _shared_or_fallback(flat)) is not None:
+            return shared
         if len(flat) > _MAX_KINDS:
             flat = self._without_variety(flat)
         if len(flat) > _MAX_OPTIONS:
@@ -312,7 +316,7 @@ def _is_blank(value: Value) -> bool:
         or value.optional
     ):
         return False
-    return not value.taint & (CLOCK | RANDOM) and not value.refined
+    return not value.taint & (CLOCK | RANDOM | DATA | SHARED) and not value.refined
 
 
 def _rank_or_fallback(options: list[tuple[Condition, Value]]) -> Value | None:
@@ -326,3 +330,12 @@ def _rank_or_fallback(options: list[tuple[Condition, Value]]) -> Value | None:
         elif not (isinstance(option, Const) and option.value in (0, 1, -1, None)):
             return None
     return found
+
+
+def _shared_or_fallback(options: list[tuple[Condition, Value]]) -> Value | None:
+    """`broadcast(name) if distributed else name` is the same on all ranks."""
+    taints = [option.taint if isinstance(option, Obj | Text) else 0 for _, option in options]
+    own = CLOCK | RANDOM | DATA
+    if len(options) == 2 and any(taint & own for taint in taints):
+        return next((option for (_, option), taint in zip(options, taints, strict=True) if taint == SHARED), None)
+    return None

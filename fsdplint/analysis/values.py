@@ -19,6 +19,7 @@ MAYBE_RANK = 4
 CLOCK = 8
 RANDOM = 16
 DATA = 32
+SHARED = 64  # it came out of a collective
 ANY_RANK = RANK | LOCAL_RANK | MAYBE_RANK
 
 

@@ -27,7 +27,7 @@ class TooComplex(Exception):
     """The conditions of one run outgrew their memory bound."""
 
 
-_MAX_ENTRIES = 400_000
+_MAX_ENTRIES = 250_000
 _levels = itertools.count(1)
 
 

@@ -130,8 +130,6 @@ def adapt(run: Run, call: Invocation) -> Value:
     for view in nets.views(run, model):
         view.net.adapted, view.net.complete = True, False
         view.net.frozen, view.net.part_frozen = None, (view.when, call.site)
-        if view.core.kind == nets.MODULE:
-            view.core.kind = "transformers.PreTrainedModel"
     return model
 
 

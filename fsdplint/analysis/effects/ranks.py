@@ -13,6 +13,7 @@ from fsdplint.analysis.run import Guard, Run
 from fsdplint.analysis.values import (
     MAYBE_RANK,
     NONE,
+    SHARED,
     TRUE,
     Arguments,
     Const,
@@ -88,6 +89,8 @@ def variable(run: Run, key: Value) -> Value:
     meaning = run.library.environment.get(name)
     if meaning is not None:
         return WorldSize() if meaning == "size" else RankNumber(meaning)
+    if name.endswith("_LOCAL_RANK"):
+        return RankNumber("local", f"`{name}` is the process's rank on its node")
     return Obj(run.key(("environment", logic.key_of(run, key))), name, hints.name_taint(name))
 
 
@@ -138,7 +141,7 @@ def collective(run: Run, call: Invocation) -> Value:
     if op == "guard":
         for value in call.arguments.all():
             escapes.escape(run, value, call.site, reshapes=False)
-    return run.unknown()
+    return run.unknown(SHARED)
 
 
 def _is_local_metric(run: Run, call: Invocation) -> bool:

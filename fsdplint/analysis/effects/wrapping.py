@@ -10,7 +10,7 @@ from fsdplint.analysis.effects import assumed, plans, policies
 from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.roles import Net, Plan, StateType, Wrapping
 from fsdplint.analysis.run import Run
-from fsdplint.analysis.values import NONE, Const, Context, External, Obj, Seq, Value, Wrapped
+from fsdplint.analysis.values import FALSE, NONE, Const, Context, External, Obj, Seq, Value, Wrapped
 from fsdplint_rules.conditions import ALWAYS, NEVER
 from fsdplint_rules.facts import Collective, Framework, Ignored, Layout, Policy, Wrap, Wrapper
 from fsdplint_rules.places import Site
@@ -83,11 +83,10 @@ def wrap(run: Run, call: Invocation) -> Value:
     strategy = call.get("strategy")
     if isinstance(strategy, External) and strategy.name.endswith("NO_SHARD"):
         wrapper = Wrapper.DDP
-    original = logic.decided(run, call.get("original"), False) if wrapper is Wrapper.FSDP1 else None
     syncs = wrapper is like is Wrapper.DDP or logic.decided(run, call.get("syncs"), False)
     group_given = call.given("group") is not None and call.get("group") is not None
     settings = Settings(
-        original, call.site_of("original"), syncs, like=like if wrapper is not like or group_given else None
+        None, call.site_of("original"), syncs, like=like if wrapper is not like or group_given else None
     )
     ignored = _ignored(run, call.get("ignored") if call.given("ignored") else None)
 
@@ -97,7 +96,13 @@ def wrap(run: Run, call: Invocation) -> Value:
             nets.promote(run, each)
         rule = policies.rule_of(run, policy, call.site_of("policy") or call.site)
         wrapping = Wrapping(wrapper, call.site, rule=rule, ignored=ignored)
-        return apply(run, call, [run.narrow(each) for each in models], wrapping, settings)
+
+        def with_flag(flag: Value) -> Value:
+            original = logic.decided(run, flag) if wrapper is Wrapper.FSDP1 else None
+            chosen = replace(settings, original=original)
+            return apply(run, call, [run.narrow(each) for each in models], replace(wrapping), chosen)
+
+        return run.each(call.get("original") or FALSE, with_flag)
 
     policy = call.get("policy") or NONE
     return run.each(call.need("model"), lambda model: run.each(policy, lambda chosen: one(model, chosen)))

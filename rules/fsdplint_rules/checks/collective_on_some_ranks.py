@@ -5,7 +5,7 @@ from fsdplint_rules.conditions import NEVER, Condition, Rank, any_of
 from fsdplint_rules.facts import Collective, Facts, Logged, TrainerRun, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Hoist
-from fsdplint_rules.timeline import same
+from fsdplint_rules.timeline import same, together
 from fsdplint_rules.wording import who, wrap_notes
 
 
@@ -67,8 +67,16 @@ def _is_unclear(event: Collective, absent: Rank, collectives: Sequence[Collectiv
         return True  # `rank == 0 or sharded`: the flag that lets the others in most likely goes with this call
     if absent is Rank.MAIN and not when.on(absent).possible and event.op == "barrier" and not event.at.whole:
         return True
-    others = (other for other in collectives if other.op == event.op and _can_meet(event, other))
-    return any(test.may_hide_rank for other in others for test in other.at.when.tests - when.tests)
+    # A call beside it may be its partner, under a rank test that was not understood.
+    outside = event.at.chain[: event.at.chain.index(event.at.guarded)] if event.at.guarded in event.at.chain else None
+    outside = event.at.chain if outside is None else outside
+    for other in collectives:
+        beside = other.at.entry == event.at.entry and other.at.chain[: len(outside)] == outside
+        if beside and other.op == event.op and (own := other.at.when.tests - when.tests):
+            innermost = max(own, key=lambda test: test.level)
+            if innermost.may_hide_rank and together(other.at.when, when):
+                return True
+    return False
 
 
 def _subject(event: Collective) -> str:

@@ -13,6 +13,9 @@ names:
     {effect: module, parameters: true, args: {config: "0:config"}, bases: [transformers.PreTrainedModel], versions: instance}
   transformers.PreTrainedModel.save_pretrained: {effect: save_pretrained}
   transformers.PreTrainedModel.generate: {effect: compute, versions: instance}
+  # A module from outside that is asked for these is taken to have them.
+  torch.nn.Module.save_pretrained: {effect: save_pretrained, versions: instance}
+  torch.nn.Module.generate: {effect: compute, versions: instance}
   transformers.TrainingArguments: {effect: plugin, reader: trainer}
   transformers.Seq2SeqTrainingArguments: {effect: plugin, reader: trainer, bases: [transformers.TrainingArguments]}
   trl.SFTConfig DPOConfig GRPOConfig RewardConfig KTOConfig RLOOConfig:
