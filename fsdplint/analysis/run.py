@@ -11,29 +11,21 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
+from fsdplint.analysis import choices
 from fsdplint.analysis.roles import Net, Runner
 from fsdplint.analysis.undecided import Tests
 from fsdplint.analysis.values import (
-    CLOCK,
-    DATA,
     MISSING,
-    RANDOM,
-    SHARED,
     Choice,
     Class,
-    Const,
     Func,
     Obj,
-    RankNumber,
     Scope,
-    Text,
     Value,
-    WorldSize,
     Wrapped,
-    taint_of,
 )
 from fsdplint.syntax import ir
-from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, Test, any_of
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, Test
 from fsdplint_rules.facts import At, Event
 from fsdplint_rules.places import Site
 
@@ -43,8 +35,6 @@ if TYPE_CHECKING:
 
 E = TypeVar("E", bound=Event)
 T = TypeVar("T")
-_MAX_KINDS = 5
-_MAX_OPTIONS = 12
 
 
 @dataclass(slots=True)
@@ -112,6 +102,7 @@ class Run:
         self.accelerator: Runner | None = None
         self.launch: Value | None = None
         self._numbers = itertools.count(1)
+        self._sites: dict[ir.Expr | ir.Stmt, Site] = {}
         self._keys: dict[Hashable, int] = {}
         self._fatal: dict[Test | None, list[Condition]] = {}
 
@@ -120,7 +111,10 @@ class Run:
         return self.frames[-1]
 
     def site(self, node: ir.Expr | ir.Stmt) -> Site:
-        return Site(self.frames[-1].scope.file, node.node)
+        found = self._sites.get(node)
+        if found is None:
+            found = self._sites[node] = Site(self.frames[-1].scope.file, node.node)
+        return found
 
     def number(self) -> int:
         return next(self._numbers)
@@ -237,105 +231,4 @@ class Run:
         """One value for these alternatives, to be read only where `known`, or else `pc`, holds."""
         if len(options) == 1:
             return options[0][1]
-        flat: list[tuple[Condition, Value]] = []
-        for condition, value in options:
-            condition = condition.given(known or self.pc)
-            for inner, option in value.options if isinstance(value, Choice) else ((ALWAYS, value),):
-                when = condition & inner
-                if flat and _same(flat[-1][1], option):
-                    flat[-1] = (flat[-1][0] | when, option)
-                elif flat and _is_blank(option) and _is_blank(flat[-1][1]):
-                    both = Choice((flat[-1], (when, option)))
-                    flat[-1] = (flat[-1][0] | when, self.unknown(taint_of(both)))
-                elif when is not NEVER:
-                    flat.append((when, option))
-            if condition is ALWAYS:
-                break
-        if len(flat) < 2:
-            return flat[0][1] if flat else self.unknown()
-        if (rank := _rank_or_fallback(flat)) is not None:
-            return rank
-        if (shared := _shared_or_fallback(flat)) is not None:
-            return shared
-        if len(flat) > _MAX_KINDS:
-            flat = self._without_variety(flat)
-        if len(flat) > _MAX_OPTIONS:
-            flat[_MAX_OPTIONS - 1 :] = [(ALWAYS, self.unknown(taint_of(Choice(tuple(flat)))))]
-        return Choice((*flat[:-1], (ALWAYS, flat[-1][1]))) if len(flat) > 1 else flat[0][1]
-
-    def _without_variety(self, options: list[tuple[Condition, Value]]) -> list[tuple[Condition, Value]]:
-        """Many unwrapped models become one model, and many plain values one unknown value."""
-        merged: list[tuple[Condition, Value]] = []
-        for sort, group in itertools.groupby(options, lambda case: _sort_of(case[1])):
-            cases = list(group)
-            if sort is None or len(cases) < 3:
-                merged += cases
-                continue
-            value = self.unknown(taint_of(Choice(tuple(cases))))
-            if sort == "model":
-                self._as_any_of(value, [(when, option) for when, option in cases if isinstance(option, Obj)])
-            merged.append((any_of(when for when, _ in cases), value))
-        return merged
-
-    def _as_any_of(self, model: Obj, cases: list[tuple[Condition, Obj]]) -> None:
-        net = Net(self.number(), plain=all(option.built for _, option in cases))
-        model.kind, model.role = "torch.nn.Module", net
-        lineages = [option.cls.lineage or () if option.cls else () for _, option in cases]
-        shared = (base for base in lineages[0] if all(base in lineage for lineage in lineages))
-        model.cls = next((base for base in shared if isinstance(base, Class)), None)
-        for name in cases[0][1].attrs if model.cls else ():
-            if all(name in option.attrs for _, option in cases):
-                model.attrs[name] = self.choose([(when, option.attrs[name]) for when, option in cases])
-
-
-def _sort_of(value: Value) -> str | None:
-    if isinstance(value, Obj) and isinstance(value.role, Net):
-        return None if value.role.wraps or value.role.inner or value.role.parent else "model"
-    if isinstance(value, Obj):
-        return None if value.role or value.cls else "plain"
-    return "plain" if isinstance(value, Text) or (isinstance(value, Const) and value is not MISSING) else None
-
-
-def _same(one: Value, other: Value) -> bool:
-    if one is other:
-        return True
-    if isinstance(one, Const) and isinstance(other, Const) and MISSING not in (one, other):
-        return one.value == other.value and type(one.value) is type(other.value)
-    return False
-
-
-def _is_blank(value: Value) -> bool:
-    """Nothing is known of it, and no other expression is known to give the same."""
-    if (
-        not isinstance(value, Obj)
-        or value.role
-        or value.cls
-        or value.kind
-        or value.owner
-        or value.attrs
-        or value.optional
-    ):
-        return False
-    return not value.taint & (CLOCK | RANDOM | DATA | SHARED) and not value.refined
-
-
-def _rank_or_fallback(options: list[tuple[Condition, Value]]) -> Value | None:
-    """`get_rank() if distributed else 0` is the rank: a job of one process has nothing to report."""
-    found = None
-    for _, option in options:
-        if isinstance(option, RankNumber | WorldSize):
-            if found is not None and getattr(found, "scope", "") != getattr(option, "scope", ""):
-                return None
-            found = found or option
-        elif not (isinstance(option, Const) and option.value in (0, 1, -1, None)):
-            return None
-    return found
-
-
-def _shared_or_fallback(options: list[tuple[Condition, Value]]) -> Value | None:
-    """`broadcast(name) if distributed else name` is the same on all ranks."""
-    taints = [option.taint if isinstance(option, Obj | Text) else 0 for _, option in options]
-    own = CLOCK | RANDOM | DATA
-    if len(options) == 2 and any(taint & own for taint in taints):
-        return next((option for (_, option), taint in zip(options, taints, strict=True) if taint == SHARED), None)
-    return None
+        return choices.merged(options, known or self.pc, self.unknown)
