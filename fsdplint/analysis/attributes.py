@@ -14,6 +14,7 @@ from fsdplint.analysis.values import (
     Choice,
     Class,
     Const,
+    Context,
     Dict,
     External,
     Func,
@@ -61,9 +62,25 @@ def _read(run: Run, holder: Value, name: str, site: Site) -> Value:
             return strings.attribute(run, holder, name, site)
         case Class():
             return _of_class(run, holder, name, site)
+        case Context() if name in ("__enter__", "enter_context"):
+            return _entered_by_hand(run, holder, name, site)
         case Super():
             return _of_super(run, holder, name, site)
     return run.unknown(name=name)
+
+
+def _entered_by_hand(run: Run, manager: Context, name: str, site: Site) -> Value:
+    """Where it is left is not followed, so it holds from here on."""
+    values: list[Value] = []
+    if name == "enter_context":
+        manager.around(values.append)
+        return read(run, values[0], name, site) if values else run.unknown()
+
+    def enter(_: Arguments) -> Value:
+        manager.enter() if manager.enter else manager.around(values.append)
+        return run.unknown()
+
+    return Native(enter)
 
 
 def _of_object(run: Run, holder: Obj, name: str, site: Site) -> Value:

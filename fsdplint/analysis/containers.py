@@ -54,6 +54,15 @@ def rounds(run: Run, source: Value, limit: int) -> list[Value]:
     return tracked[: limit * 2] or [run.unknown(taint_of(source))]
 
 
+def members(run: Run, value: Value) -> list[Value]:
+    """Every element of an argument that takes one object or a list, each missing where it is not there."""
+    found = []
+    for when, option in run.split(value):
+        items = [slot.value for slot in option.slots] if isinstance(option, Seq) else [option]
+        found += [run.choose([(when, item), (ALWAYS, MISSING)]) for item in items]
+    return found
+
+
 def element(run: Run, source: Value) -> Value:
     """Any element of what is not a known sequence."""
     if isinstance(source, Obj) and isinstance(source.role, Snap | Loaded):

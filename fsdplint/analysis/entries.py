@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from fsdplint.analysis import attributes, calls, classes, escapes, functions, modules, nets
+from fsdplint.analysis import attributes, calls, classes, escapes, functions, logic, modules, nets
 from fsdplint.analysis.effects import assumed
 from fsdplint.analysis.run import Frame, Run
 from fsdplint.analysis.values import Arguments, Class, Func, Obj, Scope, Value, atoms
@@ -23,6 +23,7 @@ def walk(run: Run) -> None:
     for start, whole in _starts(run, scope):
         run.entry, run.whole, run.pc, run.guards = run.entry + 1, whole, ALWAYS, ()
         run.frames, run.visits = [Frame(scope)], {}
+        run.tests.begin_entry()
         # Past the file's budget, an entry still gets its own body and a little more.
         run.budget = allowed = _BUDGET if spent < _FILE_BUDGET else _BUDGET // 40
         escapes.escape(run, start(), None, reshapes=False)
@@ -82,6 +83,9 @@ def _class(run: Run, cls: Class, methods: list[Func]) -> Iterator[tuple[Callable
             return instance
         bound = attributes.bind(run, method, instance, Site(run.file))
         if method.function not in run.reached:
+            row = run.library.member(instance.kind, name) if instance.kind else None
+            if row is not None and row.effect == "first_only":
+                run.pc = logic.first("global")  # the library calls this hook on one rank
             net = nets.net_of(instance)
             arguments = assumed.hook_arguments(run, instance, name, _unseen(run))
             inside_forward = net is not None and name == "forward"

@@ -87,7 +87,7 @@ def matters(run: Run, func: Func, interest: int) -> bool:
 def _is_worth(run: Run, func: Func, arguments: Arguments) -> bool:
     function = func.function
     short = function.lines <= _SHORT
-    if run.budget <= 0 or len(run.frames) > _MAX_DEPTH + 4 * short:
+    if run.budget <= 0 or (run.tests.exhausted() and not short) or len(run.frames) > _MAX_DEPTH + 4 * short:
         return False
     if run.visits.get(function, 0) >= (_MAX_SHORT_VISITS if short else _MAX_VISITS):
         return False

@@ -239,4 +239,6 @@ def _contains(run: Run, container: Value, item: Value) -> Condition:
             return known(item.value in container.value)
     recipe = ("in", key_of(run, item), key_of(run, container))
     name = str(item.value) if isinstance(item, Const) else ""
-    return run.tests.new(recipe, (taint_of(item) | taint_of(container)) & ANY_RANK, name)
+    found = run.tests.new(recipe, (taint_of(item) | taint_of(container)) & ANY_RANK, name)
+    is_state = isinstance(container, Obj) and isinstance(container.role, Snap) and not container.role.part
+    return found & _truth(run, container) if is_state else found

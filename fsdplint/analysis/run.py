@@ -70,7 +70,7 @@ class Frame:
 
 
 class Run:
-    def __init__(self, program: Program, file: str, precision: int) -> None:
+    def __init__(self, program: Program, file: str) -> None:
         self.program = program
         self.library = program.library
         self.index: Index = program.index
@@ -92,7 +92,7 @@ class Run:
         self.assumed: list[str] = []  # what the current library call rests on
         self.supposed: tuple[str, ...] = ()  # what the current call chain rests on
         self.guess: str | None = None  # set when a test uses a guessed rank
-        self.tests = Tests(precision)
+        self.tests = Tests()
         self.constants: dict[Hashable, Value] = {}  # what a rank helper returned for these arguments
         self.breadth = 1  # how many alternatives the current statement is being walked for
         self.tolerant = 0

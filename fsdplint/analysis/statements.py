@@ -187,7 +187,7 @@ def _loop(run: Run, node: ir.Loop) -> None:
     start, skipped, returns = len(run.events), NEVER, len(run.frame.returns)
     if node.target is None:
         passes, tested = expressions.test(run, node.source)
-        if passes.by_rank or any(test.local == "clock" for test in passes.tests):
+        if not before.meets(passes) or passes.by_rank or any(test.local == "clock" for test in passes.tests):
             skipped, run.pc, run.guards = before & ~passes, before & passes, guards + tested
     for value in rounds:
         if node.target is not None:

@@ -5,19 +5,35 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from fsdplint.analysis.values import ANY_RANK, CLOCK, DATA, MAYBE_RANK
-from fsdplint_rules.conditions import Condition, Test, holds
+from fsdplint_rules.conditions import Condition, Test, holds, work
 from fsdplint_rules.places import Site
 
+_PRECISION = 8
+_COARSE = 2
+_ENTRY_WORK = 300_000
+_FILE_WORK = 400_000
 MIXED = "mixed "  # begins the name of a test that stands for several
 
 
 class Tests:
-    def __init__(self, precision: int) -> None:
-        self.precision = precision  # the most tests that one condition may keep
+    def __init__(self) -> None:
+        self.precision = _PRECISION  # the most tests that one condition may keep
+        self._start = 0
         self.site: Site | None = None  # of the test that is being evaluated
         self.by_recipe: dict[Hashable, Condition] = {}
         self.names: dict[Test, str] = {}
         self.equalities: dict[int, Condition] = {}  # by a value's key: it equals one of the constants seen so far
+
+    def begin_entry(self) -> None:
+        self._start = work()
+        self.precision = _PRECISION if self._start < _FILE_WORK else _COARSE
+
+    def exhausted(self) -> bool:
+        """Whether this entry should stop following calls. Before that, its conditions get coarser."""
+        spent = work() - self._start
+        if spent > _ENTRY_WORK / 2:
+            self.precision = _COARSE
+        return spent > (_ENTRY_WORK if self._start < _FILE_WORK else _ENTRY_WORK / 20)
 
     def new(self, recipe: Hashable | None = None, taint: int = 0, name: str = "") -> Condition:
         """A test that may go either way. Tests with one recipe go the same way."""

@@ -213,6 +213,7 @@ class Context(Value):
     """A context manager. It calls its argument, with the value for `as`, to run the body."""
 
     around: Callable[[Callable[[Value], None]], object]
+    enter: Callable[[], Callable[[], None]] | None = None  # the same in two halves, for an `ExitStack`
 
 
 @dataclass(slots=True, eq=False)
@@ -245,6 +246,17 @@ class Arguments:
 
 def positional(site: Site, *values: Value) -> Arguments:
     return Arguments(site, list(map(Slot, values)))
+
+
+def scoped(enter: Callable[[], Callable[[], None]], value: Value = NONE) -> Context:
+    """A context manager from a function that enters it and returns the one that leaves it."""
+
+    def around(inside: Callable[[Value], None]) -> None:
+        leave = enter()
+        inside(value)
+        leave()
+
+    return Context(around, enter)
 
 
 def sample(*values: Value) -> Seq:

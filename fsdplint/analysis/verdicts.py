@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-
 from fsdplint.analysis import entries
 from fsdplint.analysis.outcome import Outcome
 from fsdplint.analysis.program import Program
@@ -13,13 +11,10 @@ from fsdplint_rules import conditions
 from fsdplint_rules.facts import Facts, FileOp, Job, TrainerBuilt
 from fsdplint_rules.judge import judge
 
-# A file whose conditions outgrow their bound is walked again, with coarser ones.
-_PRECISIONS = (8, 2, 0)
 
-
-def facts_of(program: Program, file: str, precision: int = _PRECISIONS[0]) -> Facts:
+def facts_of(program: Program, file: str) -> Facts:
     conditions.forget()
-    run = Run(program, file, precision)
+    run = Run(program, file)
     entries.walk(run)
     has_trainer = any(isinstance(event, TrainerBuilt) for event in run.events)
     has_module = bool(program.index.ask("anywhere", "LightningModule")) if has_trainer else None
@@ -29,10 +24,10 @@ def facts_of(program: Program, file: str, precision: int = _PRECISIONS[0]) -> Fa
 
 def analyse(program: Program, file: str) -> Outcome:
     program.index.take_asked()
-    for precision in _PRECISIONS:
-        with contextlib.suppress(conditions.TooComplex):
-            return _judged(program, file, facts_of(program, file, precision))
-    return Outcome(problems=((file, "its conditions are too tangled to follow"),), asked=program.index.take_asked())
+    try:
+        return _judged(program, file, facts_of(program, file))
+    except conditions.TooComplex:
+        return Outcome(problems=((file, "its conditions are too tangled to follow"),), asked=program.index.take_asked())
 
 
 def _judged(program: Program, file: str, facts: Facts) -> Outcome:

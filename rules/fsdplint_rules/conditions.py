@@ -27,7 +27,7 @@ class TooComplex(Exception):
     """The conditions of one run outgrew their memory bound."""
 
 
-_MAX_ENTRIES = 250_000
+_MAX_ENTRIES = 1_500_000
 _levels = itertools.count(1)
 
 
@@ -224,6 +224,11 @@ def any_of(conditions: Iterable[Condition]) -> Condition:
     for condition in conditions:
         union |= condition
     return union
+
+
+def work() -> int:
+    """A measure of the effort spent since `forget`."""
+    return len(_conjunctions) + len(_examples) + len(_simplified)
 
 
 def forget() -> None:

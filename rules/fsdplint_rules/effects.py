@@ -42,6 +42,7 @@ EFFECTS: Mapping[str, Effect] = {
     "unstable": _effect(options="!source=clock,random", interest=1),
     "per_rank": _effect(options="!what foreign", interest=1),
     "spawn": _effect("function=0 args", "first=rank,self background", 2),
+    "exit_stack": _effect(),
     "tolerate": _effect(),
     "path": _effect("path=0", "!op=make,join,same,parent,derive"),
     "file": _effect("path=0 source tolerant", "!op=write,read,test,mkdir,link,rename,delete,list tolerant", 1),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from fsdplint.analysis import calls, nets, statements, states
 from fsdplint.analysis.effects.invocation import Invocation, effect
-from fsdplint.analysis.roles import Loaded, Net, Snap
+from fsdplint.analysis.roles import Loaded, Net, Plan, Snap
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     CLOCK,
@@ -16,6 +16,7 @@ from fsdplint.analysis.values import (
     Const,
     Context,
     Dict,
+    Native,
     Obj,
     Partial,
     RankNumber,
@@ -23,8 +24,10 @@ from fsdplint.analysis.values import (
     Slot,
     Value,
     Wrapped,
+    atoms,
+    scoped,
 )
-from fsdplint_rules.facts import Collective, How, PerRank, Use
+from fsdplint_rules.facts import Collective, How, PerRank, Use, Wrapper
 
 
 @effect
@@ -44,6 +47,9 @@ def new(run: Run, call: Invocation) -> Value:
 def part(run: Run, call: Invocation) -> Value:
     """An object of a library class, which belongs to the same framework object as the receiver."""
     found = Obj(run.number(), call.row.short, kind=call.option("kind"), role=call.runner, born=run.pc)
+    if call.runner and (found.kind or "").endswith("Plugin"):
+        wrappers = {plan.launch.wrapper if isinstance(plan, Plan) else None for plan in atoms(call.runner.plan)}
+        found.built = not wrappers.isdisjoint((Wrapper.FSDP1, Wrapper.FSDP2))
     if call.row.attribute and isinstance(call.receiver, Obj):
         call.receiver.attrs[call.row.short] = found
     return found
@@ -141,7 +147,10 @@ def spawn(run: Run, call: Invocation) -> Value:
         arguments = arguments.after(RankNumber("global"))
     elif "kwargs" in call.arguments.keywords:
         arguments.more_keywords = True
+    # What the ranks do is no sequel to what the process that starts them does.
+    entry, run.entry = run.entry, -run.number() if call.option("first") else run.entry
     calls.call(run, call.need("function"), arguments)
+    run.entry = entry
     return run.unknown()
 
 
@@ -154,12 +163,33 @@ def is_single(run: Run, call: Invocation) -> bool:
 
 @effect
 def tolerate(run: Run, call: Invocation) -> Value:
-    def around(inside: Callable[[Value], None]) -> None:
-        run.tolerant += 1
-        inside(run.unknown())
+    def leave() -> None:
         run.tolerant -= 1
 
-    return Context(around)
+    def enter() -> Callable[[], None]:
+        run.tolerant += 1
+        return leave
+
+    return scoped(enter, run.unknown())
+
+
+@effect
+def exit_stack(run: Run, call: Invocation) -> Value:
+    stack, leaves = call.new(), list[Callable[[], None]]()
+
+    def push(manager: Value) -> Value:
+        if isinstance(manager, Context) and manager.enter:
+            leaves.append(manager.enter())
+        elif isinstance(manager, Context):
+            manager.around(lambda _: None)
+        return run.unknown()
+
+    def close() -> None:
+        while leaves:
+            leaves.pop()()
+
+    stack.attrs["enter_context"] = Native(lambda arguments: run.each(next(iter(arguments.all()), NONE), push))
+    return scoped(lambda: close, stack)
 
 
 @effect

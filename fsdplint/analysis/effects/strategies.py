@@ -69,7 +69,7 @@ def runner_for(run: Run, call: Invocation, framework: Framework) -> Obj:
     runner = obj.role = Runner(run.number(), plan, framework, call.site, package_of(call.callee))
     hand_over(run, call, runner, "strategy", given)
     listed = call.keyword("callbacks") or Seq([])
-    runner.callbacks = containers.rounds(run, listed, 16) if not isinstance(listed, Obj) else [listed]
+    runner.callbacks = containers.members(run, listed)
     for value in runner.callbacks if framework is Framework.LIGHTNING else ():
         hand_over(run, call, runner, "callback", value)
     return obj

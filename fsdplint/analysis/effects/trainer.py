@@ -9,7 +9,7 @@ from fsdplint.analysis.effects import assumed, files, plans, ranks, saving, stra
 from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.roles import Net, Plan, Runner
 from fsdplint.analysis.run import Run
-from fsdplint.analysis.values import NONE, Arguments, Const, Dict, Obj, Slot, Text, Value, atoms
+from fsdplint.analysis.values import NONE, Arguments, Const, Dict, Obj, Slot, Text, Value
 from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.facts import (
     Framework,
@@ -36,13 +36,12 @@ def trainer(run: Run, call: Invocation) -> Value:
     algorithm = call.keyword("gradient_clip_algorithm") or Const("norm")
     by_norm = algorithm.value == "norm" if isinstance(algorithm, Const) else None
     clips = logic.decided(run, call.keyword("gradient_clip_val"), False) and by_norm
-    callbacks = [option for value in runner.callbacks for option in atoms(value) if isinstance(option, Obj)]
-    averaging = _callback_with(run, runner, "averages")
-    guarded = _callback_with(run, runner, "sanitizes") is not None
-    watched = [(c.attrs.get("monitor"), c.source) for c in callbacks if (c.kind or "").endswith("ModelCheckpoint")]
-    monitors = tuple((str(key.value), site) for key, site in watched if isinstance(key, Const) and key.value)
 
     def built(plan: Plan) -> Value:
+        averaging, guarded = _callback_with(run, runner, "averages"), _callback_with(run, runner, "sanitizes")
+        savers = (each for each in _callbacks(run, runner) if (each.kind or "").endswith("ModelCheckpoint"))
+        watched = [(saver.attrs.get("monitor"), saver.source) for saver in savers]
+        monitors = tuple((str(key.value), site) for key, site in watched if isinstance(key, Const) and key.value)
         event = TrainerBuilt(run.at(call.site), runner.id, plan.launch.wrapper, plan.rule is not None and not guarded)
         event = replace(
             event, policy_site=plan.rule.site if plan.rule else None, clips_by_norm=clips, monitors=monitors
@@ -98,7 +97,7 @@ def _run(run: Run, call: Invocation, runner: Runner, module: Obj, plan: Plan) ->
     ranks.meet(run, call, "launch" if plan.launch.distributed else "barrier", plan)
     layers, wraps = list(net.downwards()), len(net.inner) + len(net.wraps)
     for name in call.option("before"):
-        when = run.pc & logic.first("local") if name == "prepare_data" else run.pc
+        when = run.pc & logic.first("global") if name == "prepare_data" else run.pc
         run.cases([(when, name)], lambda hook: _hook(run, call, runner, hook))
         ranks.meet(run, call, "barrier", plan)
     new = [part.site for part in net.downwards() if part not in layers]
@@ -151,8 +150,12 @@ def _resume(run: Run, call: Invocation, runner: Runner, plan: Plan) -> None:
     )
 
 
+def _callbacks(run: Run, runner: Runner) -> list[Obj]:
+    return [each for value in runner.callbacks for _, each in run.split(value) if isinstance(each, Obj)]
+
+
 def _callback_with(run: Run, runner: Runner, option: str) -> Obj | None:
-    callbacks = (each for value in runner.callbacks for each in atoms(value) if isinstance(each, Obj))
+    callbacks = _callbacks(run, runner)
     return next((c for c in callbacks if (row := run.library.row(c.kind or "")) and row.options.get(option)), None)
 
 

@@ -10,7 +10,7 @@ from fsdplint.analysis.effects import assumed, plans, policies
 from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.roles import Net, Plan, StateType, Wrapping
 from fsdplint.analysis.run import Run
-from fsdplint.analysis.values import FALSE, NONE, Const, Context, External, Obj, Seq, Value, Wrapped
+from fsdplint.analysis.values import FALSE, NONE, Const, External, Obj, Seq, Value, Wrapped, scoped
 from fsdplint_rules.conditions import ALWAYS, NEVER
 from fsdplint_rules.facts import Collective, Framework, Ignored, Layout, Policy, Wrap, Wrapper
 from fsdplint_rules.places import Site
@@ -184,18 +184,21 @@ def gathered(run: Run, call: Invocation) -> Value:
     given = _fsdp_argument(run, call)
     model = next((weights.model for weights in nets.weights_in(given)), given)
 
-    def around(inside: Callable[[Value], None]) -> None:
+    def enter() -> Callable[[], None]:
         views = nets.views(run, model)
         for view in views:
             if view.model.wrapper and view.model.wrapper.sharded and not view.model.gathered:
                 nets.communicate(run, view, "gather parameters", call.name, call.arguments)
         for view in views:
             view.net.gathered += 1
-        inside(NONE)
-        for view in views:
-            view.net.gathered -= 1
 
-    return Context(around)
+        def leave() -> None:
+            for view in views:
+                view.net.gathered -= 1
+
+        return leave
+
+    return scoped(enter)
 
 
 def layout_named(value: Value | None) -> Layout | None:
@@ -219,12 +222,15 @@ def state_type(run: Run, call: Invocation) -> Value:
             root.state_type = run.store(root.state_type or StateType(Layout.FULL), chosen, ALWAYS)
         return run.unknown()
 
-    def around(inside: Callable[[Value], None]) -> None:
+    def enter() -> Callable[[], None]:
         before = [root.state_type for root in roots]
         for root in roots:
             root.state_type = chosen
-        inside(NONE)
-        for root, old in zip(roots, before, strict=True):
-            root.state_type = old
 
-    return Context(around)
+        def leave() -> None:
+            for root, old in zip(roots, before, strict=True):
+                root.state_type = old
+
+        return leave
+
+    return scoped(enter)

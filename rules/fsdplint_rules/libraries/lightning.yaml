@@ -122,7 +122,9 @@ names:
   lightning.pytorch.LightningModule.all_gather: {effect: collective, op: all_gather, args: {group: "1:group"}}
   lightning.pytorch.LightningModule.log: {effect: log, args: {key: "0:name"}}
   lightning.pytorch.LightningModule.log_dict: {effect: log, args: {key: "0:dictionary"}}
+  lightning.pytorch.LightningModule.prepare_data: {effect: first_only}
   lightning.pytorch.LightningDataModule: {effect: new}
+  lightning.pytorch.LightningDataModule.prepare_data: {effect: first_only}
   lightning.pytorch.LightningDataModule.save_hyperparameters: {effect: record_arguments}
 
   lightning.pytorch.callbacks.Callback: {effect: callback}

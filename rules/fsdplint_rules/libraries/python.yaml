@@ -61,6 +61,7 @@ names:
   functools.partial: {effect: partial}
   copy.copy: {effect: copy}
   copy.deepcopy: {effect: copy, deep: true}
+  contextlib.ExitStack: {effect: exit_stack}
   contextlib.suppress: {effect: tolerate}
   filelock.FileLock SoftFileLock: {effect: tolerate, versions: optional}
   threading.Thread: {effect: spawn, background: true, args: {function: target, args: args}}

@@ -44,6 +44,7 @@ names:
   transformers.Trainer.args: {effect: part, kind: transformers.TrainingArguments, attribute: true, versions: instance}
   transformers.Trainer.is_fsdp_enabled: {effect: backend, question: fsdp, attribute: true, versions: instance}
   transformers.Trainer.is_deepspeed_enabled: {effect: backend, question: deepspeed, attribute: true, versions: instance}
+  transformers.Trainer._save: {effect: first_only}
   transformers.Trainer.train: {effect: hf_train}
   transformers.Trainer.evaluate predict: {effect: collective, op: evaluate}
   transformers.Trainer.save_model: {effect: hf_save}
