@@ -1,2 +1,2 @@
 why: The second rank to delete the old checkpoint finds it gone.
-fails: FileNotFoundError.*step0
+fails: (?s)shutil.rmtree.*FileNotFoundError
