@@ -28,8 +28,9 @@ from fsdplint.analysis.values import (
     Text,
     Value,
     Wrapped,
+    atoms,
 )
-from fsdplint_rules.conditions import ALWAYS
+from fsdplint_rules.conditions import ALWAYS, any_of
 from fsdplint_rules.library import Row
 from fsdplint_rules.places import Site
 
@@ -40,7 +41,10 @@ def read(run: Run, holder: Value, name: str, site: Site) -> Value:
     if isinstance(holder, Choice):
         # Reading from None raises, so those paths tell nothing.
         options = [(when, option) for when, option in run.split(holder) if not _is_none(option)]
-        return run.cases(options, lambda option: _read(run, option, name, site))
+        found = run.cases(options, lambda option: _read(run, option, name, site))
+        if not all(isinstance(option, Member | Bound | Native) for option in atoms(found)):
+            return found
+        return run.choose([(any_of(when for when, _ in options), found), (ALWAYS, MISSING)])
     return _read(run, run.narrow(holder), name, site)
 
 
@@ -105,7 +109,9 @@ def _is_field_default(run: Run, holder: Obj, name: str, member: Value) -> bool:
     if holder.cls is None or (holder.built and holder.kind):
         return False
     annotated = any(field == name for _, field, _ in classes.fields(run, holder.cls))
-    return annotated or not isinstance(member, External | Class | Imported)
+    if annotated or isinstance(member, External | Class | Imported):
+        return annotated
+    return not holder.built or name in holder.cls.scope.rebound or not classes.has_behaviour(run, holder.cls)
 
 
 def _by_role(run: Run, holder: Obj, name: str, site: Site) -> Value | None:
@@ -233,7 +239,7 @@ def _lasting(run: Run, name: str, value: Value) -> Value:
     if not isinstance(value, Const) or value is MISSING or name not in frame.scope.rebound:
         return value
     if isinstance(value.value, int | float) and not isinstance(value.value, bool):
-        return value if hints.name_taint(name) or name in run.library.guesses else run.unknown(name=name)
+        return value if hints.name_taint(name) or name in run.library.guesses else run.counter(name)
     if run.whole or frame.func is None or frame.func.function.name != "__init__":
         return value
     return Choice(((run.tests.new(), run.unknown(hints.name_taint(name), name)), (ALWAYS, value)))

@@ -7,7 +7,6 @@ import re
 
 from fsdplint.analysis.roles import Wrapping
 from fsdplint.analysis.run import Run
-from fsdplint.analysis.undecided import MIXED
 from fsdplint_rules.conditions import Condition, holds
 from fsdplint_rules.facts import Wrapper
 
@@ -33,13 +32,13 @@ def is_plausible(run: Run, when: Condition, wrapping: Wrapping) -> bool:
     for test in when.tests - wrapping.when.tests:
         name = run.tests.names.get(test, "")
         words = [word for word in name.split() if named(word)]
-        if not words or (name.startswith(MIXED) and own.issuperset(words)):
+        if not words or (test.rough and own.issuperset(words)):
             continue
         backend, chosen = named(words[-1]) or "", when.implies(holds(test))
-        if name.startswith("no "):
+        if name.startswith("no ") and not test.rough:
             if chosen and _fits(backend, wrapper):
                 return False
-        elif name.startswith(MIXED) or backend.endswith("version") or _fits(backend, wrapper) != chosen:
+        elif test.rough or backend.endswith("version") or _fits(backend, wrapper) != chosen:
             return False
     return True
 

@@ -79,6 +79,14 @@ def find(run: Run, cls: Class, name: str, after: Class | None = None) -> Value |
     return None
 
 
+def has_behaviour(run: Run, cls: Class) -> bool:
+    """It is more than a holder of settings."""
+    own = (members(run, base) for base in lineage(run, cls) if isinstance(base, Class))
+    methods = (member.function for found in own for member in found.values() if isinstance(member, Func))
+    names = [method.name for method in methods if not method.name.startswith("__") or method.name == "__call__"]
+    return bool(names) and not cls.node.name.lower().endswith(("config", "cfg", "args", "arguments", "options"))
+
+
 def is_enum(run: Run, cls: Class) -> bool:
     return any(isinstance(base, External) and base.name.startswith("enum.") for base in lineage(run, cls))
 

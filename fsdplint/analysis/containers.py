@@ -22,12 +22,13 @@ from fsdplint.analysis.values import (
     Slot,
     Value,
     Wrapped,
+    atoms,
     pack,
     positional,
     sample,
     taint_of,
 )
-from fsdplint_rules.conditions import ALWAYS
+from fsdplint_rules.conditions import ALWAYS, Condition
 from fsdplint_rules.places import Site
 
 _MAX_SLOTS = 64
@@ -45,6 +46,9 @@ def rounds(run: Run, source: Value, limit: int) -> list[Value]:
         return [run.each(source, lambda option: (rounds(run, option, 1) or [run.unknown()])[0])]
     if isinstance(source, Dict):
         source = _keys(source)
+    if isinstance(source, Obj) and isinstance(source.role, Net) and "[0]" in source.attrs:
+        source = Seq([Slot(layer) for layer in nets.layers(source)])
+        limit *= 2
     if not isinstance(source, Seq):
         return [element(run, source)]
     values = [slot.value for slot in source.slots]
@@ -52,6 +56,16 @@ def rounds(run: Run, source: Value, limit: int) -> list[Value]:
         return values
     tracked = [value for value in values if escapes.is_tracked(value)]
     return tracked[: limit * 2] or [run.unknown(taint_of(source))]
+
+
+def is_there(run: Run, element: Value) -> Condition:
+    """When an element that was added under a condition, or a pair that holds one, exists."""
+    parts = [slot.value for slot in element.slots] if isinstance(element, Seq) and element.kind == "tuple" else []
+    there = ALWAYS
+    for part in parts or [element]:
+        if MISSING in atoms(part):
+            there &= logic.present(run, part)
+    return there
 
 
 def members(run: Run, value: Value) -> list[Value]:
@@ -125,7 +139,8 @@ def _read(run: Run, holder: Value, key: Value, site: Site, default: Value | None
     if isinstance(key, Const) and key.value is not None:
         # `config["x"]` and `config.x` are one value.
         name = key.value if isinstance(key.value, str) else f"[{key.value!r}]"
-        return holder.attrs.get(name) or attributes.unknown(run, holder, name)
+        any_layer = holder.attrs.get("[]") if isinstance(holder.role, Net) and isinstance(key.value, int) else None
+        return holder.attrs.get(name) or any_layer or attributes.unknown(run, holder, name)
     return element(run, holder)
 
 

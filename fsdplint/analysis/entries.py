@@ -24,6 +24,7 @@ def walk(run: Run) -> None:
         run.entry, run.whole, run.pc, run.guards = run.entry + 1, whole, ALWAYS, ()
         run.frames, run.visits = [Frame(scope)], {}
         run.tests.begin_entry()
+        modules.forget_ranks(run)
         # Past the file's budget, an entry still gets its own body and a little more.
         run.budget = allowed = _BUDGET if spent < _FILE_BUDGET else _BUDGET // 40
         escapes.escape(run, start(), None, reshapes=False)

@@ -11,6 +11,7 @@ from fsdplint.analysis.run import Guard, Run
 from fsdplint.analysis.values import (
     ANY_RANK,
     MAYBE_RANK,
+    MISSING,
     NONE,
     Arguments,
     Const,
@@ -189,35 +190,37 @@ def _comprehension(run: Run, node: ir.Comprehension) -> Value:
     frame, before = run.frame, run.pc
     outer = frame.scope
     frame.scope = Scope(outer.file, outer, before, rebound=outer.rebound)
-    results: list[tuple[Value, Value]] = []
+    results: list[tuple[Value, Value, Condition]] = []
     exact = _clauses(run, node, 0, results)
     frame.scope, run.pc = outer, before
     site = run.site(node.value)
+    made = [(key, run.choose([(when, value), (ALWAYS, MISSING)]) if exact else value) for key, value, when in results]
     if node.key is None:
-        return Seq([Slot(value, site) for _, value in results], not exact, "list", before)
-    if len(results) == 1 and (state := states.rebuilt(run, *results[0])):
+        return Seq([Slot(value, site) for _, value in made], not exact, "list", before)
+    if len(made) == 1 and (state := states.rebuilt(run, *made[0])):
         return state
     mapping = Dict({}, not exact, before)
-    for key, value in results:
+    for key, value in made:
         containers.write(run, mapping, key, value, site)
     return mapping
 
 
-def _clauses(run: Run, node: ir.Comprehension, position: int, results: list[tuple[Value, Value]]) -> bool:
+def _clauses(run: Run, node: ir.Comprehension, position: int, results: list[tuple[Value, Value, Condition]]) -> bool:
     """Gathers the keys and values that a comprehension makes, and says whether those are all."""
     if position == len(node.clauses):
-        results.append((evaluate(run, node.key) if node.key else NONE, evaluate(run, node.value)))
+        key, value = evaluate(run, node.key) if node.key else NONE, evaluate(run, node.value)
+        results.append((key, value, run.pc))
         return True
     clause, before = node.clauses[position], run.pc
     source = run.narrow(evaluate(run, clause.source))
     rounds = containers.rounds(run, source, 8 if position == 0 else 1)
     exact = containers.length(source) == len(rounds)
     for value in rounds:
-        run.pc = before
+        start = run.pc = before & containers.is_there(run, value)
         statements.assign(run, clause.target, value)
         for condition in clause.tests:
             run.pc &= test(run, condition)[0]
-        exact &= run.pc in (before, NEVER)
+        exact &= run.pc in (start, NEVER)
         if run.pc is not NEVER:
             exact &= _clauses(run, node, position + 1, results)
     return exact

@@ -5,9 +5,21 @@ from __future__ import annotations
 import builtins
 import os
 
-from fsdplint.analysis import calls, statements
+from fsdplint.analysis import calls, hints, statements
 from fsdplint.analysis.run import Frame, Run
-from fsdplint.analysis.values import Const, External, Imported, ModuleRef, Scope, Value
+from fsdplint.analysis.values import (
+    MAYBE_RANK,
+    Choice,
+    Const,
+    External,
+    Func,
+    Imported,
+    ModuleRef,
+    Scope,
+    Value,
+    taint_of,
+)
+from fsdplint.syntax import ir
 from fsdplint_rules.conditions import ALWAYS
 from fsdplint_rules.places import Site
 
@@ -34,9 +46,28 @@ def lookup(run: Run, name: str, scope: Scope) -> Value:
     while name not in scope.names and scope.parent is not None:
         scope = scope.parent
     found = _own(run, scope, name)
+    placeholder = isinstance(found, Const) and found.value in (None, 0, -1, 1)
+    if placeholder and not run.whole and scope.parent is None and _is_set_later(run, scope, name):
+        found = scope.names[name] = hints.guessed(run, run.unknown(hints.name_taint(name), name), name.lower())
     if found is None:
         found = scope.names[name] = External(f"builtins.{name}")
     return found
+
+
+def _is_set_later(run: Run, scope: Scope, name: str) -> bool:
+    """A function that an unseen caller may already have run declares the name `global`."""
+    users = (
+        value.function for value in scope.names.values() if isinstance(value, Func) and name in value.function.words
+    )
+    return any(isinstance(each, ir.Outer) and name in each.names for user in users for each in user.code().body)
+
+
+def forget_ranks(run: Run) -> None:
+    """That one entry set a global on some ranks only says nothing of the next."""
+    for scope, name in run.globals_set:
+        if taint_of(value := scope.names[name]) & MAYBE_RANK and isinstance(value, Choice):
+            scope.names[name] = run.unknown(name=name)
+    run.globals_set.clear()
 
 
 def bind(run: Run, name: str, value: Value) -> None:
@@ -46,6 +77,7 @@ def bind(run: Run, name: str, value: Value) -> None:
             scope = scope.parent
             if kind == "nonlocal" and name in scope.names:
                 break
+        run.globals_set.append((scope, name))
     old = scope.names.get(name)
     scope.names[name] = value if isinstance(old, Imported) else run.store(old, value, scope.born)
 

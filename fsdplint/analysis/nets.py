@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, replace
 
 from fsdplint.analysis import attributes, backends, calls, classes, functions, logic, things
@@ -109,7 +110,11 @@ def _wrappings(run: Run, when: Condition, reference: Value, net: Net) -> list[tu
             condition = ALWAYS if when.implies(condition) else run.tests.here(condition, run.pc, 1)
             both = when & condition
             # A reference is taken to be inside a wrapper only on exact grounds.
-            rough = condition is not ALWAYS and wrapping.wrapper is not Wrapper.FSDP2 and run.tests.is_rough(both)
+            rough = (
+                condition is not ALWAYS
+                and wrapping.wrapper is not Wrapper.FSDP2
+                and any(test.rough for test in both.tests)
+            )
             vague = rough or (wrapping.ignored is None and net.parent is not None)
             found.append((both, Wrapping(None) if vague else wrapping, False))
             when &= ~condition
@@ -219,6 +224,12 @@ def _add(run: Run, holder: Obj, net: Net, arguments: Arguments) -> Value:
     return holder
 
 
+def layers(container: Obj) -> list[Value]:
+    """What a `Sequential` or a `ModuleList` was built from."""
+    names = (f"[{index}]" for index in itertools.count())
+    return [container.attrs[name] for name in itertools.takewhile(container.attrs.__contains__, names)]
+
+
 def any_child(run: Run, holder: Obj) -> Value:
     """A stand-in for whichever submodule a loop is at."""
     child = attributes.unknown(run, holder, "[]")
@@ -252,7 +263,9 @@ def freeze(run: Run, weights: Weights, trains: bool | None, site: Site) -> None:
     for _, reference in run.split(weights.model):
         if (net := net_of(reference)) is None:
             continue
-        everything = not weights.name and weights.when.implies(run.pc)
+        # A layer is frozen whole by its weight if it may have no bias, or by its second parameter.
+        last = weights.name == "weight" or (weights.name == "bias" and bool(net.frozen))
+        everything = last or (not weights.name and weights.when.implies(run.pc))
         when = run.pc if everything or weights.name else weights.when
         if everything and trains is not None:
             was_frozen = next((owner.frozen for owner in net.upwards() if owner.frozen), None)

@@ -16,6 +16,7 @@ from fsdplint.analysis.roles import Net, Runner
 from fsdplint.analysis.undecided import Tests
 from fsdplint.analysis.values import (
     MISSING,
+    NUMBER,
     Choice,
     Class,
     Func,
@@ -89,6 +90,7 @@ class Run:
         self.reached: set[ir.Function] = set()
         self.launched: set[ir.Function] = set()  # handed to unknown code by the script itself, as to a CLI parser
         self.modules: dict[str, Scope] = {}
+        self.globals_set: list[tuple[Scope, str]] = []  # by functions, in this entry
         self.assumed: list[str] = []  # what the current library call rests on
         self.supposed: tuple[str, ...] = ()  # what the current call chain rests on
         self.guess: str | None = None  # set when a test uses a guessed rank
@@ -128,9 +130,14 @@ class Run:
     def unknown(self, taint: int = 0, name: str = "") -> Obj:
         return Obj(next(self._numbers), name, taint, born=self.pc)
 
+    def counter(self, name: str = "") -> Obj:
+        """A number whose value is not known."""
+        return Obj(next(self._numbers), name, kind=NUMBER, born=self.pc)
+
     def at(self, site: Site | None, when: Condition | None = None) -> At:
         chain = tuple(dict.fromkeys(frame.site for frame in self.frames if frame.site))
         guesses = [guard.guess for guard in self.guards if guard.guess]
+        guesses += ["the code in a `try` raises"] if self.tests.needs_failure(when or self.pc) else []
         assumptions = tuple(dict.fromkeys([*guesses, *self.supposed, *self.assumed]))
         guards = tuple(guard.site for guard in self.guards)
         below = self.frames[self.guards[-1].depth :] if guards else ()

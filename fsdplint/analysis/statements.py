@@ -11,6 +11,7 @@ from fsdplint.analysis.run import Exits, Run
 from fsdplint.analysis.values import (
     MISSING,
     NONE,
+    NUMBER,
     Choice,
     Class,
     Const,
@@ -96,7 +97,10 @@ def _augment(run: Run, node: ir.Augment) -> None:
     if isinstance(old, Seq) and old.kind == "list" and node.op == "+":
         containers.extend(run, old, operand)
     else:
-        assign(run, node.target, expressions.binary(run, node.op, old, operand, folds=False))
+        new = expressions.binary(run, node.op, old, operand, folds=False)
+        if isinstance(new, Obj) and isinstance(operand, Const) and getattr(old, "kind", NUMBER) == NUMBER:
+            new.kind = NUMBER
+        assign(run, node.target, new)
 
 
 def _delete(run: Run, node: ir.Delete) -> None:
@@ -190,10 +194,12 @@ def _loop(run: Run, node: ir.Loop) -> None:
         if not before.meets(passes) or passes.by_rank or any(test.local == "clock" for test in passes.tests):
             skipped, run.pc, run.guards = before & ~passes, before & passes, guards + tested
     for value in rounds:
+        there = containers.is_there(run, value)
+        absent, run.pc = run.pc & ~there, run.pc & there
         if node.target is not None:
             assign(run, node.target, value)
         block(run, node.body)
-        run.pc |= exits.continued
+        run.pc |= exits.continued | absent
     run.frame.loops.pop()
     _next_round(run, start, exits)
     run.loops = outer
@@ -216,7 +222,8 @@ def _forget_constants(run: Run, names: tuple[str, ...]) -> None:
             if isinstance(old, Const) and (old.value is None or isinstance(old.value, bool)):
                 scope.names[name] = Choice(((run.tests.new(), run.unknown()), (ALWAYS, old)))
             else:
-                scope.names[name] = run.unknown()
+                is_number = isinstance(old, Const) and isinstance(old.value, int | float)
+                scope.names[name] = run.counter() if is_number else run.unknown()
 
 
 def _next_round(run: Run, start: int, exits: Exits) -> None:
@@ -292,7 +299,7 @@ def _try(run: Run, node: ir.Try) -> None:
     after = run.pc
     for handler, names in zip(node.handlers, caught, strict=True):
         if not names & {"ImportError", "ModuleNotFoundError"}:
-            start = run.pc = before & run.tests.new(name="except")
+            start = run.pc = before & run.tests.failure()
             if handler.name:
                 modules.bind(run, handler.name, run.unknown())
             block(run, handler.body)

@@ -179,6 +179,8 @@ def _of_tensor(run: Run, tensor: Obj, snap: Snap, name: str) -> Value | None:
         return Native(lambda _: changed(replace(snap.state, live=snap.state.live and None)))
     if name == "clone":
         return Native(lambda _: changed(replace(snap.state, live=False, copied=True)))
+    if name == "to_local" and snap.state.layout is Layout.SHARDED:
+        return Native(lambda _: changed(replace(snap.state, layout=Layout.FLAT)))
     if name != "full_tensor":
         return None
 

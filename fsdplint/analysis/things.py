@@ -7,7 +7,7 @@ from dataclasses import replace
 from fsdplint.analysis import classes, nets
 from fsdplint.analysis.roles import Net, Optim, Sched, Snap, Weights
 from fsdplint.analysis.run import Run
-from fsdplint.analysis.values import Class, Const, Func, Obj, Partial, Text, Value, Wrapped
+from fsdplint.analysis.values import NUMBER, Class, Const, Func, Obj, Partial, Text, Value, Wrapped
 from fsdplint_rules.conditions import NEVER, Condition
 from fsdplint_rules.facts import (
     Foreign,
@@ -57,6 +57,8 @@ def _of(run: Run, value: Value) -> Cases:
 def _plain(run: Run, value: Value) -> Thing | None:
     if isinstance(value, Const):
         return Plain(type(value.value).__name__)
+    if isinstance(value, Obj) and value.kind == NUMBER:
+        return Plain("int")
     if isinstance(value, Obj) and (stateful := _stateful(run, value)):
         return stateful
     name = None if run.safe_globals else _foreign_name(run, value)

@@ -12,13 +12,13 @@ _PRECISION = 8
 _COARSE = 2
 _ENTRY_WORK = 300_000
 _FILE_WORK = 400_000
-MIXED = "mixed "  # begins the name of a test that stands for several
 
 
 class Tests:
     def __init__(self) -> None:
         self.precision = _PRECISION  # the most tests that one condition may keep
         self._start = 0
+        self._failures: set[Test] = set()
         self.site: Site | None = None  # of the test that is being evaluated
         self.by_recipe: dict[Hashable, Condition] = {}
         self.names: dict[Test, str] = {}
@@ -40,12 +40,21 @@ class Tests:
         found = self.by_recipe.get(recipe)
         if found is None:
             local = "clock" if taint & CLOCK else "data" if taint & DATA else None
-            test = Test(self.site, bool(taint & ANY_RANK), local)
+            test = Test(self.site, bool(taint & ANY_RANK), local, rough=isinstance(recipe, Condition))
             self.names[test] = name
             found = holds(test)
             if recipe is not None:
                 self.by_recipe[recipe] = found
         return found
+
+    def failure(self) -> Condition:
+        """The body of a `try` raises."""
+        found = self.new()
+        self._failures |= found.tests
+        return found
+
+    def needs_failure(self, when: Condition) -> bool:
+        return any(when.implies(holds(test)) for test in self._failures & when.tests)
 
     def bounded(self, condition: Condition, scale: float = 1) -> Condition:
         """A condition of many tests becomes one new test, for each rank: exact ones would grow without bound."""
@@ -61,10 +70,7 @@ class Tests:
             return ~self.by_recipe[~condition]
         hidden = MAYBE_RANK if any(test.may_hide_rank for test in condition.tests) else 0
         names = {word for test in condition.tests for word in self.names.get(test, "").split()}
-        return self.new(condition, hidden, MIXED + " ".join(sorted(names))[:600])
-
-    def is_rough(self, condition: Condition) -> bool:
-        return any(self.names.get(test, "").startswith(MIXED) for test in condition.tests)
+        return self.new(condition, hidden, " ".join(sorted(names))[:600])
 
     def here(self, condition: Condition, path: Condition, scale: float) -> Condition:
         """An old condition, as it is to be used on this path."""

@@ -86,13 +86,23 @@ def mixed_unit(net: Net, wrapping: Wrapping) -> tuple[Condition, Site | None] | 
     if net.part_frozen and (rule is None or (net.adapted and rule.kind == "classes")):
         return net.part_frozen
     parts = [part for part in net.downwards() if part is not net and part.has_parameters is not False]
+    homes = {part: _home(rule, part, net) for part in parts}
+    leaves = [part for part in parts if part.has_parameters and not part.children]
     for part in parts if net.frozen is None else ():
         frozen = part.frozen or part.part_frozen
-        if frozen and all(selects(rule, owner) is False for owner in part.upwards() if owner in parts):
-            rest = (other for other in parts if other.has_parameters and not other.children)
-            in_root = (other for other in rest if all(selects(rule, o) is False for o in other.upwards() if o in parts))
-            if part.part_frozen or any(not is_frozen(other) for other in in_root) or not (rule or net.complete):
+        if frozen and homes[part] is not None:
+            beside = any(homes[leaf] is homes[part] and not is_frozen(leaf) for leaf in leaves)
+            if beside or (homes[part] is net and not (rule or net.complete)):
                 return frozen
+    return None
+
+
+def _home(rule: WrapRule | None, part: Net, top: Net) -> Net | None:
+    """The root of a layer's unit, if that is known."""
+    for owner in part.upwards():
+        selected = owner is top or selects(rule, owner)
+        if selected is not False:
+            return owner if selected else None
     return None
 
 

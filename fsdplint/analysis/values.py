@@ -22,6 +22,8 @@ DATA = 32
 SHARED = 64  # it came out of a collective
 ANY_RANK = RANK | LOCAL_RANK | MAYBE_RANK
 
+NUMBER = "builtins.int"  # the kind of a counter
+
 
 class Value:
     __slots__ = ()

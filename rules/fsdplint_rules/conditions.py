@@ -41,6 +41,7 @@ class Test:
     may_hide_rank: bool = False  # it could be a rank test that was not understood
     local: str | None = None  # each rank decides alone, from its own "data", "clock", "random" or "file"
     path: str | None = None  # for "file": the `Path.text` that is tested
+    rough: bool = False  # it stands for a condition that was too long to keep
     # Newer tests sit nearer the root, which makes narrowing a path condition a constant-time step.
     level: int = field(default_factory=lambda: next(_levels))
 

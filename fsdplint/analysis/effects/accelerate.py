@@ -64,9 +64,12 @@ def accelerator(run: Run, call: Invocation) -> Value:
 def plugin(run: Run, call: Invocation) -> Value:
     """An object that holds settings: one of Accelerate's plugins, or `TrainingArguments`."""
     obj, evidence, reader = call.new(), run.program.evidence, call.option("reader")
-    options, complete = settings.options_of(run, call.arguments), not call.arguments.more_keywords
+    complete = not call.arguments.more_keywords
 
     def plan(launch: Launch) -> Value:
+        return settings.each_variant(run, call.arguments, lambda options: variant(launch, options))
+
+    def variant(launch: Launch, options: tuple[Option, ...]) -> Value:
         if reader == "deepspeed":
             return plans.of_launch(evidence.deepspeed_launch(Option("", children=options, key_site=call.site), launch))
         expanded = tuple(evidence.expand(option) if option.key == "fsdp_config" else option for option in options)

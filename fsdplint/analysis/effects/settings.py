@@ -2,22 +2,39 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
+
 from fsdplint.analysis.run import Run
-from fsdplint.analysis.values import Arguments, Const, Dict, External, Seq, Slot, Value
+from fsdplint.analysis.values import MISSING, Arguments, Const, Dict, External, Seq, Slot, Value
 from fsdplint_rules.facts import Option
 
+_SHARDING = re.compile(r"fsdp|deepspeed")
 _ENUMS = ("ShardingStrategy", "StateDictType", "BackwardPrefetch", "FSDPOption")
 
 
-def options_of(run: Run, arguments: Arguments) -> tuple[Option, ...]:
-    return tuple(option_of(run, key, slot) for key, slot in arguments.keywords.items())
+def each_variant(run: Run, arguments: Arguments, action: Callable[[tuple[Option, ...]], Value]) -> Value:
+    """Act on the keywords, once for each value of those that choose how to shard."""
+    varying = [slot.value for key, slot in arguments.keywords.items() if _SHARDING.match(key)][:3]
+
+    def fix(position: int) -> Value:
+        if position < len(varying):
+            return run.cases(run.split(varying[position]), lambda _: fix(position + 1))
+        given = ((key, slot) for key, slot in arguments.keywords.items() if run.narrow(slot.value) is not MISSING)
+        return action(tuple(option_of(run, key, slot) for key, slot in given))
+
+    return fix(0)
 
 
 def option_of(run: Run, key: str, slot: Slot, depth: int = 3) -> Option:
     value = run.narrow(slot.value)
     key_site = slot.key_site or slot.site
     if isinstance(value, Dict) and depth:
-        children = tuple(option_of(run, k, s, depth - 1) for k, s in value.slots.items() if isinstance(k, str))
+        children = tuple(
+            option_of(run, k, s, depth - 1)
+            for k, s in value.slots.items()
+            if isinstance(k, str) and run.narrow(s.value) is not MISSING
+        )
         return Option(key, None, True, key_site, slot.site, children, not value.open)
     known, data = _data(value)
     return Option(key, data, known, key_site, slot.site)

@@ -65,6 +65,8 @@ def _is_unclear(event: Collective, absent: Rank, collectives: Sequence[Collectiv
     when = event.at.when
     if absent is not Rank.MAIN and when.on(absent).possible and not event.later_round:
         return True  # `rank == 0 or sharded`: the flag that lets the others in most likely goes with this call
+    if when.on(absent).possible and any(test.rough for test in when.on(Rank.MAIN).tests ^ when.on(Rank.PEER).tests):
+        return True
     if absent is Rank.MAIN and not when.on(absent).possible and event.op == "barrier" and not event.at.whole:
         return True
     # A call beside it may be its partner, under a rank test that was not understood.

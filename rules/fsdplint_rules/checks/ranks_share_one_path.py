@@ -1,8 +1,8 @@
 import re
 from collections.abc import Iterator
 
-from fsdplint_rules.conditions import Rank
-from fsdplint_rules.facts import At, Collective, Facts, FileOp, Layout, Save, State
+from fsdplint_rules.conditions import Rank, any_of
+from fsdplint_rules.facts import At, Collective, Facts, FileOp, Layout, Save, State, Wrap
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Enclose, Fix
 from fsdplint_rules.payloads import stored
@@ -40,7 +40,7 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
     at, when = op.at, op.at.when
     main = when.on(Rank.MAIN)
     twin = when.by_rank and _twin(facts, op) and main.possible
-    everyone = reaches_all(at) or twin
+    everyone = reaches_all(at) or twin or _lets_sharded_ranks_in(facts, at)
     per_node = main.possible and when.on(Rank.REMOTE) is main and not when.on(Rank.PEER).possible
     if not (everyone or per_node) or takes_turns(facts, at):
         return None
@@ -67,6 +67,19 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
         fix=_guard(at, meetings) if saved else None,
         cause=cause,
         assumptions=() if at.whole else (_CALLED_BY_ALL,),
+    )
+
+
+def _lets_sharded_ranks_in(facts: Facts, at: At) -> bool:
+    """`sharded or rank == 0` is the right test around a gather, but not around the write."""
+    peers = at.when.on(Rank.PEER) & at.when.on(Rank.MAIN)
+    wraps = (wrap.at.when for wrap in facts.of(Wrap) if wrap.model.wrapper and wrap.model.wrapper.sharded)
+    sharded = any_of(wraps)
+    return (
+        peers.possible
+        and bool(sharded.tests)
+        and peers.implies(sharded)
+        and (at.when.on(Rank.MAIN) & sharded).implies(peers)
     )
 
 
