@@ -39,9 +39,9 @@ def compiles(file: str, data: bytes) -> bool:
 
 def measure(checker: Checker, paths: list[Path], start: Overlay) -> tuple[Counter[str], Fixed]:
     found = checker.check(paths, start).diagnostics
-    first = fix(checker, paths, start)
-    second = fix(checker, paths, {**start, **first.overlay})
     repairs = [each.repair for each in found if each.repair]
+    first = fix(checker, paths, start) if repairs else Fixed((), (), tuple(found))
+    second = fix(checker, paths, {**start, **first.overlay}) if first.changes else first
     broken = sum(not compiles(change.file, change.after) for change in first.changes)
     safe, gone = sum(each.safe for each in repairs), len(found) - len(first.remaining)
     counts = (len(found), len(repairs), safe, gone, broken, len(second.changes))
