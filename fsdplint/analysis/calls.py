@@ -22,8 +22,11 @@ from fsdplint.analysis.roles import Net, Weights
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     ANY_RANK,
+    CLOCK,
+    DATA,
     MAYBE_RANK,
     NONE,
+    RANDOM,
     SHARED,
     Arguments,
     Bound,
@@ -126,7 +129,8 @@ def _external(run: Run, callee: External, arguments: Arguments) -> Value:
 
 def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
     receiver = callee.owner
-    if receiver is not None and receiver.taint and not receiver.cls and not run.index.name_matters(callee.name, 2):
+    computed = receiver is not None and receiver.taint & (DATA | CLOCK | RANDOM)
+    if receiver and receiver.taint and not receiver.cls and (computed or not run.index.name_matters(callee.name, 2)):
         # A method of a number, a tensor or a string.
         result = expressions.derived(run, callee.name, receiver, *arguments.all())
         result.taint |= hints.name_taint(callee.name)

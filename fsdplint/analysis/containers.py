@@ -83,7 +83,9 @@ def element(run: Run, source: Value) -> Value:
         return states.any_key(run, source)
     if isinstance(source, Obj) and isinstance(source.role, Net):
         return nets.any_child(run, source)
-    return attributes.unknown(run, source, "[]") if isinstance(source, Obj) else run.unknown(taint_of(source))
+    if not isinstance(source, Obj):
+        return run.unknown(taint_of(source))
+    return source.attrs.get("[]") or attributes.unknown(run, source, "[]")
 
 
 def _keys(mapping: Dict) -> Seq:

@@ -33,6 +33,7 @@ EFFECTS: Mapping[str, Effect] = {
     # Python
     "new": _effect(options="foreign stateful fields"),
     "same": _effect("value=0"),
+    "progress": _effect("value=0:iterable"),
     "constant": _effect(options="!value"),
     "builtin": _effect(),
     "partial": _effect(),

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from fsdplint.analysis import calls, nets, statements, states
+from fsdplint.analysis import calls, containers, nets, statements, states
 from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.roles import Loaded, Net, Plan, Snap
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     CLOCK,
+    MAYBE_RANK,
     NONE,
     RANDOM,
     Arguments,
@@ -58,6 +59,17 @@ def part(run: Run, call: Invocation) -> Value:
 @effect
 def same(run: Run, call: Invocation) -> Value:
     return call.need("value")
+
+
+@effect
+def progress(run: Run, call: Invocation) -> Value:
+    """A progress bar yields what it wraps. It is mostly disabled on other ranks, and then does not count."""
+    source = call.need("value")
+    if isinstance(source, Seq):
+        return source
+    bar = run.unknown(MAYBE_RANK)
+    bar.attrs["[]"] = containers.rounds(run, source, 1)[0]
+    return bar
 
 
 @effect

@@ -218,6 +218,8 @@ def state_type(run: Run, call: Invocation) -> Value:
     chosen = run.each(call.need("type"), lambda kind: StateType(layout_named(kind), first_only))
     roots = list({view.net.root: None for view in nets.views(run, _fsdp_argument(run, call))})
     if not call.option("context"):
+        if run.pc.by_rank:
+            run.emit(Collective(run.at(call.site), "?"))  # the ranks now disagree on what `state_dict` communicates
         for root in roots:
             root.state_type = run.store(root.state_type or StateType(Layout.FULL), chosen, ALWAYS)
         return run.unknown()

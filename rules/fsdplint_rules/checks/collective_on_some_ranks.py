@@ -5,6 +5,7 @@ from fsdplint_rules.conditions import NEVER, Condition, Rank, any_of
 from fsdplint_rules.facts import Collective, Facts, Logged, TrainerRun, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Hoist
+from fsdplint_rules.races import takes_turns
 from fsdplint_rules.timeline import same, together
 from fsdplint_rules.wording import who, wrap_notes
 
@@ -21,7 +22,7 @@ def check(facts: Facts) -> Iterator[Hit]:
     for event in _unmatched(collectives):
         if not _is_sharded_later(facts, event):
             by_guard[event.at.guards[-1:] or event.at.site].append(event)
-    yield from map(_hit, by_guard.values())
+    yield from (_hit(facts, events) for events in by_guard.values())
     yield from _monitored(facts)
 
 
@@ -86,7 +87,7 @@ def _subject(event: Collective) -> str:
     return name.capitalize() if " " in name else f"`{name}`"
 
 
-def _hit(events: list[Collective]) -> Hit:
+def _hit(facts: Facts, events: list[Collective]) -> Hit:
     event = events[0]
     at, wrapper = event.at, event.model.wrapper if event.model else None
     leaves = event.later_round or len(at.when.ranks) == len(Rank)
@@ -102,14 +103,26 @@ def _hit(events: list[Collective]) -> Hit:
         *((other.at.guarded, "this needs every rank too") for other in events[1:6]),
     )
     fixable = not leaves or all(each.op == "barrier" and not each.later_round for each in events)
-    return Hit("left" if leaves else "hang", at, values, at.guarded, notes, fix=_hoist(events) if fixable else None)
+    return Hit(
+        "left" if leaves else "hang", at, values, at.guarded, notes, fix=_hoist(facts, events) if fixable else None
+    )
 
 
 def _leavers(when: Condition) -> str:
     return "rank 0" if when.on(Rank.MAIN).implies(when.on(Rank.PEER)) else "ranks other than 0"
 
 
-def _hoist(events: list[Collective]) -> Fix | None:
+def _hoist(facts: Facts, events: list[Collective]) -> Fix | None:
+    at = events[0].at
+    # Moving one collective past others that stay guarded, or keeping a test that ranks may disagree on, can hang too.
+    staying = (each for each in facts.of(Collective) if each.at.guards[-1:] == at.guards[-1:] and each not in events)
+    unsure = any(test.may_hide_rank or test.local in ("data", "clock") for test in at.when.tests)
+    if (
+        unsure
+        or any(each.at.site not in [event.at.site for event in events] for each in staying)
+        or takes_turns(facts, at)
+    ):
+        return None
     sites = dict.fromkeys((event.at.site, event.at.guards) for event in events)
     if any(event.at.guarded != event.at.site or event.op in ("forward", "log") for event in events):
         return None

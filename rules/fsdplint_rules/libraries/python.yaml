@@ -52,7 +52,7 @@ names:
   sys.exit: {effect: exit}
   typing.TYPE_CHECKING: {effect: constant, value: true, attribute: true}
   typing.cast: {effect: same, args: {value: 1}}
-  tqdm.tqdm: {effect: same}
+  tqdm.tqdm: {effect: progress}
   itertools.chain: {effect: builtin}
   builtins.filter: {effect: same, args: {value: 1}}
   collections.OrderedDict: {effect: builtin}
