@@ -29,7 +29,11 @@ def is_plausible(run: Run, when: Condition, wrapping: Wrapping) -> bool:
     if wrapper is None:
         return True
     own = {word for test in wrapping.when.tests for word in run.tests.names.get(test, "").split()}
+    subjects = [run.tests.subjects[test] for test in wrapping.when.tests if test in run.tests.subjects]
     for test in when.tests - wrapping.when.tests:
+        subject, linked = run.tests.subjects.get(test, (None, True))
+        if any(subject == other and not (linked and also) for other, also in subjects):
+            return False  # another test of the value that chose the wrapper: `> 1` there, `== 1` here
         name = run.tests.names.get(test, "")
         words = [word for word in name.split() if named(word)]
         if not words or (test.rough and own.issuperset(words)):

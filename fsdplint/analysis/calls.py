@@ -24,6 +24,7 @@ from fsdplint.analysis.values import (
     ANY_RANK,
     CLOCK,
     DATA,
+    ELEMENT,
     MAYBE_RANK,
     NONE,
     RANDOM,
@@ -114,6 +115,8 @@ def _external(run: Run, callee: External, arguments: Arguments) -> Value:
             return apply(run, Invocation(run, row, Arguments(arguments.site, rest, arguments.keywords), receiver.value))
         return apply(run, Invocation(run, row, arguments, callee=callee))
     name = callee.name.rpartition(".")[2]
+    if any(declared.startswith(f"{callee.name}.") for declared in run.library.user):
+        return Obj(run.number(), name, kind=callee.name, born=run.pc)
     if name == "__init__" and arguments.values and isinstance(instance := arguments.values[0].value, Obj):
         others = Arguments(arguments.site, arguments.values[1:], arguments.keywords)
         return initialize(run, instance, External(callee.name.rpartition(".")[0]), others)
@@ -130,7 +133,8 @@ def _external(run: Run, callee: External, arguments: Arguments) -> Value:
 def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
     receiver = callee.owner
     computed = receiver is not None and receiver.taint & (DATA | CLOCK | RANDOM)
-    if receiver and receiver.taint and not receiver.cls and (computed or not run.index.name_matters(callee.name, 2)):
+    plain = receiver and receiver.taint & ~ELEMENT and not receiver.cls
+    if receiver and plain and (computed or not run.index.name_matters(callee.name, 2)):
         # A method of a number, a tensor or a string.
         result = expressions.derived(run, callee.name, receiver, *arguments.all())
         result.taint |= hints.name_taint(callee.name)
@@ -138,7 +142,11 @@ def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
     if receiver is not None and isinstance(receiver.role, Weights):
         return nets.tensor_method(run, receiver, callee.name, arguments)
     resolved = dispatch.by_name(run, receiver, callee.name, arguments) if receiver else None
-    return resolved or opaque(run, callee.name, callee.key, arguments)
+    result = resolved or opaque(run, callee.name, callee.key, arguments)
+    if receiver and not resolved and isinstance(result, Obj):
+        result.subject = receiver.subject or receiver.key
+        result.taint |= receiver.taint & ELEMENT
+    return result
 
 
 def opaque(run: Run, name: str, identity: object, arguments: Arguments, inert: bool = False) -> Value:
@@ -148,7 +156,7 @@ def opaque(run: Run, name: str, identity: object, arguments: Arguments, inert: b
     # To point an optimizer at new parameters, code must be given those too.
     has_model = any(nets.net_of(option) or nets.weights_in(option) for value in values for option in atoms(value))
     for value in values:
-        taint |= MAYBE_RANK if taint_of(value) & ANY_RANK and not taint & SHARED else 0
+        taint |= MAYBE_RANK if taint_of(value) & ANY_RANK and not taint & SHARED else taint_of(value) & ELEMENT
         escapes.escape(run, value, arguments.site, reshapes=has_model and not inert)
     if not inert and (_MAY_COMMUNICATE.search(name) or run.index.name_matters(name, 2)):
         run.emit(Collective(run.at(arguments.site), "?"))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fsdplint.analysis import calls, expressions, hints, nets, statements
 from fsdplint.analysis.effects import assumed
 from fsdplint.analysis.run import Frame, Run
-from fsdplint.analysis.values import Arguments, Bound, Class, External, Func, Obj, Scope, Value
+from fsdplint.analysis.values import Arguments, Bound, Class, External, Func, Obj, Scope, Value, atoms
 from fsdplint.syntax import ir
 from fsdplint_rules.conditions import ALWAYS
 
@@ -19,7 +19,7 @@ def lineage(run: Run, cls: Class) -> tuple[Class | External, ...]:
         cls.lineage = (cls,)
         run.frames.append(Frame(cls.scope))
         nodes = [base.value if isinstance(base, ir.Subscript) else base for base in cls.node.bases]
-        bases = [run.split(expressions.evaluate(run, node))[-1][1] for node in nodes]
+        bases = [atoms(expressions.evaluate(run, node))[-1] for node in nodes]
         run.frames.pop()
         found: list[Class | External] = [cls]
         for base in bases:

@@ -9,6 +9,9 @@ from fsdplint.analysis.effects import optimizers, ranks
 from fsdplint.analysis.roles import Group, Loaded, Net, Snap
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
+    ANY_RANK,
+    ELEMENT,
+    MAYBE_RANK,
     MISSING,
     NONE,
     Arguments,
@@ -85,7 +88,9 @@ def element(run: Run, source: Value) -> Value:
         return nets.any_child(run, source)
     if not isinstance(source, Obj):
         return run.unknown(taint_of(source))
-    return source.attrs.get("[]") or attributes.unknown(run, source, "[]")
+    if "[]" not in source.attrs and isinstance(found := attributes.unknown(run, source, "[]"), Obj):
+        found.taint |= 0 if source.kind == "builtins.range" or source.role else ELEMENT
+    return source.attrs["[]"]
 
 
 def _keys(mapping: Dict) -> Seq:
@@ -118,6 +123,8 @@ def read(run: Run, holder: Value, key: Value, site: Site, default: Value | None 
 
 
 def _read(run: Run, holder: Value, key: Value, site: Site, default: Value | None) -> Value:
+    if taint_of(key) & ANY_RANK and not escapes.is_tracked(holder) and not isinstance(holder, Dict):
+        return run.unknown(MAYBE_RANK)  # this rank's share
     if isinstance(holder, Dict):
         return _entry(run, holder, key, site, default)
     if isinstance(holder, Seq):

@@ -53,11 +53,11 @@ def test(run: Run, node: ir.Expr) -> tuple[Condition, tuple[Guard, ...]]:
         guards, run.pc, run.guards = run.guards[len(outer) :], before, outer
         return run.tests.bounded(going if both else ~going), guards
     site = run.site(node)
-    run.guess, run.tests.site = None, site
+    run.guess, run.tests.site, run.saw_rank = None, site, False
     value = evaluate(run, node)
     run.tests.site = site
     passes = logic.truth(run, value)
-    return passes, (run.guard(site),) if passes.by_rank else ()
+    return passes, (run.guard(site),) if passes.by_rank or (run.saw_rank and run.pc.by_rank) else ()
 
 
 def under(run: Run, when: Condition, guards: tuple[Guard, ...], node: ir.Expr) -> tuple[Condition, Value]:
@@ -215,7 +215,7 @@ def _clauses(run: Run, node: ir.Comprehension, position: int, results: list[tupl
     source = run.narrow(evaluate(run, clause.source))
     rounds = containers.rounds(run, source, 8 if position == 0 else 1)
     exact = containers.length(source) == len(rounds)
-    for value in rounds:
+    for value in rounds if before is not NEVER else ():
         start = run.pc = before & containers.is_there(run, value)
         statements.assign(run, clause.target, value)
         for condition in clause.tests:

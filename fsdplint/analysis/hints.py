@@ -25,6 +25,7 @@ _RANK_LIKE = re.compile(
     r"|is_last|is_src|is_root|process_index|proc_id|worker_id|shard_id|node_id|coordinator|is_head|is_collect",
     re.IGNORECASE,
 )
+_SUBGROUP = re.compile(r"mesh|group|(^|_)(pg|comm|dp|tp|pp|cp|ep)$|lora|peft", re.IGNORECASE)
 _COLLECTIONS = {"list", "List", "Sequence", "Iterable"}
 _ALTERNATIVES = {"Optional", "Union"}
 
@@ -39,6 +40,16 @@ def is_unknown(value: Value) -> bool:
     return isinstance(value, Obj) and value.role is None and value.cls is None and value.kind is None
 
 
+def is_subgroup(value: Obj | None) -> bool:
+    """A mesh or a process group has ranks of its own."""
+    return value is not None and (_is_subgroup_name(value.name) or is_subgroup(value.owner))
+
+
+@functools.lru_cache(maxsize=65536)
+def _is_subgroup_name(name: str) -> bool:
+    return bool(_SUBGROUP.search(name))
+
+
 def guessed(run: Run, value: Value, name: str) -> Value:
     """An unknown value under a name that the library models list, such as `rank`."""
     if not (isinstance(value, Obj) and name_taint(name) | (name in run.library.guesses) and is_unknown(value)):
@@ -47,7 +58,12 @@ def guessed(run: Run, value: Value, name: str) -> Value:
     if meaning == "everyone":
         value.name = name
         return value
-    if meaning is None or value.taint & ~MAYBE_RANK or (value.taint and value.name not in (name, "")):
+    if (
+        meaning is None
+        or value.taint & ~MAYBE_RANK
+        or (value.taint and value.name not in (name, ""))
+        or is_subgroup(value.owner)
+    ):
         value.taint |= name_taint(name)
         return value
     if meaning == "size":

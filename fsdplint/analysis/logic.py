@@ -63,12 +63,13 @@ def over(run: Run, value: Value, question: Callable[[Value], Condition]) -> Cond
     """Ask of each alternative. The answer holds wherever `pc` does."""
     if not isinstance(value, Choice):
         return question(run.narrow(value))
+    run.saw_rank |= any(when.by_rank for when, _ in value.options)
     answers = []
     for when, option in run.remaining(value):
         answers += [(when, option, question(option))] if run.pc.meets(when) else []
         if run.pc.implies(when):
             break
-    answer, exact = answers[-1][2], True
+    answer, exact = answers[-1][2] if answers else NEVER, True
     for when, _, own in reversed(answers[:-1]):
         local = when.given(run.pc)
         when = run.tests.bounded(local)
@@ -126,7 +127,14 @@ def present(run: Run, value: Value) -> Condition:
 
 def _is_set(run: Run, value: Obj) -> Condition:
     absent = _is_none(run, value)
-    return run.tests.new(("true", value.key), value.taint, value.name) & ~absent
+    is_true = run.tests.new(("true", value.key), value.taint, value.name)
+    return _about(run, is_true, value, linked=True) & ~absent
+
+
+def _about(run: Run, test: Condition, value: Value, linked: bool = False) -> Condition:
+    if not isinstance(value, Obj):
+        return test
+    return run.tests.about(test, value.subject or value.key, linked and value.subject is None)
 
 
 def _is_none(run: Run, value: Obj) -> Condition:
@@ -156,6 +164,7 @@ def _compare(run: Run, op: str, left: Value, right: Value) -> Condition:
     if op == "==":
         return run.tests.new(frozenset((one, other)), taint)
     below = run.tests.new(("<", one, other) if op in ("<", ">=") else ("<", other, one), taint)
+    below = _about(run, below, left) if isinstance(right, Const) else below
     return below if op in ("<", ">") else ~below
 
 
@@ -217,7 +226,9 @@ def _equals(run: Run, value: Obj, constant: Const | External) -> Condition:
         others = run.tests.equalities.get(value.key, NEVER)
         is_set = _truth(run, value)
         agrees = ~is_set if isinstance(constant, Const) and not constant.value else is_set
-        run.tests.by_recipe[recipe] = run.tests.new(None, value.taint, f"{value.name} {label}") & ~others & agrees
+        run.tests.by_recipe[recipe] = (
+            _about(run, run.tests.new(None, value.taint, f"{value.name} {label}"), value, True) & ~others & agrees
+        )
         run.tests.equalities[value.key] = others | run.tests.by_recipe[recipe]
     return run.tests.by_recipe[recipe]
 
@@ -240,5 +251,6 @@ def _contains(run: Run, container: Value, item: Value) -> Condition:
     recipe = ("in", key_of(run, item), key_of(run, container))
     name = str(item.value) if isinstance(item, Const) else ""
     found = run.tests.new(recipe, (taint_of(item) | taint_of(container)) & ANY_RANK, name)
+    found = _about(run, found, container if isinstance(item, Const) else item)
     is_state = isinstance(container, Obj) and isinstance(container.role, Snap) and not container.role.part
     return found & _truth(run, container) if is_state else found

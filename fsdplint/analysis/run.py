@@ -93,6 +93,7 @@ class Run:
         self.globals_set: list[tuple[Scope, str]] = []  # by functions, in this entry
         self.assumed: list[str] = []  # what the current library call rests on
         self.supposed: tuple[str, ...] = ()  # what the current call chain rests on
+        self.saw_rank = False  # set when a test reads a value that differs by rank
         self.guess: str | None = None  # set when a test uses a guessed rank
         self.tests = Tests()
         self.constants: dict[Hashable, Value] = {}  # what a rank helper returned for these arguments

@@ -183,7 +183,8 @@ def _loop(run: Run, node: ir.Loop) -> None:
     before, guards, outer = run.pc, run.guards, run.loops
     rounds: list[Value] = [NONE]
     if node.target is not None:
-        rounds = containers.rounds(run, expressions.evaluate(run, node.source), _MAX_UNROLLED)
+        source = expressions.evaluate(run, node.source)
+        rounds = [] if getattr(source, "kind", "") == "range" else containers.rounds(run, source, _MAX_UNROLLED)
     _forget_constants(run, node.assigned)
     exits = Exits(run.number())
     run.frame.loops.append(exits)

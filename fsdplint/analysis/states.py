@@ -61,7 +61,8 @@ def loaded_entry(run: Run, loaded: Loaded, key: Value, site: Site) -> Obj:
 def entry(run: Run, holder: Obj, key: Value, site: Site, strict: bool) -> Value:
     role = holder.role
     if isinstance(role, Loaded):
-        return loaded_entry(run, role, key, site)
+        found = loaded_entry(run, role, key, site)
+        return holder.attrs.setdefault(("entry", key.value), found) if isinstance(key, Const) else found
     if role.loaded is not None:
         run.emit(KeyRead(run.at(site), role.loaded.load, (*role.loaded.keys, _key(key))))
     if strict and isinstance(key, Const) and not role.part:
@@ -87,11 +88,25 @@ def entry_written(run: Run, holder: Obj, key: Value, value: Value, site: Site | 
     role = holder.role
     if isinstance(role, Snap) and not isinstance(key, Const):
         # A loop rewrites the entries in place.
-        kept = all(isinstance(v, Obj) and isinstance(v.role, Snap) for v in atoms(value))
+        layouts = {
+            v.role.state.layout if isinstance(v, Obj) and isinstance(v.role, Snap) else None for v in atoms(value)
+        }
         same_key = isinstance(key, Obj) and isinstance(key.role, Snap)
         state = replace(role.state, live=None, prefix=role.state.prefix if same_key else None)
-        role.state = state if kept else replace(state, layout=None)
+        role.state = replace(state, layout=layouts.pop() if len(layouts) == 1 else None)
+    if isinstance(role, Loaded) and not isinstance(key, Const):
+        rewritten(run, holder, site)
     escapes.escape(run, value, site, reshapes=False, active=not isinstance(role, Snap) or isinstance(key, Const))
+
+
+def rewritten(run: Run, value: Value, site: Site | None) -> None:
+    """Its keys are changed in place."""
+    escapes.escape(run, value, site, reshapes=False)
+    for option in atoms(value):
+        if isinstance(option, Obj) and isinstance(option.role, Snap):
+            option.role.state = replace(option.role.state, prefix=None)
+        elif isinstance(option, Obj) and isinstance(option.role, Loaded):
+            option.role = None
 
 
 def rebuilt(run: Run, key: Value, value: Value) -> Value | None:

@@ -11,6 +11,7 @@ from fsdplint.analysis.roles import Stream
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     CLOCK,
+    ELEMENT,
     LOCAL_RANK,
     MAYBE_RANK,
     RANDOM,
@@ -98,6 +99,6 @@ def path_of(run: Run, value: Value | None, site: Site | None = None) -> Path | N
         return None
     text = text_of(run, value)
     name = text.text if "://" in text.text or not text.text else posixpath.normpath(text.text)
-    per_rank = True if text.taint & RANK else None if text.taint & MAYBE_RANK else False
+    per_rank = True if text.taint & RANK else None if text.taint & (MAYBE_RANK | ELEMENT) else False
     unstable = "clock" if text.taint & CLOCK else "random" if text.taint & RANDOM else None
     return Path(name, per_rank, bool(text.taint & LOCAL_RANK), unstable, (unstable and text.source) or site)

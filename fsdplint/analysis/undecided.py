@@ -22,6 +22,8 @@ class Tests:
         self.site: Site | None = None  # of the test that is being evaluated
         self.by_recipe: dict[Hashable, Condition] = {}
         self.names: dict[Test, str] = {}
+        # The value that a test is about, and whether it is linked with other tests of that value.
+        self.subjects: dict[Test, tuple[Hashable, bool]] = {}
         self.equalities: dict[int, Condition] = {}  # by a value's key: it equals one of the constants seen so far
 
     def begin_entry(self) -> None:
@@ -46,6 +48,11 @@ class Tests:
             if recipe is not None:
                 self.by_recipe[recipe] = found
         return found
+
+    def about(self, condition: Condition, subject: Hashable, linked: bool = False) -> Condition:
+        if condition.test is not None:
+            self.subjects[condition.test] = (subject, linked)
+        return condition
 
     def failure(self) -> Condition:
         """The body of a `try` raises."""

@@ -20,6 +20,7 @@ CLOCK = 8
 RANDOM = 16
 DATA = 32
 SHARED = 64  # it came out of a collective
+ELEMENT = 128  # it came out of a collection that is not known, which ranks may have split among them
 ANY_RANK = RANK | LOCAL_RANK | MAYBE_RANK
 
 NUMBER = "builtins.int"  # the kind of a counter
@@ -78,6 +79,7 @@ class Obj(Value):
     kind: str | None = None  # its library class
     role: Any = None  # one of `roles`
     built: bool = False  # its class is exact, and it is not None
+    subject: int | None = None  # the key of the value whose method gave it
     optional: bool = False  # it is an argument that callers may leave at None
     owner: Obj | None = None  # the object that it was read from
     via: Framework | None = None  # it is that framework's wrapper of an optimizer

@@ -11,6 +11,7 @@ from fsdplint.analysis.roles import Loaded, Snap
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     ANY_RANK,
+    MAYBE_RANK,
     NONE,
     Const,
     Dict,
@@ -27,6 +28,7 @@ from fsdplint.analysis.values import (
     Wrapped,
     pack,
     sample,
+    taint_of,
 )
 from fsdplint_rules.conditions import NEVER
 
@@ -155,7 +157,9 @@ def _type(run: Run, call: Invocation, values: list[Value]) -> Value | None:
 
 
 def _range(run: Run, call: Invocation, values: list[Value]) -> Value:
-    numbers = run.unknown()
+    if len(values) == 1 and isinstance(values[0], Const) and values[0].value == 0:
+        return Seq([], kind="range")
+    numbers = run.unknown(MAYBE_RANK if any(taint_of(value) & ANY_RANK for value in values) else 0)
     numbers.kind = "builtins.range"
     return numbers
 

@@ -278,6 +278,12 @@ def set_state(run: Run, call: Invocation) -> Value:
 
 
 @effect
+def rename_keys(run: Run, call: Invocation) -> Value:
+    states.rewritten(run, call.need("state"), call.site)
+    return NONE
+
+
+@effect
 def convert_state(run: Run, call: Invocation) -> Value:
     """FSDP1 turns a whole optimizer state into this rank's part."""
     if call.option("collective"):

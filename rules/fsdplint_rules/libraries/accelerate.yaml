@@ -51,4 +51,5 @@ names:
   accelerate.utils.reduce: {effect: collective, op: all_reduce}
   accelerate.utils.broadcast broadcast_object_list: {effect: collective, op: broadcast, args: {shared: "0:tensor|object_list"}}
   accelerate.utils.extract_model_from_parallel: {effect: unwrap}
+  accelerate.notebook_launcher debug_launcher: {effect: spawn, first: nothing, args: {function: "0:function", args: "1:args"}}
   accelerate.init_empty_weights: {effect: on_meta}

@@ -69,3 +69,4 @@ names:
   torch.utils.data.DataLoader: {effect: new, stateful: data loader}
   torchdata.stateful_dataloader.StatefulDataLoader: {effect: new, stateful: data loader, versions: optional}
   torchdata.stateful_dataloader.StatefulDataLoader.state_dict: {effect: per_rank, what: data position, versions: optional}
+  torch.nn.utils.consume_prefix_in_state_dict_if_present: {effect: rename_keys, versions: instance}
