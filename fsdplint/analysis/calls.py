@@ -167,4 +167,5 @@ def opaque(run: Run, name: str, identity: object, arguments: Arguments, inert: b
     keys = (logic.key_of(run, value) for value in values)
     result = Obj(run.key((identity, *keys, *arguments.keywords)), name, taint, arguments.site, born=run.pc)
     optimizers.recognize(run, result, arguments)
-    return result if values else hints.guessed(run, result, name)
+    # A method of an unknown object was already judged by its name, when it was read.
+    return result if values or isinstance(identity, int) else hints.guessed(run, result, name)
