@@ -111,6 +111,7 @@ def check_meaning(tree: Tree, part: cst.CSTNode, place: Place) -> None:
     if tree is place.tree and not place.after and not isinstance(place.node, cst.BaseCompoundStatement):
         if part in nodes.targets(place.node):
             require(_has_earlier_value(place, part))
+            require(not nodes.overlap({nodes.path(part)}, nodes.reads(place.node)))
         elif tree.holds(place.node, part):
             return
     for dotted in nodes.reads(part):
@@ -141,7 +142,13 @@ def _has_earlier_value(place: Place, target: cst.CSTNode) -> bool:
     tree, others = place.tree, assignments_to(place.tree, target, nodes.path(target))
     found = [nodes.assignment(tree.statements(each)[0]) for each in others if each is not target]
     is_parameter = isinstance(place.scope, cst.FunctionDef) and nodes.path(target) in nodes.parameters(place.scope)
-    return (is_parameter or bool(found)) and not any(each and nodes.is_none(each[1]) for each in found)
+    return (is_parameter or bool(found)) and all(each is None or _may_be_live(each[1]) for each in found)
+
+
+def _may_be_live(value: cst.CSTNode) -> bool:
+    if isinstance(value, cst.Call):
+        return nodes.callee(value) not in ("load", "dict", "get")
+    return bool(nodes.path(value))
 
 
 def _is_local(function: cst.FunctionDef | cst.Lambda, name: str) -> bool:

@@ -41,7 +41,8 @@ class Tree:
         """Each (child, parent) from the node up to its scope."""
         for parent in self.ancestors(node):
             yield node, parent
-            if isinstance(parent, DEFINITIONS):
+            # The name of a function is bound in the scope around it.
+            if isinstance(parent, DEFINITIONS) and node is not getattr(parent, "name", None):
                 return
             node = parent
 
@@ -50,10 +51,9 @@ class Tree:
         return node is outer or any(parent is outer for _, parent in self.ascent(node))
 
     def scope(self, node: cst.CSTNode) -> Scope:
-        for parent in self.ancestors(node):
-            if isinstance(parent, Scope):
-                return parent
-        raise Unfit
+        *_, (_, found) = self.ascent(node)
+        assert isinstance(found, Scope)
+        return found
 
     def statements(self, node: cst.CSTNode) -> list[cst.CSTNode]:
         """Those that hold the node in its scope, innermost first. An `elif` is a part of its `if`."""

@@ -225,6 +225,18 @@ SAFE = {
         """,
         hoist(GATHER, "FSDP.optim_state_dict(model, opt)"),
     ),
+    "a function of the same file": (
+        """
+          def gather(model):
+              return model
+          def save(model):
+        +     gathered = gather(model)
+              if rank == 0:
+        -         write(gather(model))
+        +         write(gathered)
+        """,
+        hoist("gather(model)"),
+    ),
     "two statements": (
         """
         - if rank == 0:

@@ -333,6 +333,10 @@ REFUSED = {
         "opt = None\nopt = state['opt']",
         lambda s: Replace(s.part("state['opt']", "statement"), "{0}.load()", (s.part("state['opt']", "target"),)),
     ),
+    "a target that holds the checkpoint": (
+        "state = read(path)\nstate = state['opt']",
+        lambda s: Replace(s.part("state['opt']", "statement"), "{0}.load()", (s.part("state['opt']", "target"),)),
+    ),
     "insert after a return": ("def f():\n    return save()", lambda s: Insert(s.site("save()"), "wait()")),
     "insert into a one-line block": ("if a: save()", lambda s: Insert(s.site("save()"), "wait()")),
     "enclose an assignment": ("a = weights.pop()", lambda s: Enclose(s.site("weights.pop()"), "if weights:")),
