@@ -6,6 +6,7 @@ in the same processes, and each figure is the median over pairs of neighbouring 
 
 import contextlib
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -119,6 +120,8 @@ def main():
     env = {**os.environ, "PYTHONPATH": paths, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
     env.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        launcher.append(f"--master-port={server.getsockname()[1]}")
     with tempfile.TemporaryDirectory() as folder:
         return subprocess.run([*launcher, __file__, folder], env=env, check=False).returncode
 

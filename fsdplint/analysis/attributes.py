@@ -53,7 +53,11 @@ def _is_none(value: Value) -> bool:
 
 
 def _read(run: Run, holder: Value, name: str, site: Site) -> Value:
+    if name == "__class__":
+        return classes.of(run, holder)
     match holder:
+        case External() if name == "__name__":
+            return Const(classes.short_name(holder))
         case Obj():
             return _of_object(run, holder, name, site)
         case ModuleRef() | External():

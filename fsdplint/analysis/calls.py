@@ -125,6 +125,8 @@ def _external(run: Run, callee: External, arguments: Arguments) -> Value:
     result = expressions.derived(run, callee.name, *arguments.all())
     result.name = name
     result.taint |= hints.name_taint(name)
+    if "rand" in callee.name or "memory" in callee.name:
+        result.taint |= ELEMENT
     if "rand" in callee.name or not arguments.values:
         result.key = run.number()
     return result

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fsdplint.analysis import calls, expressions, hints, nets, statements
 from fsdplint.analysis.effects import assumed
 from fsdplint.analysis.run import Frame, Run
-from fsdplint.analysis.values import Arguments, Bound, Class, External, Func, Obj, Scope, Value, atoms
+from fsdplint.analysis.values import Arguments, Bound, Class, External, Func, Obj, Scope, Value, Wrapped, atoms
 from fsdplint.syntax import ir
 from fsdplint_rules.conditions import ALWAYS
 
@@ -85,6 +85,14 @@ def has_behaviour(run: Run, cls: Class) -> bool:
     methods = (member.function for found in own for member in found.values() if isinstance(member, Func))
     names = [method.name for method in methods if not method.name.startswith("__") or method.name == "__call__"]
     return bool(names) and not cls.node.name.lower().endswith(("config", "cfg", "args", "arguments", "options"))
+
+
+def of(run: Run, value: Value) -> Value:
+    if isinstance(value, Wrapped):
+        return External(value.kind)
+    if isinstance(value, Obj) and value.built and (value.cls or value.kind):
+        return value.cls or External(value.kind or "")
+    return expressions.derived(run, "type", value)
 
 
 def is_enum(run: Run, cls: Class) -> bool:

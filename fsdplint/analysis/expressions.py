@@ -79,7 +79,7 @@ def call(run: Run, node: ir.Call, dropped: bool = False) -> Value:
             else:
                 arguments.more_values = True
         else:
-            slot = Slot(evaluate(run, argument), run.site(argument))
+            slot = Slot(evaluate(run, argument), run.site(argument), name=getattr(argument, "name", ""))
             arguments.values += [] if arguments.more_values else [slot]
     for name, argument in node.keywords:
         value = evaluate(run, argument)

@@ -76,7 +76,7 @@ def over(run: Run, value: Value, question: Callable[[Value], Condition]) -> Cond
         joined = (when & own) | (~when & answer)
         answer = run.tests.bounded(joined)
         exact = exact and when is local and answer is joined
-    if answer.tests and (len(answers) > 2 or not exact):
+    if answer.length and (len(answers) > 2 or not exact):
         for passes, opposite in ((answer, NEVER), (~answer, ALWAYS)):
             if excluded := tuple(option for _, option, own in answers if own is opposite):
                 value.ruled_out = (*value.ruled_out[-7:], (run.pc & passes, excluded))
@@ -170,6 +170,9 @@ def _compare(run: Run, op: str, left: Value, right: Value) -> Condition:
 
 def _against_constant(run: Run, op: str, left: Value, right: Const | External) -> Condition | None:
     if isinstance(left, Obj):
+        if op != "==" and isinstance(right, Const) and type(right.value) is int and 0 <= right.value <= 2:
+            at_least = _at_least(run, left, right.value + (op in (">", "<=")))
+            return at_least if op in (">", ">=") else ~at_least
         return _equals(run, left, right) if op == "==" else None
     if isinstance(right, External):
         siblings = isinstance(left, External) and left.name.rpartition(".")[0] == right.name.rpartition(".")[0]
@@ -182,10 +185,13 @@ def _against_constant(run: Run, op: str, left: Value, right: Const | External) -
             return NEVER
     if constant is None:
         return run.tests.new(("none", left.name)) if isinstance(left, External) and not _named(left) else NEVER
-    if isinstance(left, External) and op == "==" and left.name.lower().endswith("." + str(constant).lower()):
-        return ALWAYS  # a member of a string enum
-    if isinstance(left, Flag) and op == "==" and constant in (True, False):
-        return _truth(run, left) if constant else ~_truth(run, left)
+    if isinstance(left, External) and op == "==" and isinstance(constant, str):
+        # A member of a string enum. Only of Accelerate's is it known that each value is its name.
+        alike = left.name.lower().endswith(f".{constant.lower()}")
+        return known(alike) if alike or left.name.startswith("accelerate.") else None
+    if isinstance(left, Flag) and isinstance(constant, int) and constant in (0, 1):
+        holds = _truth(run, left)
+        return (holds & known(_ORDERINGS[op](1, constant))) | (~holds & known(_ORDERINGS[op](0, constant)))
     number = int(constant) if isinstance(constant, str) and constant.lstrip("-").isdecimal() else constant
     if isinstance(left, RankNumber) and isinstance(number, int):
         run.guess = left.guess or run.guess
@@ -214,6 +220,17 @@ def _rank_against(op: str, scope: str, number: int) -> Condition | None:
     return (first(scope) & known(_ORDERINGS[op](0, number))) | (~first(scope) & known(others.pop()))
 
 
+def _at_least(run: Run, value: Obj, bound: int) -> Condition:
+    """A count, such as of devices, against a small number. It agrees with the other such tests of that count."""
+    earlier = run.tests.counts.setdefault(value.key, {})
+    if (">=", bound) not in earlier:
+        found = _about(run, run.tests.new(None, value.taint, value.name), value, linked=True)
+        for (op, number), condition in earlier.items():
+            found = found | condition if number >= bound else found & (condition if op == ">=" else ~condition)
+        earlier[">=", bound] = found
+    return earlier[">=", bound]
+
+
 def _equals(run: Run, value: Obj, constant: Const | External) -> Condition:
     if isinstance(constant, Const) and constant.value is None:
         return _is_none(run, value)
@@ -229,6 +246,12 @@ def _equals(run: Run, value: Obj, constant: Const | External) -> Condition:
         run.tests.by_recipe[recipe] = (
             _about(run, run.tests.new(None, value.taint, f"{value.name} {label}"), value, True) & ~others & agrees
         )
+        if isinstance(constant, Const) and type(constant.value) is int:
+            earlier = run.tests.counts.setdefault(value.key, {})
+            for (op, bound), condition in earlier.items():
+                if op == ">=":
+                    run.tests.by_recipe[recipe] &= condition if constant.value >= bound else ~condition
+            earlier["==", constant.value] = run.tests.by_recipe[recipe]
         run.tests.equalities[value.key] = others | run.tests.by_recipe[recipe]
     return run.tests.by_recipe[recipe]
 

@@ -109,7 +109,10 @@ def _without_prefix(item: Item) -> Item:
 
 def collect(run: Run, slot: Slot | None, site: Site, converts: bool = False) -> Payload:
     payload = Payload(run, site, converts)
-    return payload.add(slot.value if slot else run.unknown(), Item(None, site=slot.site if slot else None))
+    return payload.add(
+        slot.value if slot else run.unknown(),
+        Item(None, (slot and slot.name) or "payload", site=slot.site if slot else None),
+    )
 
 
 def mark_filled(run: Run, template: Value, payload: Payload, load: int, in_place: bool) -> None:

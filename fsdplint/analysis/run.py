@@ -156,7 +156,7 @@ class Run:
 
     def die(self, when: Condition) -> None:
         """The program raises under this condition, so nothing that needs it happens."""
-        if when.tests and not when.by_rank:
+        if when.length and not when.by_rank:
             self._fatal.setdefault(when.test, []).append(when)
 
     def survives(self, when: Condition) -> bool:

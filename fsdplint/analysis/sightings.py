@@ -31,4 +31,4 @@ def _describe(item: Item) -> str:
         text = f"{owner} state ({value.layout.value if value.layout else 'unknown layout'})"
     else:
         text = "unknown" if value is None else getattr(value, "type_name", type(value).__name__.lower())
-    return f"{item.path.removeprefix('state') or 'payload'}: {text}"
+    return f"{item.path}: {text}"

@@ -138,7 +138,7 @@ def _assert(run: Run, node: ir.Assert) -> None:
 
 
 def _is_rank_test(condition: Condition) -> bool:
-    return condition.by_rank and not condition.tests
+    return condition.by_rank and not condition.length
 
 
 def _jump(run: Run, node: ir.Jump) -> None:

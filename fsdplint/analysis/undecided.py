@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from fsdplint.analysis.values import ANY_RANK, CLOCK, DATA, MAYBE_RANK
+from fsdplint.analysis.values import ANY_RANK, CLOCK, DATA, ELEMENT, MAYBE_RANK
 from fsdplint_rules.conditions import Condition, Test, holds, work
 from fsdplint_rules.places import Site
 
@@ -24,6 +24,7 @@ class Tests:
         self.names: dict[Test, str] = {}
         # The value that a test is about, and whether it is linked with other tests of that value.
         self.subjects: dict[Test, tuple[Hashable, bool]] = {}
+        self.counts: dict[int, dict[tuple[str, int], Condition]] = {}  # by a value's key: its tests against numbers
         self.equalities: dict[int, Condition] = {}  # by a value's key: it equals one of the constants seen so far
 
     def begin_entry(self) -> None:
@@ -42,7 +43,9 @@ class Tests:
         found = self.by_recipe.get(recipe)
         if found is None:
             local = "clock" if taint & CLOCK else "data" if taint & DATA else None
-            test = Test(self.site, bool(taint & ANY_RANK), local, rough=isinstance(recipe, Condition))
+            test = Test(
+                self.site, bool(taint & ANY_RANK), local, None, bool(taint & ELEMENT), isinstance(recipe, Condition)
+            )
             self.names[test] = name
             found = holds(test)
             if recipe is not None:
@@ -66,9 +69,9 @@ class Tests:
     def bounded(self, condition: Condition, scale: float = 1) -> Condition:
         """A condition of many tests becomes one new test, for each rank: exact ones would grow without bound."""
         limit = max(1, self.precision * scale)
-        if len(condition.tests) <= limit:
+        if condition.length <= limit:
             return condition
-        return condition.by_cases(lambda part: part if len(part.tests) <= limit else self._summary(part))
+        return condition.by_cases(lambda part: part if part.length <= limit else self._summary(part))
 
     def _summary(self, condition: Condition) -> Condition:
         if condition in self.by_recipe:
@@ -81,12 +84,10 @@ class Tests:
 
     def here(self, condition: Condition, path: Condition, scale: float) -> Condition:
         """An old condition, as it is to be used on this path."""
-        return (
-            condition if len(condition.tests) <= self.precision * scale else self.bounded(condition.given(path), scale)
-        )
+        return condition if condition.length <= self.precision * scale else self.bounded(condition.given(path), scale)
 
     def narrowed(self, path: Condition, condition: Condition) -> Condition:
         """`path & condition`. On a long path, one that mixes tests can double its size, so it is summed up first."""
-        if len(path.tests) <= 2 * self.precision:
+        if path.length <= 2 * self.precision:
             return path & condition
         return path & self.bounded(condition.given(path), 1 / 4)

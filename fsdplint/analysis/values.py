@@ -20,7 +20,7 @@ CLOCK = 8
 RANDOM = 16
 DATA = 32
 SHARED = 64  # it came out of a collective
-ELEMENT = 128  # it came out of a collection that is not known, which ranks may have split among them
+ELEMENT = 128  # it is from a device, a random source, or a collection that ranks may have split among them
 ANY_RANK = RANK | LOCAL_RANK | MAYBE_RANK
 
 NUMBER = "builtins.int"  # the kind of a counter
@@ -104,6 +104,7 @@ class Slot:
     value: Value
     site: Site | None = None
     key: Value | None = None  # in a dict, when it is not a constant
+    name: str = ""  # the variable that an argument was read from
     key_site: Site | None = None
     reused: bool = False  # the program has read it back
 
@@ -299,5 +300,6 @@ def taint_of(value: Value) -> int:
 def _condition_taint(condition: Condition) -> int:
     taint = MAYBE_RANK if condition.by_rank else 0
     for test in condition.tests:
+        taint |= ELEMENT if test.unsure else 0
         taint |= MAYBE_RANK if test.may_hide_rank else {"clock": CLOCK, "data": DATA}.get(test.local or "", 0)
     return taint

@@ -17,6 +17,7 @@ from fsdplint.engine.sources import Sources
 from fsdplint.engine.store import Store
 from fsdplint.syntax.lower import Shelf
 from fsdplint.syntax.stack import on_big_stack
+from fsdplint_rules import conditions
 
 # "reads": by file, its digest, the keys of the pieces read and their digest; "asked": questions to the index, with
 # their answers; "outcome": as text.
@@ -32,6 +33,7 @@ class Result:
 
 
 def analyse(program: Program, sources: Sources, file: str) -> Result:
+    conditions.forget()  # first, or the last file's would outlive this collection, and with it every later one
     collect_young()
     sources.reads = {}
     row: Row | Problem

@@ -13,11 +13,27 @@ _DISPLAYS = (cst.Element, cst.DictElement, cst.StarredDictElement, cst.Dict, cst
 def is_made_for(tree: Tree, value: cst.CSTNode, verb: str) -> bool:
     """Whether the value goes straight to a function, or by a variable only to calls with the verb in their name."""
     whole = _container(tree, value)
+    if whole is value and not is_one_thing(tree, value):
+        return False
     if assigned := nodes.assignment(tree.parent(whole)):
         return _serves_only(tree, _variable(assigned[0]), verb)
     call = _taker(tree, whole)
     # A constructor may keep what it is given.
     return isinstance(tree.parent(whole), cst.Return) or (call is not None and not nodes.callee(call)[:1].isupper())
+
+
+def is_one_thing(tree: Tree, node: cst.CSTNode) -> bool:
+    """False for a parameter of a general helper: one that this file calls with different things."""
+    function, name = tree.scope(node), nodes.path(node)
+    if not isinstance(function, cst.FunctionDef) or name not in nodes.parameters(function):
+        return True
+    position = nodes.parameters(function).index(name) - isinstance(tree.scope(function), cst.ClassDef)
+    given = set()
+    for call in tree.everything():
+        if isinstance(call, cst.Call) and nodes.callee(call) == function.name.value and not tree.holds(function, call):
+            arg = nodes.keyword(call, name) or next(iter(call.args[position:]), None)
+            given.add(tree.source(arg.value) if arg else "")
+    return len(given) <= 1
 
 
 def is_entry(tree: Tree, node: cst.CSTNode) -> bool:

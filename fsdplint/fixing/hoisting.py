@@ -63,6 +63,10 @@ class _Guard:
         acting = [call for statement in passed for call in effects.acting_calls(statement)]
         if _is_barrier(lift) or not (lift.name or nodes.assignment(lift.statement)) or not _only_gathers(lift):
             return not acting
+        # A function of the program's own can change the weights without being handed the model.
+        own = (call.func.value if isinstance(call.func, cst.Attribute) else None for call in acting)
+        if any(each is None or (isinstance(each, cst.Name) and each.value == "self") for each in own):
+            return False
         gathered = {dotted for call in nodes.calls(lift.computed[0]) for dotted in nodes.handed(call)}
         changed = {dotted for statement in passed for dotted in nodes.changes(statement)}
         return not nodes.overlap(gathered, changed | {dotted for call in acting for dotted in nodes.handed(call)})

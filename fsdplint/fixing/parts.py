@@ -198,6 +198,7 @@ _CHECKS: dict[str, Callable[[Tree, cst.CSTNode, str], object]] = {
     "passed": lambda tree, node, _: isinstance(tree.parent(node), cst.Arg),
     "entry": lambda tree, node, _: containers.is_entry(tree, node),
     "string": lambda tree, node, _: nodes.string(node) is not None,
+    "sole": lambda tree, node, _: containers.is_one_thing(tree, node),
     "for": containers.is_made_for,
     "only": _has_only,
 }

@@ -41,13 +41,14 @@ class Test:
     may_hide_rank: bool = False  # it could be a rank test that was not understood
     local: str | None = None  # each rank decides alone, from its own "data", "clock", "random" or "file"
     path: str | None = None  # for "file": the `Path.text` that is tested
+    unsure: bool = False  # it reads a batch, a random number or a device, on which ranks need not agree
     rough: bool = False  # it stands for a condition that was too long to keep
     # Newer tests sit nearer the root, which makes narrowing a path condition a constant-time step.
     level: int = field(default_factory=lambda: next(_levels))
 
 
 class Condition:
-    __slots__ = ("_inverse", "_tests", "level", "no", "test", "yes")
+    __slots__ = ("_bits", "_inverse", "_tests", "level", "no", "test", "yes")
 
     def __init__(self, test: Test | None, no: Condition | None, yes: Condition | None) -> None:
         self.test = test
@@ -55,6 +56,7 @@ class Condition:
         self.no: Condition = no or self
         self.yes: Condition = yes or self
         self._inverse: Condition | None = None
+        self._bits: int | None = None  # its tests, as a set of bits
         self._tests: frozenset[Test] | None = None
 
     def __and__(self, other: Condition) -> Condition:
@@ -163,9 +165,30 @@ class Condition:
     def tests(self) -> frozenset[Test]:
         """The undecided tests that it depends on."""
         if self._tests is None:
-            own = () if self.test is None or self.by_rank else (self.test,)
-            self._tests = frozenset() if self.test is None else self.no.tests.union(self.yes.tests, own)
+            found, mask = [], self._mask()
+            while mask:
+                found.append(_by_bit[(mask & -mask).bit_length() - 1])
+                mask &= mask - 1
+            self._tests = frozenset(found)
         return self._tests
+
+    @property
+    def length(self) -> int:
+        """The number of those tests."""
+        return self._mask().bit_count()
+
+    def _mask(self) -> int:
+        if self._bits is None:
+            own = 0 if self.test is None or self.by_rank else _bit_of(self.test)
+            self._bits = 0 if self.test is None else own | self.no._mask() | self.yes._mask()
+        return self._bits
+
+
+def _bit_of(test: Test) -> int:
+    if test not in _bits:
+        _bits[test] = 1 << len(_by_bit)
+        _by_bit.append(test)
+    return _bits[test]
 
 
 NEVER = Condition(None, None, None)
@@ -174,6 +197,8 @@ NEVER._inverse, ALWAYS._inverse = ALWAYS, NEVER
 
 _FIRST_NODE = Test(level=2**62 + 1)
 _FIRST_OF_NODE = Test(level=2**62)
+_bits: dict[Test, int] = {}
+_by_bit: list[Test] = []
 _nodes: dict[tuple[int, Condition, Condition], Condition] = {}
 _conjunctions: dict[tuple[Condition, Condition], Condition] = {}
 _examples: dict[tuple[Condition, Condition, Condition], bool] = {}
@@ -235,6 +260,8 @@ def work() -> int:
 def forget() -> None:
     """Free the tables between runs. Conditions made before must not be combined with those made after."""
     _nodes.clear()
+    _bits.clear()
+    _by_bit.clear()
     _conjunctions.clear()
     _simplified.clear()
     _examples.clear()

@@ -40,7 +40,7 @@ EFFECTS: Mapping[str, Effect] = {
     "copy": _effect("value=0", "deep"),
     "exit": _effect(),
     "environment": _effect("name=0:key"),
-    "unstable": _effect(options="!source=clock,random", interest=1),
+    "unstable": _effect("moment", "!source=clock,random", interest=1),
     "per_rank": _effect(options="!what foreign", interest=1),
     "spawn": _effect("function=0 args", "first=rank,self,nothing background", 2),
     "exit_stack": _effect(),

@@ -34,6 +34,7 @@ class Part:
                       go nowhere, but require a call of `f`, an `x.a`, a plain or dotted name, or a lone `del` target
     "alone", "passed" require an expression that is a whole statement, or an argument of a call
     "string"          requires a plain string literal
+    "sole"            refuses a parameter to which the file's calls give different things
     "entry"           requires a name, or the whole value under one key of a dict
     "for:save"        requires a value whose dict is made just for a call such as `save`, and is not shared or kept
     "only:a,b"        requires a call with no arguments but these

@@ -316,6 +316,10 @@ UNSAFE = {
 REFUSED = {
     "a dict that other code gets": ("state = {'a': x}\nfit(state)\nsave(state)", wrap("x", "y", "for:save")),
     "a dict made before a loop": ("state = {'a': x}\nfor _ in y:\n    save(state)", wrap("x", "y", "for:save")),
+    "a helper that saves many things": (
+        "def write(path, x):\n    torch.save(x, path)\nwrite(a, model)\nwrite(b, x=config)",
+        lambda s: Replace(s.part("x", index=1), "{0}.state_dict()", (s.part("x", "for:save", index=1),)),
+    ),
     "a dict that an object keeps": ("Manager({'a': x})", wrap("x", "y", "for:save")),
     "a step that does not fit": ("f(x)", wrap("x", "{0}", "receiver")),
     "an argument behind a star": ("y = f(*a, x)", wrap("f(...", "{0}", "1:obj")),

@@ -25,12 +25,11 @@ from fsdplint.analysis.values import (
     Text,
     Value,
     WorldSize,
-    Wrapped,
     pack,
     sample,
     taint_of,
 )
-from fsdplint_rules.conditions import NEVER
+from fsdplint_rules.conditions import NEVER, any_of
 
 Builtin = Callable[[Run, Invocation, list[Value]], Value | None]
 
@@ -96,6 +95,8 @@ def _int(run: Run, call: Invocation, values: list[Value]) -> Value | None:
 def _str(run: Run, call: Invocation, values: list[Value]) -> Value:
     if isinstance(values[0], RankNumber) or _name(values[0]):
         return values[0]
+    if isinstance(values[0], External) and values[0].name.startswith("accelerate.DistributedType."):
+        return Const(values[0].name.removeprefix("accelerate."))
     text = texts.text_of(run, values[0])
     return Text(text.text, text.taint, text.source)
 
@@ -143,21 +144,23 @@ def _zip(run: Run, call: Invocation, values: list[Value]) -> Value:
 def _len(run: Run, call: Invocation, values: list[Value]) -> Value:
     value = values[0]
     if isinstance(value, Obj) and isinstance(value.role, Snap) and value.role.state.empty_on is not NEVER:
-        return run.choose([(value.role.state.empty_on, Const(0)), (run.pc, WorldSize())])
+        return Flag(~value.role.state.empty_on)
     size = expressions.derived(run, "len", value) if isinstance(value, Obj) else run.unknown()
     size.taint &= ANY_RANK
     return size
 
 
-def _type(run: Run, call: Invocation, values: list[Value]) -> Value | None:
-    value = values[0]
-    if isinstance(value, Wrapped):
-        return External(value.kind)
-    return value.cls if isinstance(value, Obj) and value.built else None
+def _any(run: Run, call: Invocation, values: list[Value]) -> Value | None:
+    """Also `all`. Of a sequence that is not known, any element stands for the rest."""
+    if not isinstance(values[0], Seq) or not 0 < len(values[0].slots) <= 4:
+        return None
+    truths = [logic.truth(run, slot.value) for slot in values[0].slots]
+    answer = any_of(truths) if call.row.short == "any" else ~any_of(~truth for truth in truths)
+    return Flag(answer) if answer.length or answer.by_rank or not values[0].open else None
 
 
 def _range(run: Run, call: Invocation, values: list[Value]) -> Value:
-    if len(values) == 1 and isinstance(values[0], Const) and values[0].value == 0:
+    if len(values) == 1 and isinstance(values[0], Const | Flag) and logic.decided(run, values[0]) is False:
         return Seq([], kind="range")
     numbers = run.unknown(MAYBE_RANK if any(taint_of(value) & ANY_RANK for value in values) else 0)
     numbers.kind = "builtins.range"
@@ -185,7 +188,7 @@ _BUILTINS: dict[str, tuple[int, Builtin]] = {
     "bool": (1, lambda run, call, values: Flag(logic.truth(run, values[0]))),
     "int": (1, _int),
     "str": (1, _str),
-    "type": (1, _type),
+    "type": (1, lambda run, call, values: run.each(values[0], lambda value: classes.of(run, value))),
     "callable": (1, _callable),
     "vars": (1, _vars),
     "next": (1, lambda run, call, values: containers.rounds(run, values[0], 1)[0]),
@@ -193,7 +196,7 @@ _BUILTINS: dict[str, tuple[int, Builtin]] = {
     "zip": (1, _zip),
     "len": (1, _len),
     "range": (0, _range),
-    **dict.fromkeys(("any", "all"), (1, lambda run, call, values: None)),
+    **dict.fromkeys(("any", "all"), (1, _any)),
     **dict.fromkeys(("dict", "OrderedDict"), (0, _dict)),
     **dict.fromkeys(("list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "chain", "deque"), (0, _list)),
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from fsdplint.analysis import calls, containers, nets, statements, states
+from fsdplint.analysis import calls, containers, expressions, nets, statements, states
 from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.roles import Loaded, Net, Plan, Snap
 from fsdplint.analysis.run import Run
@@ -130,6 +130,8 @@ def exit_(run: Run, call: Invocation) -> Value:
 
 @effect
 def unstable(run: Run, call: Invocation) -> Value:
+    if (moment := call.get("moment")) is not None:
+        return expressions.derived(run, call.row.short, moment)
     return Obj(run.number(), taint=CLOCK if call.option("source") == "clock" else RANDOM, source=call.site)
 
 

@@ -2,7 +2,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from fsdplint_rules.conditions import NEVER, Condition, Rank, any_of
-from fsdplint_rules.facts import Collective, Facts, Logged, TrainerRun, Wrap, Wrapper
+from fsdplint_rules.facts import Collective, Facts, Logged, Save, TrainerRun, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Hoist
 from fsdplint_rules.races import takes_turns
@@ -116,7 +116,8 @@ def _hoist(facts: Facts, events: list[Collective]) -> Fix | None:
     at = events[0].at
     # Moving one collective past others that stay guarded, or keeping a test that ranks may disagree on, can hang too.
     staying = (each for each in facts.of(Collective) if each.at.guards[-1:] == at.guards[-1:] and each not in events)
-    unsure = any(test.may_hide_rank or test.local in ("data", "clock") for test in at.when.tests)
+    unsure = any(test.may_hide_rank or test.unsure or test.local in ("data", "clock") for test in at.when.tests)
+    unsure = unsure or any("`try`" in assumption for assumption in at.assumptions)
     if (
         unsure
         or any(each.at.site not in [event.at.site for event in events] for each in staying)
@@ -127,7 +128,11 @@ def _hoist(facts: Facts, events: list[Collective]) -> Fix | None:
     if any(event.at.guarded != event.at.site or event.op in ("forward", "log") for event in events):
         return None
     intents = tuple(Hoist(site, guards) for site, guards in sites if site is not None)
-    return Fix("Make the call on all ranks, and keep the rest guarded", True, intents)
+    message = "Make the call on all ranks, and keep the rest guarded"
+    saves = any(save.at.guards == at.guards for save in facts.of(Save))
+    if any(event.op == "gather parameters" for event in events) and not saves:
+        return Fix(f"{message}; a change to the parameters must then be made on all ranks", False, intents)
+    return Fix(message, True, intents)
 
 
 def _monitored(facts: Facts) -> Iterator[Hit]:

@@ -79,7 +79,9 @@ names:
 
   os.getenv: {effect: environment}
   os.environ.get: {effect: environment}
-  time.time time_ns monotonic perf_counter strftime localtime gmtime ctime: {effect: unstable, source: clock}
+  time.time time_ns monotonic perf_counter: {effect: unstable, source: clock}
+  time.localtime gmtime ctime: {effect: unstable, source: clock, args: {moment: 0}}
+  time.strftime: {effect: unstable, source: clock, args: {moment: 1}}
   datetime.datetime.now utcnow today: {effect: unstable, source: clock}
   uuid.uuid1 uuid4: {effect: unstable, source: random}
   secrets.token_hex token_urlsafe: {effect: unstable, source: random}

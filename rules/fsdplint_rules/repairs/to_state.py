@@ -67,7 +67,7 @@ def _convert_at_call(facts: Facts, entry: Stored[object], template: str) -> list
     for other in alternatives(facts, entry.item):
         if other.save.at.site is None or other.save.sink not in (Sink.TORCH, Sink.FABRIC):
             continue
-        payload = Part(other.save.at.site, ("1:state" if other.save.sink is Sink.FABRIC else "0:obj", "name"))
+        payload = Part(other.save.at.site, ("1:state" if other.save.sink is Sink.FABRIC else "0:obj", "name", "sole"))
         intents.append(Replace(payload, copy, (payload,), other.at if _gathers(entry.value) else None))
     return intents
 
