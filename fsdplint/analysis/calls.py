@@ -138,9 +138,9 @@ def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
     plain = receiver and receiver.taint & ~ELEMENT and not receiver.cls
     if receiver and plain and (computed or not run.index.name_matters(callee.name, 2)):
         # A method of a number, a tensor or a string.
-        result = expressions.derived(run, callee.name, receiver, *arguments.all())
-        result.taint |= hints.name_taint(callee.name)
-        return result
+        value = expressions.derived(run, callee.name, receiver, *arguments.all())
+        value.taint |= hints.name_taint(callee.name)
+        return value
     if receiver is not None and isinstance(receiver.role, Weights):
         return nets.tensor_method(run, receiver, callee.name, arguments)
     resolved = dispatch.by_name(run, receiver, callee.name, arguments) if receiver else None

@@ -25,8 +25,10 @@ _AMBIGUOUS = frozenset(
     | {"wrapper", "wrapped", "inner", "decorator", "func", "fn", "encode", "decode", "reset", "clear", "next"}
 )
 _MANY_FILES = 24
-_SIGNS_OF_A_JOB = ("rank", "master", "main_proc", "is_main", "process_index", "global_zero", "is_primary", "is_leader")
-_SIGNS_OF_A_JOB += ("optimizer", "trainer", "fabric", "accelerator", "ckpt", "resume", "save", "_checkpoint")
+_SIGNS_OF_A_JOB = (
+    *("rank", "master", "main_proc", "is_main", "process_index", "global_zero", "is_primary", "is_leader"),
+    *("optimizer", "trainer", "fabric", "accelerator", "ckpt", "resume", "save", "_checkpoint"),
+)
 _FALSE_SIGNS = ("lora_rank", "step_rank", "checkpointing", "saved_tensors", "save_for_backward")
 
 

@@ -354,17 +354,21 @@ CONFIGURES_MODEL = "trainer.call:_call_configure_model"  # under a Trainer's pac
 def collectives_issued() -> int:
     """How many collectives this rank has started on the default group; 0 if its backend does not count."""
     with contextlib.suppress(RuntimeError):
-        return int(dist.distributed_c10d._get_default_group()._get_sequence_number_for_group())
+        return _sequence_number(dist.distributed_c10d._get_default_group())
     return 0
 
 
 @_versioned
 def collectives_issued_by_group() -> dict[str, int]:
-    counts = {}
+    counts: dict[str, int] = {}
     for group in list(dist.distributed_c10d._world.pg_map):
         with contextlib.suppress(RuntimeError):  # a backend that does not count
-            counts[group.group_name] = int(group._get_sequence_number_for_group())
+            counts[group.group_name] = _sequence_number(group)
     return counts
+
+
+def _sequence_number(group: Any) -> int:
+    return int(group._get_sequence_number_for_group())
 
 
 def changes_of(tensor: Tensor) -> int:
