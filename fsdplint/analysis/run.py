@@ -26,7 +26,7 @@ from fsdplint.analysis.values import (
     Wrapped,
 )
 from fsdplint.syntax import ir
-from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, Test
+from fsdplint_rules.conditions import ALWAYS, FAILURE, NEVER, Condition, Test
 from fsdplint_rules.facts import At, Event
 from fsdplint_rules.places import Site
 
@@ -138,7 +138,7 @@ class Run:
     def at(self, site: Site | None, when: Condition | None = None) -> At:
         chain = tuple(dict.fromkeys(frame.site for frame in self.frames if frame.site))
         guesses = [guard.guess for guard in self.guards if guard.guess]
-        guesses += ["the code in a `try` raises"] if self.tests.needs_failure(when or self.pc) else []
+        guesses += [FAILURE] if (when or self.pc).needs_failure else []
         assumptions = tuple(dict.fromkeys([*guesses, *self.supposed, *self.assumed]))
         guards = tuple(guard.site for guard in self.guards)
         below = self.frames[self.guards[-1].depth :] if guards else ()

@@ -18,7 +18,6 @@ class Tests:
     def __init__(self) -> None:
         self.precision = _PRECISION  # the most tests that one condition may keep
         self._start = 0
-        self._failures: set[Test] = set()
         self.site: Site | None = None  # of the test that is being evaluated
         self.by_recipe: dict[Hashable, Condition] = {}
         self.names: dict[Test, str] = {}
@@ -43,9 +42,8 @@ class Tests:
         found = self.by_recipe.get(recipe)
         if found is None:
             local = "clock" if taint & CLOCK else "data" if taint & DATA else None
-            test = Test(
-                self.site, bool(taint & ANY_RANK), local, None, bool(taint & ELEMENT), isinstance(recipe, Condition)
-            )
+            meaning = recipe if isinstance(recipe, Condition) else None
+            test = Test(self.site, bool(taint & ANY_RANK), local, None, bool(taint & ELEMENT), meaning)
             self.names[test] = name
             found = holds(test)
             if recipe is not None:
@@ -59,12 +57,7 @@ class Tests:
 
     def failure(self) -> Condition:
         """The body of a `try` raises."""
-        found = self.new()
-        self._failures |= found.tests
-        return found
-
-    def needs_failure(self, when: Condition) -> bool:
-        return any(when.implies(holds(test)) for test in self._failures & when.tests)
+        return holds(Test(self.site, failure=True))
 
     def bounded(self, condition: Condition, scale: float = 1) -> Condition:
         """A condition of many tests becomes one new test, for each rank: exact ones would grow without bound."""

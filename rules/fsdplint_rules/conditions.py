@@ -27,7 +27,9 @@ class TooComplex(Exception):
     """The conditions of one run outgrew their memory bound."""
 
 
-_MAX_ENTRIES = 1_500_000
+FAILURE = "the code in a `try` raises"
+_MAX_ENTRIES = 1_000_000  # in each table
+_MAX_SPELLING = 20_000
 _levels = itertools.count(1)
 
 
@@ -42,9 +44,14 @@ class Test:
     local: str | None = None  # each rank decides alone, from its own "data", "clock", "random" or "file"
     path: str | None = None  # for "file": the `Path.text` that is tested
     unsure: bool = False  # it reads a batch, a random number or a device, on which ranks need not agree
-    rough: bool = False  # it stands for a condition that was too long to keep
+    meaning: Condition | None = None  # the condition that it stands for, which was too long to keep
+    failure: bool = False  # the body of a `try` raises
     # Newer tests sit nearer the root, which makes narrowing a path condition a constant-time step.
     level: int = field(default_factory=lambda: next(_levels))
+
+    @property
+    def rough(self) -> bool:
+        return self.meaning is not None
 
 
 class Condition:
@@ -101,6 +108,10 @@ class Condition:
     def possible(self) -> bool:
         return self is not NEVER
 
+    @property
+    def needs_failure(self) -> bool:
+        return any(test.failure and self.implies(holds(test)) for test in self.tests)
+
     def meets(self, other: Condition) -> bool:
         """Whether both can hold on one rank of one run."""
         return _can_hold(self, other, NEVER)
@@ -126,6 +137,8 @@ class Condition:
                 found = self.no.given(known.no)
             else:
                 found = _node(self.test, self.no.given(known.no), self.yes.given(known.yes))
+            if len(_simplified) > _MAX_ENTRIES:
+                raise TooComplex
             _simplified[self, known] = found
         return found
 
@@ -226,6 +239,8 @@ def _can_hold(one: Condition, other: Condition, avoided: Condition) -> bool:
     key = (one, other, avoided)
     found = _examples.get(key)
     if found is None:
+        if len(_examples) > _MAX_ENTRIES:
+            raise TooComplex
         level = max(one.level, other.level)
         one_no, one_yes = (one.no, one.yes) if one.level == level else (one, one)
         other_no, other_yes = (other.no, other.yes) if other.level == level else (other, other)
@@ -250,6 +265,28 @@ def any_of(conditions: Iterable[Condition]) -> Condition:
     for condition in conditions:
         union |= condition
     return union
+
+
+def spelled_out(condition: Condition) -> Condition:
+    """The condition with each rough test replaced by its meaning, or as it is if that takes too much work."""
+    limit = work() + _MAX_SPELLING
+    spelled: dict[Condition, Condition] = {}
+
+    def spell(part: Condition) -> Condition:
+        if part.test is None:
+            return part
+        if part not in spelled:
+            meaning = spell(part.test.meaning) if part.test.meaning else holds(part.test)
+            yes, no = spell(part.yes), spell(part.no)
+            if work() > limit:
+                raise TooComplex
+            spelled[part] = (meaning & yes) | (~meaning & no)
+        return spelled[part]
+
+    try:
+        return spell(condition) if any(test.rough for test in condition.tests) else condition
+    except TooComplex:
+        return condition
 
 
 def work() -> int:

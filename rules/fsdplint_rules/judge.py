@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from fsdplint_rules import catalogue
 from fsdplint_rules.catalogue import Message, Rule
+from fsdplint_rules.conditions import FAILURE, spelled_out
 from fsdplint_rules.facts import Facts, Job
 from fsdplint_rules.findings import Finding, Hit, Note, Verdict
 from fsdplint_rules.places import Site
@@ -44,7 +45,10 @@ def judge(facts: Facts, runtime: bool = False) -> Verdict:
     for rule, hit in _hits(facts, runtime):
         message = rule.messages[hit.message]
         exposed = exposure(facts.job, message.affects)
-        assumptions = (*hit.at.assumptions, *hit.assumptions)
+        when = spelled_out(hit.at.when)
+        if not when.possible:
+            continue
+        assumptions = (*hit.at.assumptions, *hit.assumptions, *([FAILURE] if when.needs_failure else []))
         if exposed is Exposure.IN_USE:
             current.append(_Case(rule, hit, assumptions))
         elif exposed is Exposure.ALLOWED and message.warn_if_allowed:
@@ -69,7 +73,7 @@ def _hits(facts: Facts, runtime: bool) -> Iterator[tuple[Rule, Hit]]:
             if not any((place != "static") == runtime for place in rule.runs):
                 break
             placed = bool(hit.site or hit.at.site) and not rule.messages[hit.message].live_only
-            if hit.at.when.possible and (runtime or placed):
+            if runtime or placed:
                 yield rule, hit
 
 

@@ -117,7 +117,7 @@ def _hoist(facts: Facts, events: list[Collective]) -> Fix | None:
     # Moving one collective past others that stay guarded, or keeping a test that ranks may disagree on, can hang too.
     staying = (each for each in facts.of(Collective) if each.at.guards[-1:] == at.guards[-1:] and each not in events)
     unsure = any(test.may_hide_rank or test.unsure or test.local in ("data", "clock") for test in at.when.tests)
-    unsure = unsure or any("`try`" in assumption for assumption in at.assumptions)
+    unsure = unsure or at.when.needs_failure
     if (
         unsure
         or any(each.at.site not in [event.at.site for event in events] for each in staying)

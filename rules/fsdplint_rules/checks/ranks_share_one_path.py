@@ -10,6 +10,7 @@ from fsdplint_rules.races import CHANGES, meetings_around, reaches_all, takes_tu
 from fsdplint_rules.timeline import together
 
 _ERRORS = {"mkdir": "`FileExistsError`", "link": "`FileExistsError`"}
+_MAX_WRAPS = 6  # a union of many conditions can grow without bound
 _UNKNOWN_NAME = re.compile(r"\{\d+\}")
 _CALLED_BY_ALL = "every rank calls this function, with the same path"
 _ON_FIRST_RANK = "if {{torch.distributed.get_rank}}() == 0:"
@@ -74,13 +75,9 @@ def _lets_sharded_ranks_in(facts: Facts, at: At) -> bool:
     """`sharded or rank == 0` is the right test around a gather, but not around the write."""
     peers = at.when.on(Rank.PEER) & at.when.on(Rank.MAIN)
     wraps = (wrap.at.when for wrap in facts.of(Wrap) if wrap.model.wrapper and wrap.model.wrapper.sharded)
-    sharded = any_of(wraps)
-    return (
-        peers.possible
-        and bool(sharded.tests)
-        and peers.implies(sharded)
-        and (at.when.on(Rank.MAIN) & sharded).implies(peers)
-    )
+    deciding = peers.tests - at.when.on(Rank.MAIN).tests
+    sharded = any_of(list(dict.fromkeys(when for when in wraps if when.tests & deciding))[:_MAX_WRAPS])
+    return bool(sharded.tests) and peers.implies(sharded) and (at.when.on(Rank.MAIN) & sharded).implies(peers)
 
 
 def _twin(facts: Facts, op: FileOp) -> bool:
