@@ -151,6 +151,13 @@ def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
     return result
 
 
+def _calls_back(run: Run, value: Value) -> bool:
+    """Whether code that is handed this value may reach a collective by calling it."""
+    while isinstance(value, Bound | Partial):
+        value = value.callee
+    return isinstance(value, Func) and functions.matters(run, value, 2)
+
+
 def opaque(run: Run, name: str, identity: object, arguments: Arguments, inert: bool = False) -> Value:
     """A call that is not followed. One that is `inert` is known to make no collective and to shard nothing."""
     values = arguments.all()
@@ -160,7 +167,8 @@ def opaque(run: Run, name: str, identity: object, arguments: Arguments, inert: b
     for value in values:
         taint |= MAYBE_RANK if taint_of(value) & ANY_RANK and not taint & SHARED else taint_of(value) & ELEMENT
         escapes.escape(run, value, arguments.site, reshapes=has_model and not inert)
-    if not inert and (_MAY_COMMUNICATE.search(name) or run.index.name_matters(name, 2)):
+    communicates = not inert and (_MAY_COMMUNICATE.search(name) or run.index.name_matters(name, 2))
+    if communicates or (run.pc.by_rank and any(_calls_back(run, each) for value in values for each in atoms(value))):
         run.emit(Collective(run.at(arguments.site), "?"))
     if not inert and _MAY_COMMUNICATE.search(name):
         escapes.share(run, *values)

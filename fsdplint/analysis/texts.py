@@ -18,6 +18,7 @@ from fsdplint.analysis.values import (
     RANK,
     Choice,
     Const,
+    External,
     Obj,
     Seq,
     Text,
@@ -98,6 +99,8 @@ def path_of(run: Run, value: Value | None, site: Site | None = None) -> Path | N
     if value is None or (isinstance(value, Const) and not isinstance(value.value, str)):
         return None
     text = text_of(run, value)
+    if text.text == "/dev/null" or (isinstance(value, External) and value.name == "os.devnull"):
+        return None
     name = text.text if "://" in text.text or not text.text else posixpath.normpath(text.text)
     per_rank = True if text.taint & RANK else None if text.taint & (MAYBE_RANK | ELEMENT) else False
     unstable = "clock" if text.taint & CLOCK else "random" if text.taint & RANDOM else None
