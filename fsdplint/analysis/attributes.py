@@ -24,6 +24,7 @@ from fsdplint.analysis.values import (
     Native,
     Obj,
     Seq,
+    Slot,
     Super,
     Text,
     Value,
@@ -58,6 +59,8 @@ def _read(run: Run, holder: Value, name: str, site: Site) -> Value:
     match holder:
         case External() if name == "__name__":
             return Const(classes.short_name(holder))
+        case Obj() if name == "__dict__" and holder.cls is not None and holder.role is None:
+            return instance_dict(run, holder)
         case Obj():
             return _of_object(run, holder, name, site)
         case ModuleRef() | External():
@@ -75,6 +78,12 @@ def _read(run: Run, holder: Value, name: str, site: Site) -> Value:
         case Super():
             return _of_super(run, holder, name, site)
     return run.unknown(name=name)
+
+
+def instance_dict(run: Run, value: Value) -> Dict:
+    owner = value if isinstance(value, Obj) else None
+    known = owner.attrs if owner and owner.built else {}
+    return Dict({name: Slot(item) for name, item in known.items()}, True, run.pc, owner=owner)
 
 
 def _entered_by_hand(run: Run, manager: Context, name: str, site: Site) -> Value:

@@ -35,6 +35,8 @@ def is_plausible(run: Run, when: Condition, wrapping: Wrapping) -> bool:
         if any(subject == other and not (linked and also) for other, also in subjects):
             return False  # another test of the value that chose the wrapper: `> 1` there, `== 1` here
         name = run.tests.names.get(test, "")
+        if wrapper.flat and name.upper().endswith("NO_SHARD") and when.implies(holds(test)):
+            return False
         words = [word for word in name.split() if named(word)]
         if not words or (test.rough and own.issuperset(words)):
             continue

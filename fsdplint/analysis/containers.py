@@ -191,6 +191,8 @@ def _write(run: Run, holder: Value, key: Value, value: Value, site: Site | None)
         holder.open |= not isinstance(key, Const) or len(holder.slots) >= 4 * _MAX_SLOTS
         stored = run.store(old.value if old else MISSING, value, holder.born)
         holder.slots[name] = Slot(stored, site, None if isinstance(key, Const) else key)
+        if holder.owner and isinstance(name, str) and value is not MISSING:
+            attributes.write(run, holder.owner, name, value, site or Site(run.file))
     elif isinstance(holder, Seq) and isinstance(key, Const) and isinstance(key.value, int):
         if 0 <= key.value < len(holder.slots):
             holder.slots[key.value] = Slot(run.store(holder.slots[key.value].value, value, holder.born), site)

@@ -98,7 +98,8 @@ class Run:
         self.tests = Tests()
         self.constants: dict[Hashable, Value] = {}  # what a rank helper returned for these arguments
         self.breadth = 1  # how many alternatives the current statement is being walked for
-        self.tolerant = 0
+        self.tolerant = 0  # how many blocks around here catch a file's errors
+        self.lenient = 0  # and a missing key
         self.on_meta = NEVER
         self.safe_globals = False
         self.ties: list[tuple[Condition, Net, Net, Site]] = []

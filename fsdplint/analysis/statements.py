@@ -6,16 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fsdplint.analysis import attributes, containers, expressions, hints, modules
+from fsdplint.analysis import attributes, containers, contexts, expressions, hints, modules
 from fsdplint.analysis.run import Exits, Run
 from fsdplint.analysis.values import (
-    MISSING,
     NONE,
     NUMBER,
     Choice,
     Class,
     Const,
-    Context,
     Dict,
     External,
     Func,
@@ -24,14 +22,12 @@ from fsdplint.analysis.values import (
     Seq,
     Value,
     atoms,
-    positional,
 )
 from fsdplint.syntax import ir
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.facts import Collective
 
 _MAX_UNROLLED = 4
-_FILE_ERRORS = {"OSError", "IOError", "FileNotFoundError", "FileExistsError", "Exception", "BaseException"}
 
 
 def body(run: Run, statements: ir.Block) -> None:
@@ -68,10 +64,10 @@ def assign(run: Run, target: ir.Expr, value: Value, source: ir.Expr | None = Non
                 assign(run, item.value, run.unknown())
             else:
                 index = position - len(target.items) if stars and position > stars[0] else position
-                assign(run, item, hints.guessed(run, containers.unpack(run, value, index), _name_of(item)))
+                assign(run, item, hints.guessed(run, containers.unpack(run, value, index), name_of(item)))
 
 
-def _name_of(target: ir.Expr) -> str:
+def name_of(target: ir.Expr) -> str:
     return target.name if isinstance(target, ir.Name | ir.Attribute) else ""
 
 
@@ -89,7 +85,7 @@ def _assign(run: Run, node: ir.Assign) -> None:
     if node.annotation is not None and isinstance(value, Obj) and run.frame.func:
         value = hints.annotated(run, value, node.annotation)
     for target in node.targets:
-        assign(run, target, hints.guessed(run, value, _name_of(target)), node.value)
+        assign(run, target, hints.guessed(run, value, name_of(target)), node.value)
 
 
 def _augment(run: Run, node: ir.Augment) -> None:
@@ -238,85 +234,6 @@ def _next_round(run: Run, start: int, exits: Exits) -> None:
             run.guards = guards
 
 
-def _with(run: Run, node: ir.With, position: int = 0) -> None:
-    if position == len(node.items):
-        return block(run, node.body)
-    expression, target = node.items[position]
-    frames, ends = list(run.frames), []
-
-    def inside(value: Value) -> None:
-        saved = run.pc, run.frames
-        run.frames = list(frames)
-        if target is not None:
-            assign(run, target, value)
-        _with(run, node, position + 1)
-        ends.append((saved[0], run.pc, run.guards))
-        run.pc, run.frames = saved
-
-    before, guards = run.pc, run.guards
-    manager = _manager(run, expressions.evaluate(run, expression), expression)
-    manager.around(inside)
-    run.pc, run.guards = before, guards
-    if not ends:
-        inside(run.unknown())
-    for start, end, held in ends:
-        if end is not start:
-            run.pc, run.guards = run.pc & (~start | end), held
-    return None
-
-
-def _manager(run: Run, value: Value, node: ir.Expr) -> Context:
-    options = [(when, option) for when, option in run.split(value) if option is not MISSING]
-    managers = [(when, option) for when, option in options if isinstance(option, Context)]
-    if len(options) > 1 and managers:
-        # The body is walked under each, so that "gathered if sharded" keeps its condition.
-        rest = run.pc
-        for when, _ in managers:
-            rest &= ~when
-        cases = [*managers[:3], (rest, Context(lambda inside: inside(run.unknown())))]
-        return Context(lambda inside: run.cases(cases, lambda manager: (manager.around(inside), NONE)[1]))
-    if managers:
-        return managers[0][1]
-    value, site = run.narrow(value), run.site(node)
-
-    def around(inside: Callable[[Value], None]) -> None:
-        entered = attributes.call_own(run, value, "__enter__", positional(site))
-        inside(entered or value)
-        attributes.call_own(run, value, "__exit__", positional(site, NONE, NONE, NONE))
-
-    return Context(around)
-
-
-def _try(run: Run, node: ir.Try) -> None:
-    before = run.pc
-    caught = [_caught(handler.types) for handler in node.handlers]
-    tolerant = any(not names or names & _FILE_ERRORS for names in caught)
-    # A handler that only re-raises tolerates nothing.
-    tolerant = tolerant and not all(h.body and isinstance(h.body[-1], ir.Raise) for h in node.handlers)
-    run.tolerant += tolerant
-    block(run, node.body)
-    run.tolerant -= tolerant
-    block(run, node.otherwise)
-    after = run.pc
-    for handler, names in zip(node.handlers, caught, strict=True):
-        if not names & {"ImportError", "ModuleNotFoundError"}:
-            start = run.pc = before & run.tests.failure()
-            if handler.name:
-                modules.bind(run, handler.name, run.unknown())
-            block(run, handler.body)
-            after |= run.pc if after is not before or run.pc is not start else NEVER
-    if node.final:
-        run.pc = before
-        block(run, node.final)
-        after = after if run.pc is before else after & run.pc
-    run.pc = after
-
-
-def _caught(types: ir.Expr | None) -> set[str]:
-    items = types.items if isinstance(types, ir.Sequence) else (types,) if types else ()
-    return {_name_of(item) for item in items}
-
-
 def _import(run: Run, node: ir.Import) -> None:
     scope = run.frame.scope
     for name, target in node.names:
@@ -362,8 +279,8 @@ _HANDLERS: dict[type, Callable[[Run, Any], None]] = {
     ir.Jump: _jump,
     ir.If: _if,
     ir.Loop: _loop,
-    ir.With: _with,
-    ir.Try: _try,
+    ir.With: lambda run, node: contexts.with_(run, node),
+    ir.Try: lambda run, node: contexts.try_(run, node),
     ir.Import: _import,
     ir.Outer: _outer,
     ir.Define: _define,

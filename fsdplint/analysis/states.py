@@ -65,7 +65,7 @@ def entry(run: Run, holder: Obj, key: Value, site: Site, strict: bool) -> Value:
         return holder.attrs.setdefault(("entry", key.value), found) if isinstance(key, Const) else found
     if role.loaded is not None:
         run.emit(KeyRead(run.at(site), role.loaded.load, (*role.loaded.keys, _key(key))))
-    if strict and isinstance(key, Const) and not role.part:
+    if strict and isinstance(key, Const) and not role.part and not run.lenient:
         run.emit(Use(run.at(site), role.state, How.INDEX, str(key.value)))
     return any_tensor(run, holder) if isinstance(role.state.owner, Model) and not role.part else run.unknown()
 

@@ -123,6 +123,7 @@ class Dict(Value):
     open: bool = False  # it may hold more
     born: Condition = ALWAYS
     loaded: Any = None  # a `roles.Loaded`, once a load has filled it in place
+    owner: Obj | None = None  # whose `__dict__` it is
 
 
 @dataclass(slots=True, eq=False)

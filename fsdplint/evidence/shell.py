@@ -28,6 +28,7 @@ _OPENS = ("if", "case", "ifeq", "ifneq", "ifdef", "ifndef")
 _CLOSES = ("fi", "esac", "endif")
 _KEYWORDS = (*_OPENS, *_CLOSES, "then", "else", "elif", "do", "done", "{", "}", "!")
 _DECLARES = ("export", "local", "readonly", "declare", "env")
+_BETWEEN_ITEMS = "\f"  # of an array: white space, but not the kind that an item may hold
 _MAX_NESTING = 4
 _MAX_INNER = 200_000  # characters that `eval` and its like may run, in all
 
@@ -79,7 +80,8 @@ class _Shell:
                 if token[0] == "(" and last and _ASSIGNMENT.fullmatch(last.text):
                     array = len(words)
                 elif token[0] == ")" and array:
-                    words[array - 1 :], array = [_joined([word for word in words[array - 1 :] if word])], None
+                    items = [word for word in words[array - 1 :] if word]
+                    words[array - 1 :], array = [_joined(items, _BETWEEN_ITEMS)], None
                 elif token.lastgroup == "end" and not array:
                     yield [word for word in words if word], token[0]
                     words = [None]
@@ -96,7 +98,8 @@ class _Shell:
             words.extend([None] if words[-1] else [])
         elif kind == "expansion" or (kind == "double" and re.fullmatch(r'"\$\{\w+\[@\]\}"', piece.text)):
             value = self._expand(piece[1:-1] if kind == "double" else piece)
-            first, *rest = [value] if _ASSIGNMENT.match(current.text) else value.split() or [Word()]
+            parts = value.split(_BETWEEN_ITEMS if kind == "double" else r"\s")
+            first, *rest = [value] if _ASSIGNMENT.match(current.text) else parts or [Word()]
             words[-1:] = [current + first if current.text or first.text else None, *rest]
         elif kind == "double":
             words[-1] = current + self._interpolate(piece[1:-1])
@@ -184,10 +187,10 @@ def _end_of_line(text: str, at: int) -> int:
     return found.start() if found else len(text)
 
 
-def _joined(words: list[Word]) -> Word:
+def _joined(words: list[Word], separator: str = " ") -> Word:
     joined = Word()
     for word in words:
-        joined = joined + word + Word(" ", word.offsets[-1:] or (0,))
+        joined = joined + word + Word(separator, word.offsets[-1:] or (0,))
     return joined
 
 

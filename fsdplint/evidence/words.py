@@ -39,5 +39,5 @@ class Word:
         """It is written in the file just as it reads."""
         return bool(self.text) and self.known and self.offsets == tuple(range(self.offsets[0], self.offsets[-1] + 1))
 
-    def split(self) -> list[Word]:
-        return [self[match.start() : match.end()] for match in re.finditer(r"\S+", self.text)]
+    def split(self, separators: str = r"\s") -> list[Word]:
+        return [self[match.start() : match.end()] for match in re.finditer(f"[^{separators}]+", self.text)]

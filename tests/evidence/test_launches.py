@@ -1,6 +1,7 @@
 # ruff: noqa: E501
 import pytest
 
+from fsdplint.evidence.shell import commands
 from fsdplint_rules.facts import Layout, Wrapper
 from tests.evidence.project import fsdp, launches, place
 
@@ -179,3 +180,9 @@ def test_hydra_fabric_saves_shards_by_default():
     config = "fabric:\n  _target_: lightning.Fabric\n  strategy: {_target_: lightning.fabric.strategies.FSDPStrategy}"
     (launch,) = launches({"config.yaml": config})
     assert (launch.wrapper, launch.layout) == (Wrapper.FSDP1, Layout.SHARDED)
+
+
+def test_an_item_of_an_array_keeps_its_spaces():
+    (command,) = commands('A=(--fsdp "full_shard auto_wrap")\nA+=(-q)\nrun "${A[@]}" ${A[@]}')
+    quoted, bare = ["--fsdp", "full_shard auto_wrap", "-q"], ["--fsdp", "full_shard", "auto_wrap", "-q"]
+    assert [word.text for word in command.words] == ["run", *quoted, *bare]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from fsdplint.analysis import attributes, classes, containers, expressions, logic, nets, texts
 from fsdplint.analysis.effects import instances
@@ -25,6 +25,7 @@ from fsdplint.analysis.values import (
     Text,
     Value,
     WorldSize,
+    atoms,
     pack,
     sample,
     taint_of,
@@ -167,10 +168,17 @@ def _range(run: Run, call: Invocation, values: list[Value]) -> Value:
     return numbers
 
 
-def _vars(run: Run, call: Invocation, values: list[Value]) -> Value:
+def _asdict(run: Run, call: Invocation, values: list[Value]) -> Value | None:
     value = values[0]
-    known = value.attrs if isinstance(value, Obj) and value.built else {}
-    return Dict({name: Slot(item) for name, item in known.items()}, True, run.pc)
+    if not isinstance(value, Obj) or value.cls is None:
+        return None
+    slots: dict[Hashable, Slot] = {}
+    for _, name, _ in classes.fields(run, value.cls):
+        field = attributes.read(run, value, name, call.site)
+        # A nested dataclass becomes a dict too.
+        plain = not any(isinstance(each, Seq | Dict) or getattr(each, "cls", None) for each in atoms(field))
+        slots[name] = Slot(field if plain else run.unknown())
+    return Dict(slots, True, run.pc)
 
 
 def _callable(run: Run, call: Invocation, values: list[Value]) -> Value | None:
@@ -190,7 +198,8 @@ _BUILTINS: dict[str, tuple[int, Builtin]] = {
     "str": (1, _str),
     "type": (1, lambda run, call, values: run.each(values[0], lambda value: classes.of(run, value))),
     "callable": (1, _callable),
-    "vars": (1, _vars),
+    "vars": (1, lambda run, call, values: attributes.instance_dict(run, values[0])),
+    "asdict": (1, _asdict),
     "next": (1, lambda run, call, values: containers.rounds(run, values[0], 1)[0]),
     "enumerate": (1, _enumerate),
     "zip": (1, _zip),

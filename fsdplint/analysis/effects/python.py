@@ -179,9 +179,11 @@ def is_single(run: Run, call: Invocation) -> bool:
 def tolerate(run: Run, call: Invocation) -> Value:
     def leave() -> None:
         run.tolerant -= 1
+        run.lenient -= 1
 
     def enter() -> Callable[[], None]:
         run.tolerant += 1
+        run.lenient += 1
         return leave
 
     return scoped(enter, run.unknown())

@@ -53,6 +53,7 @@ names:
   typing.TYPE_CHECKING: {effect: constant, value: true, attribute: true}
   typing.cast: {effect: same, args: {value: 1}}
   tqdm.tqdm: {effect: progress}
+  dataclasses.asdict: {effect: builtin}
   itertools.chain: {effect: builtin}
   builtins.filter: {effect: same, args: {value: 1}}
   collections.OrderedDict: {effect: builtin}
