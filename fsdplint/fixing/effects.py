@@ -17,6 +17,11 @@ _TENSOR_VIEWS = re.compile(r"clone|contiguous|cpu|deepcopy|detach|half|item|mean
 _GATHERS = re.compile(r"(?!\w*(load|set)_)\w*state_dict\w*|\w*gather\w*|full_tensor|compute|reduce")
 _BARRIERS = re.compile(r"\w*barrier|wait_for_everyone")
 _TALK = re.compile(r"\w*print\w*|debug|info|warn(ing)?|perf_counter|time")
+_FILING = re.compile(
+    r"open|makedirs|mkdir|exists|is_?dir|is_?file|listdir|glob|remove|unlink|rmtree|rename|symlink|touch|now|strftime"
+    r"|(save|dump|write|log)\w*|flush|close|set_description|set_postfix|add_scalars?|empty_cache|collect|synchronize"
+)
+_WEIGHTS = re.compile(r"(^|_)(ema|swa|opt|optim|optimizer|average|shadow|swap|parameters)(_|$)|^\w*[a-z]_$", re.I)
 _MODES = re.compile(r"no_grad|inference_mode|autocast|state_dict_type")
 _RESOURCES = re.compile(r"open|\w*Lock|\w*Temporary\w+")
 
@@ -54,6 +59,18 @@ def unknown_calls(node: cst.CSTNode) -> list[cst.Call]:
 def acting_calls(node: cst.CSTNode) -> list[cst.Call]:
     """Those whose order matters to more than the log."""
     return [call for call in unknown_calls(node) if not _is(_TALK, call)]
+
+
+def is_bookkeeping(call: cst.Call) -> bool:
+    """It works on files or logs, and so changes neither weights nor counters."""
+    return _is(_FILING, call) or _is(_TALK, call)
+
+
+def changes_weights(statement: cst.CSTNode) -> bool:
+    """It most likely does: it drives an optimizer or an average, or works on parameters in place."""
+    calls = [call.func for call in acting_calls(statement) if not is_bookkeeping(call)]
+    loops = [each.iter for each in nodes.executed(statement) if isinstance(each, cst.For)]
+    return any(_WEIGHTS.search(word) for each in (*calls, *loops) for word in nodes.words(each))
 
 
 def _is(names: re.Pattern[str], node: cst.CSTNode) -> bool:

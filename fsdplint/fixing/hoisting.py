@@ -60,12 +60,16 @@ class _Guard:
             return True
         if isinstance(lift.statement, cst.With) and not lift.name:
             return not passed
+        # Only the guarded rank would change its shard, and the gathered weights would be a mixture.
+        require(_is_barrier(lift) or not any(map(effects.changes_weights, passed)))
         acting = [call for statement in passed for call in effects.acting_calls(statement)]
         if _is_barrier(lift) or not (lift.name or nodes.assignment(lift.statement)) or not _only_gathers(lift):
             return not acting
-        # A function of the program's own can change the weights without being handed the model.
+        # A function of the program's own, an optimizer or an EMA can change the weights without being handed them.
         own = (call.func.value if isinstance(call.func, cst.Attribute) else None for call in acting)
         if any(each is None or (isinstance(each, cst.Name) and each.value == "self") for each in own):
+            return False
+        if not all(map(effects.is_bookkeeping, acting)):
             return False
         gathered = {dotted for call in nodes.calls(lift.computed[0]) for dotted in nodes.handed(call)}
         changed = {dotted for statement in passed for dotted in nodes.changes(statement)}

@@ -204,12 +204,27 @@ def _check_code(draft: Draft, lift: Lift) -> None:
     require(all(map(effects.is_uniform, tested)))
     for each in (*lift.computed, *tested):
         require(not any(isinstance(node, cst.NamedExpr | cst.Await | cst.Yield) for node in nodes.walk(each)))
+    require(not any(_may_drift(lift, dotted) for each in tested for dotted in nodes.reads(each)))
     require(not any(_ONE_RANK_ONLY.search(dotted) for dotted in lift.reads))
     for frame in lift.frames:
         require(isinstance(frame, cst.If | cst.With) or (lift.name and _in_try_body(lift, frame)))
     others = [call for each in lift.computed for call in effects.unknown_calls(each) if call is not lift.computed[0]]
     if others or any(isinstance(frame, cst.Try) for frame in lift.frames):
         draft.safe = False
+
+
+def _may_drift(lift: Lift, dotted: str) -> bool:
+    """`timer.due` may be a property, over a counter that `timer.tick()` advances on one rank only."""
+    tree, holder = lift.tree, dotted.rpartition(".")[0]
+    if not holder or dotted in map(nodes.path, scopes.assignments_to(tree, lift.node, dotted)):
+        return False
+    return any(
+        nodes.path(call.func).rpartition(".")[0] == holder
+        and not tree.holds(lift.statement, call)
+        and guards.is_under_rank_test(tree, call, lift.ranks)
+        for call in effects.unknown_calls(scopes.inside(tree.scope(lift.node)))
+        if not (effects.is_bookkeeping(call) or effects.is_barrier(call))
+    )
 
 
 def _in_try_body(lift: Lift, frame: cst.CSTNode) -> bool:

@@ -16,10 +16,19 @@ def check(facts: Facts) -> Iterator[Hit]:
 
 
 def _key_by_rank(facts: Facts, entry: Stored[PerRank]) -> Fix | None:
+    """Entries of one dict can share a line, and so a finding."""
+    saved = (each for each in stored(facts, PerRank) if each.save is entry.save)
+    siblings = (each for each in saved if each.item.keys[:-1] == entry.item.keys[:-1])
+    edits = [edit for each in siblings if each.item.keyed_by_rank is False for edit in _renamings(facts, each)]
+    message = "Put the rank in the key; older checkpoints lack it, and a resume needs as many ranks"
+    return Fix(message, False, tuple(dict.fromkeys(edits))) if _renamings(facts, entry) else None
+
+
+def _renamings(facts: Facts, entry: Stored[PerRank]) -> list[Replace]:
     item = entry.item
     key = item.keys[-1] if item.keys else None
     if item.site is None or item.inside or not isinstance(key, str) or not key.isidentifier():
-        return None
+        return []
     parts = [Part(item.site, ("key", "string"))]  # a named constant has readers that may not be in view
     for found in readers(facts, entry.save):
         parts += [
@@ -28,5 +37,4 @@ def _key_by_rank(facts: Facts, entry: Stored[PerRank]) -> Fix | None:
         reads = [read for read in reads_of(facts, found.load) if read.keys == item.keys]
         parts += [Part(read.at.site, ("index",)) for read in reads if read.at.site]
     own_key = 'f"' + key + '_{{{torch.distributed.get_rank}}()}"'
-    message = "Put the rank in the key; older checkpoints lack it, and a resume needs as many ranks"
-    return Fix(message, False, tuple(Replace(part, own_key) for part in dict.fromkeys(parts)))
+    return [Replace(part, own_key) for part in parts]

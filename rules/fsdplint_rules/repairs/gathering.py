@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from fsdplint_rules.facts import Facts, Framework, Model, Restore, Sink, Snapshot, State, Wrapper
+from fsdplint_rules.facts import Facts, Framework, Layout, Model, Restore, Sink, Snapshot, State, Wrapper
 from fsdplint_rules.intents import Fix, Intent, Part, Replace, SetKeyword
 from fsdplint_rules.payloads import Stored, readers, restores_of, stored
 from fsdplint_rules.places import Site
@@ -23,7 +23,7 @@ def gather_instead(facts: Facts, entry: Stored[State]) -> Fix | None:
         ways, safe = list(_through_accelerate(entry, taken.site)), True
     elif model.framework is None and model.wrapper is not None and model.wrapper.flat:
         ways, safe = list(_through_wrapper(entry, taken.site)), _always_flat(facts, taken.site)
-    elif model.wrapper is Wrapper.FSDP2:
+    elif model.wrapper is Wrapper.FSDP2 and state.layout is not Layout.FLAT:  # whole tensors have no `to_local`
         ways, safe = list(_through_getter(entry, taken.site)), False
     else:
         return None
