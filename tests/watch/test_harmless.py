@@ -205,6 +205,48 @@ def test_the_guard_and_lightning_cli_work_under_it(script):
     assert "fsdplint FSDP" not in ran.output and "is now off" not in ran.output, ran
 
 
+def test_hyperparameters_that_the_guards_callback_cleans_are_no_finding(script):
+    ran = script(
+        """
+        watch(mode="raise")
+        import pathlib, lightning
+        from lightning.pytorch.demos.boring_classes import BoringModel
+        from lightning.pytorch.strategies import FSDPStrategy
+        from fsdplint.runtime import GuardCallback
+
+        class Model(BoringModel):
+            def __init__(self, layer, root):
+                super().__init__()
+                self.save_hyperparameters(logger=False)
+                self.layer = layer
+
+        strategy = FSDPStrategy(auto_wrap_policy={nn.Linear})
+        trainer = lightning.Trainer(max_steps=1, devices=2, strategy=strategy, callbacks=[GuardCallback()])
+        trainer.fit(Model(nn.Sequential(nn.Linear(32, 2)), pathlib.Path("data")))
+        trainer.save_checkpoint("last.ckpt")
+        """,
+        family="lightning",
+    )
+    assert not ran.findings and "is now off" not in ran.output, ran
+
+
+def test_one_line_may_take_live_state_dicts_of_several_models(script):
+    script(
+        """
+        watch(mode="raise")
+        model, average = net(), net()
+        optimizer = torch.optim.AdamW(model.parameters())
+        weights, means = (each.state_dict() for each in (model, average))
+        for _ in range(3):
+            train(model, optimizer)
+            for name, mean in means.items():
+                mean.lerp_(weights[name], 0.1)
+        torch.save(means, "average.pt")
+        """,
+        ranks=1,
+    )
+
+
 def test_loader_workers_and_a_rank_that_outlives_the_store_stay_silent(script):
     ran = script("""
         watch(mode="raise")

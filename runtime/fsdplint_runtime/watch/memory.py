@@ -100,7 +100,7 @@ class Memory:
         self.taken: Notes[Tensor, Taken] = Notes()  # on its first tensor, which a shallow copy shares
         self.flat: dict[int, State] = {}  # by `signature`, which a copy to the CPU shares
         self.hollow: deque[tuple[object, State]] = deque(maxlen=16)  # state dicts with no tensors to hold on to
-        self.unused: Counter[Site] = Counter()
+        self.unused: dict[Site, Counter[object]] = {}  # the state dicts that a line took, by model
         self.counts: Counter[object] = Counter()
         self.saving: list[tuple[Save, Future[Any]]] = []
         self.last_step: At | None = None

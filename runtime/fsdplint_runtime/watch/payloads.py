@@ -58,7 +58,7 @@ def recall(memory: Memory, value: Mapping[Any, Any]) -> tuple[State, list[Event]
         return state, []
     taken = memory.taken_state(value)
     if taken and taken.state.taken and taken.state.taken.site:
-        memory.unused[taken.state.taken.site] = 0
+        memory.unused.pop(taken.state.taken.site, None)
         return _aliased(memory, taken, value) if taken.state.live else _stale(memory, taken)
     return None
 

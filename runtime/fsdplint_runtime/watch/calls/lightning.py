@@ -15,6 +15,7 @@ from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, at, probe
 from fsdplint_runtime.watch.session import Session
 
 _AVERAGING = ("WeightAveraging", "EMAWeightAveraging", "StochasticWeightAveraging")
+_GUARD = "fsdplint_runtime.callback:GuardCallback"
 
 
 def _methods(*names: str) -> list[str]:
@@ -73,7 +74,8 @@ def save_checkpoint(session: Session, call: Call) -> Steps:
     trainer = call.receiver
     holders = {"hyper_parameters": trainer.lightning_module, "datamodule_hyper_parameters": trainer.datamodule}
     recorded = {key: _hparams(holder) for key, holder in holders.items()}
-    items, _ = payloads.describe(session.memory, recorded, Sink.LIGHTNING)
+    cleaned = any(private.is_a(each, _GUARD) for each in trainer.callbacks)
+    items, _ = payloads.describe(session.memory, {} if cleaned else recorded, Sink.LIGHTNING)
     layout = strategies.layout_of(trainer.strategy)
     wrapper = strategies.wrapper_of(trainer.strategy) if layout else None
     path = strategies.path_of(call.argument(1, "filepath"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -141,9 +142,10 @@ def _remember(session: Session, call: Call, module: nn.Module, state: object) ->
     copied = any(private.is_a(layer, private.FSDP1) for layer in module.modules())
     model = Model(id(bare(module)[0]), Wrapper.FSDP1 if copied else None, wrap_site=note.site if note else None)
     fact = State(id(state), model, live=not copied, taken=call.at)
-    memory.unused[call.site] += 1
+    takes = memory.unused.setdefault(call.site, Counter())
+    takes[model.id] += 1
     changes = 0 if copied else payloads.changes(state)
-    memory.taken[first] = Taken(fact, changes, memory.unused[call.site] > 1, note, note.snapshots if note else 0)
+    memory.taken[first] = Taken(fact, changes, takes[model.id] > 1, note, note.snapshots if note else 0)
     session.switchboard.arm(training.optimizer_step)
 
 
