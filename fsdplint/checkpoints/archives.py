@@ -20,6 +20,9 @@ _ZIP = b"PK\x03\x04"
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _LEGACY_MARKS = (_LEGACY_MAGIC.to_bytes(10, "little"), str(_LEGACY_MAGIC).encode())
 _NAME_OFFSET, _HEAD = 30, 400
+_ENTRY = struct.Struct("<28x3H12x")  # of the index: the lengths of the name, extra field and comment that follow
+_ZIP64_END = struct.Struct("<4sQ4x2I2Q16x4sIQI")  # with its locator
+_END = struct.Struct("<4s4H10x")
 _CLOSING_RECORDS = {"version", "byteorder", ".data/serialization_id"}  # written even when the save fails
 # `zipfile` meets damage with all of these.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, OverflowError, RuntimeError, ValueError)
@@ -82,6 +85,8 @@ def _read_zip(stream: IO[bytes], head: bytes, size: int, limits: Limits, archive
     if fault := _check_index(zipped, records, size, limits):
         archive.faults.append(fault)
         return
+    if not _index_adds_up(stream, zipped, size):
+        archive.faults.append(Fault(DAMAGED, "the archive's index is damaged"))
     archive.checksummed = _drop_absent_checksums(zipped)
     data = _read_record(zipped, records["data.pkl"], archive)
     for info in zipped.infolist() if verify else ():
@@ -122,6 +127,21 @@ def _check_index(
     if min(info.header_offset for info in infos) != 0:
         return Fault(DAMAGED, "the archive does not begin where its index says")
     return None
+
+
+def _index_adds_up(stream: IO[bytes], zipped: zipfile.ZipFile, size: int) -> bool:
+    """The fields that no checksum covers and `zipfile` ignores, but for which torch rejects an archive."""
+    infos, position = zipped.infolist(), zipped.start_dir
+    for info in infos:
+        if info.volume or (info.compress_type == zipfile.ZIP_STORED and info.compress_size != info.file_size):
+            return False
+        stream.seek(position)
+        position += _ENTRY.size + sum(_ENTRY.unpack(stream.read(_ENTRY.size)))
+    stream.seek(min(position, size))
+    tail, count = stream.read(_ZIP64_END.size).ljust(_ZIP64_END.size), len(infos)
+    if _END.unpack_from(tail) == (b"PK\x05\x06", 0, 0, count, count):
+        return True
+    return _ZIP64_END.unpack(tail) == (b"PK\x06\x06", 44, 0, 0, count, count, b"PK\x06\x07", 0, position, 1)
 
 
 def _drop_absent_checksums(zipped: zipfile.ZipFile) -> bool:

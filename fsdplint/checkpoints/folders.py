@@ -47,14 +47,23 @@ def is_bundle(directory: Path) -> bool:
     return any(_WEIGHTS.fullmatch(path.name) or _ACCELERATE.fullmatch(path.name) for path in directory.iterdir())
 
 
-def read_bundle(directory: Path, limits: Limits, describer: Describer) -> Checkpoint:
+def read_bundle(directory: Path, limits: Limits, describer: Describer, *, nested: bool = False) -> Checkpoint:
     checkpoint = Checkpoint("Hugging Face directory")
     children: list[tuple[Key, Entry]] = []
-    for path in sorted(directory.iterdir()):
-        if path.is_dir() and is_dcp(path):
-            member = read_dcp(path, limits, describer)
+    paths = sorted(directory.iterdir())
+    # A save hook may move each model to a folder. Beside weights, such folders are a run's other checkpoints.
+    descends = not nested and not any(_WEIGHTS.fullmatch(path.name) for path in paths)
+    for path in paths:
+        if path.is_dir():
+            if is_dcp(path):
+                member = read_dcp(path, limits, describer)
+            elif descends and is_bundle(path):
+                member = read_bundle(path, limits, describer, nested=True)
+            else:
+                checkpoint.note(f"The folder {path.name} was not read.")
+                continue
             member.problems = [replace(found, file=f"{path.name}/{found.file or ''}") for found in member.problems]
-        elif not path.is_dir() and (path.suffix in SUFFIXES or _ACCELERATE.fullmatch(path.name)):
+        elif path.suffix in SUFFIXES or _ACCELERATE.fullmatch(path.name):
             # The libraries load their side files, such as RNG states and arguments, with allowances of their own.
             member = read_member(path, limits, describer, restricted=bool(_WEIGHTS.fullmatch(path.name)))
         else:

@@ -182,6 +182,16 @@ def test_flipped_bit_names_the_tensor(saved):
     assert findings(path) == [("damaged-data", "model", "second")]
 
 
+def test_a_flipped_bit_in_the_index_is_found_if_torch_rejects_it(saved):
+    path = saved({"weight": torch.ones(2)})
+    whole = path.read_bytes()
+    for offset in range(whole.index(b"PK\x01\x02"), len(whole)):
+        path.write_bytes(whole)
+        flip(path, offset, offset % 8)
+        if invoke(path).exit_code == 0:
+            torch.load(path)
+
+
 def test_a_file_without_checksums_is_sound_and_says_so(saved):
     torch.serialization.set_crc32_options(False)
     try:
@@ -211,6 +221,19 @@ def test_hugging_face_directory(tmp_path):
     (tmp_path / names[0]).write_bytes((tmp_path / names[0]).read_bytes()[:-1])
     (tmp_path / names[1]).unlink()
     assert findings(tmp_path) == [("cut-data", names[0]), ("missing-data", names[1])]
+
+
+def test_weights_that_a_save_hook_moved_to_a_folder(tmp_path):
+    torch.save({}, tmp_path / "random_states_0.pkl")
+    for name in ("unet", "logs"):
+        (tmp_path / name).mkdir()
+    weights = tmp_path / "unet" / "diffusion_pytorch_model.safetensors"
+    save_file({"weight": torch.ones(2, 3)}, weights)
+    document = report(tmp_path)
+    assert (document["findings"], entry(document, "unet", weights.name, "weight")["shape"]) == ([], [2, 3])
+    assert "The folder logs was not read." in document["notes"]
+    weights.write_bytes(weights.read_bytes()[:-1])
+    assert findings(tmp_path) == [("cut-data", f"unet/{weights.name}")]
 
 
 def test_what_is_not_a_checkpoint(tmp_path):
