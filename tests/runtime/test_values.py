@@ -232,6 +232,7 @@ def cycle():
         (cycle(), "contains itself", []),
         (nn.Linear(2, 2, device="meta"), "meta device", []),
         ({Phase.MAIN: 1, "main": 2}, "two of its keys", []),
+        ({float("nan"): [torch.ones(1)]}, "its key nan", []),
     ],
 )
 def test_what_cannot_be_repaired_is_refused_before_writing(tmp_path, value, words, codes):

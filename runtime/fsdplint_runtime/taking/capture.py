@@ -17,7 +17,7 @@ from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.plain import arrays, atoms, containers, statefuls, trials
 from fsdplint_runtime.plain.notes import Note, NotPlain
-from fsdplint_runtime.taking import spread
+from fsdplint_runtime.taking import spread, trees
 from fsdplint_runtime.taking.exposure import Exposure
 from fsdplint_runtime.taking.members import members
 from fsdplint_runtime.taking.moments import Moments, is_ordinary
@@ -98,6 +98,8 @@ class Capture:
             if plain in pairs:
                 raise CheckpointError(f"two of its keys have the plain form {plain!r}")
             pairs[plain] = self.add(value, (*keys, plain))
+            if _holds_nan(plain) and trees.holds(pairs[plain], Spread):
+                raise CheckpointError(f"its key {plain!r} does not equal itself, so no load would find its tensors")
             if key_note:
                 key_notes[plain] = key_note
         if key_notes:
@@ -137,6 +139,10 @@ class Capture:
             first = tree.get(weight.names[0]) if weight else None
             tree[name] = first if isinstance(first, Spread) and first.memory == node.memory else node
         return tree
+
+
+def _holds_nan(key: object) -> bool:
+    return any(map(_holds_nan, key)) if isinstance(key, tuple) else key != key
 
 
 def _special(tensor: Tensor) -> Tensor:
