@@ -65,7 +65,8 @@ class Team:
 
     def lead(self, doing: str, work: Callable[[], R]) -> R:
         """Rank 0 works, and every rank gets its result."""
-        return self.meet(doing, lambda: [work()] if self.leads else [], lambda reports: reports[0][0])
+        results: list[R] = self.meet(doing, lambda: [work()] if self.leads else [], lambda reports: reports[0])
+        return results[0]
 
     def meet(self, doing: str, work: Callable[[], R], decide: Callable[[list[R]], A]) -> A:
         """Every rank works. Rank 0 decides from their results, and every rank gets the decision."""
