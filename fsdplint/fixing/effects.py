@@ -18,7 +18,8 @@ _GATHERS = re.compile(r"(?!\w*(load|set)_)\w*state_dict\w*|\w*gather\w*|full_ten
 _BARRIERS = re.compile(r"\w*barrier|wait_for_everyone")
 _TALK = re.compile(r"\w*print\w*|debug|info|warn(ing)?|perf_counter|time")
 _FILING = re.compile(
-    r"open|makedirs|mkdir|exists|is_?dir|is_?file|listdir|glob|remove|unlink|rmtree|rename|symlink|touch|now|strftime"
+    r"open|makedirs|mkdir|exists|isdir|isfile|listdir|glob|remove|unlink|rmtree|rename|symlink|touch|now|strftime"
+    r"|is_\w+|\w*rank"
     r"|(save|dump|write|log)\w*|flush|close|set_description|set_postfix|add_scalars?|empty_cache|collect|synchronize"
 )
 _WEIGHTS = re.compile(r"(^|_)(ema|swa|opt|optim|optimizer|average|shadow|swap|parameters)(_|$)|^\w*[a-z]_$", re.I)
@@ -62,7 +63,7 @@ def acting_calls(node: cst.CSTNode) -> list[cst.Call]:
 
 
 def is_bookkeeping(call: cst.Call) -> bool:
-    """It works on files or logs, and so changes neither weights nor counters."""
+    """It asks a question or works on files or logs, and so changes neither weights nor counters."""
     return _is(_FILING, call) or _is(_TALK, call)
 
 

@@ -29,7 +29,8 @@ def gathered(state):
     weights = get_model_state_dict(state["model"], options=options)
     optimizer = state["optimizer"]
     # FSDP1's getter fails on a parameter that has no state.
-    idle = [each for each in state["model"].parameters() if each.numel() and not optimizer.state.get(each)]
+    held = (each for group in optimizer.param_groups for each in group["params"])
+    idle = [each for each in held if each.numel() and not optimizer.state.get(each)]
     for each in idle:
         optimizer.state[each] = {
             "step": torch.tensor(0.0),

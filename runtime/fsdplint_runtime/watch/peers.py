@@ -29,7 +29,6 @@ class Peers:
         # torchrun's store outlives both a process group and a restart of the workers.
         self._prefix = f"fsdplint/watch/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{next(_sessions)}/"
         self._server = _server_in_rank_zero(self._store)
-        self._claimed = False
         self._everyone = False
         self.put(f"status/{self.rank}", {})
         self.add("watching")
@@ -94,16 +93,15 @@ class Peers:
     def claim(self, what: str) -> bool:
         """True on one rank only: on rank 0 if it asks in time, as launchers often show no other rank's output."""
         key = f"claim/{digest(what)}"
-        self._claimed = True
         if self.rank:
             wait_for(lambda: not self.reachable or self.has(key), 0.5)
         return not self.reachable or self.add(key) == 1
 
     def leave(self) -> None:
-        """After a finding, rank 0 serves the store a moment longer, so that the others see that it has been told."""
+        """Rank 0 serves the store a moment longer, for ranks that are still in their last watched call."""
         if self._server and self.reachable:
             self.add("left")
-            if self._claimed and not self.rank:
+            if not self.rank:
                 wait_for(lambda: self.add("left", 0) >= self.size, 1)
 
 

@@ -61,7 +61,8 @@ def place(site: Site | None) -> str:
 
 
 def log_fault(check: str, fault: Exception) -> None:
-    if check not in _faulty:
+    # A store that has ended with rank 0 is no fault of a check, and no news to the job.
+    if check not in _faulty and type(fault).__name__ != "DistNetworkError":
         _faulty.add(check)
         _logger().warning("fsdplint: the check %r failed and is now off; the job goes on", check, exc_info=fault)
 
