@@ -43,7 +43,18 @@ class Index:
         self._reach.update(self._outlines)
         if previous and previous._files == self._files and len(previous._answers) < _MOST_ANSWERS:
             lasting = (*_OF_PATHS, "names\n") if names == self._reach.names else _OF_PATHS
+            if self._same_methods(previous._outlines):
+                lasting += ("methods\n",)
             self._answers = {key: answer for key, answer in previous._answers.items() if key.startswith(lasting)}
+
+    def _same_methods(self, before: dict[str, ir.Outline]) -> bool:
+        def defined(outline: ir.Outline) -> list[tuple[str, str | None]]:
+            return [(each.name, each.owner) for each in outline.definitions]
+
+        return before.keys() == self._outlines.keys() and all(
+            outline is before[file] or defined(outline) == defined(before[file])
+            for file, outline in self._outlines.items()
+        )
 
     def take_asked(self) -> tuple[tuple[str, str], ...]:
         """The questions and answers since the last time."""

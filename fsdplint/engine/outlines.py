@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from sys import intern
 from typing import Any
 
 from fsdplint.engine.contents import Contents
@@ -97,11 +98,11 @@ def _unpacked(definitions: list[list[Any]], calls: str, words: str, aliases: str
     return ir.Outline(
         tuple(
             [
-                ir.Definition(name, owner, frozenset(called.split()), tuple(mentions.split()))
+                ir.Definition(name, owner, frozenset(map(intern, called.split())), tuple(map(intern, mentions.split())))
                 for name, owner, called, mentions in definitions
             ]
         ),
         frozenset(calls.split()),
-        frozenset(words.split()),
+        frozenset(map(intern, words.split())),
         tuple([pair.partition("=")[::2] for pair in aliases.split()]),
     )

@@ -55,7 +55,7 @@ class Test:
 
 
 class Condition:
-    __slots__ = ("_bits", "_inverse", "_tests", "level", "no", "test", "yes")
+    __slots__ = ("_inverse", "_list", "_tests", "level", "no", "test", "yes")
 
     def __init__(self, test: Test | None, no: Condition | None, yes: Condition | None) -> None:
         self.test = test
@@ -63,7 +63,7 @@ class Condition:
         self.no: Condition = no or self
         self.yes: Condition = yes or self
         self._inverse: Condition | None = None
-        self._bits: int | None = None  # its tests, as a set of bits
+        self._list: tuple[Test, ...] | None = None
         self._tests: frozenset[Test] | None = None
 
     def __and__(self, other: Condition) -> Condition:
@@ -178,30 +178,23 @@ class Condition:
     def tests(self) -> frozenset[Test]:
         """The undecided tests that it depends on."""
         if self._tests is None:
-            found, mask = [], self._mask()
-            while mask:
-                found.append(_by_bit[(mask & -mask).bit_length() - 1])
-                mask &= mask - 1
-            self._tests = frozenset(found)
+            self._tests = frozenset(self._listed())
         return self._tests
 
     @property
     def length(self) -> int:
         """The number of those tests."""
-        return self._mask().bit_count()
+        return len(self._list or self._listed())
 
-    def _mask(self) -> int:
-        if self._bits is None:
-            own = 0 if self.test is None or self.by_rank else _bit_of(self.test)
-            self._bits = 0 if self.test is None else own | self.no._mask() | self.yes._mask()
-        return self._bits
-
-
-def _bit_of(test: Test) -> int:
-    if test not in _bits:
-        _bits[test] = 1 << len(_by_bit)
-        _by_bit.append(test)
-    return _bits[test]
+    def _listed(self) -> tuple[Test, ...]:
+        """Every node gets one of these, and a tuple is a fraction of a set's size."""
+        if self._list is None:
+            if self.test is None:
+                return ()
+            no, yes = self.no._listed(), self.yes._listed()
+            below = tuple({*no, *yes}) if no and yes and no is not yes else no or yes
+            self._list = below if self.by_rank else (self.test, *below)
+        return self._list
 
 
 NEVER = Condition(None, None, None)
@@ -210,8 +203,6 @@ NEVER._inverse, ALWAYS._inverse = ALWAYS, NEVER
 
 _FIRST_NODE = Test(level=2**62 + 1)
 _FIRST_OF_NODE = Test(level=2**62)
-_bits: dict[Test, int] = {}
-_by_bit: list[Test] = []
 _nodes: dict[tuple[int, Condition, Condition], Condition] = {}
 _conjunctions: dict[tuple[Condition, Condition], Condition] = {}
 _examples: dict[tuple[Condition, Condition, Condition], bool] = {}
@@ -297,8 +288,6 @@ def work() -> int:
 def forget() -> None:
     """Free the tables between runs. Conditions made before must not be combined with those made after."""
     _nodes.clear()
-    _bits.clear()
-    _by_bit.clear()
     _conjunctions.clear()
     _simplified.clear()
     _examples.clear()
