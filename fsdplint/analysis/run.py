@@ -17,6 +17,7 @@ from fsdplint.analysis.undecided import Tests
 from fsdplint.analysis.values import (
     MISSING,
     NUMBER,
+    SHARED,
     Choice,
     Class,
     Func,
@@ -24,9 +25,10 @@ from fsdplint.analysis.values import (
     Scope,
     Value,
     Wrapped,
+    taint_of,
 )
 from fsdplint.syntax import ir
-from fsdplint_rules.conditions import ALWAYS, FAILURE, NEVER, Condition, Test
+from fsdplint_rules.conditions import ALWAYS, FAILURE, NEVER, Condition, Rank, Test
 from fsdplint_rules.facts import At, Event
 from fsdplint_rules.places import Site
 
@@ -234,7 +236,11 @@ class Run:
         """What a place holds after a write under `pc`. `born` covers every path on which it can be read."""
         if old is None or self.pc is born or born.implies(self.pc):
             return new
-        return self.choose([(self.pc, new), (ALWAYS, old)], born)
+        # What the other ranks take from a broadcast is what rank 0 already holds.
+        received = self.pc.by_rank and self.pc.on(Rank.MAIN) is NEVER and taint_of(new) & SHARED
+        tracked = getattr(old, "role", None) or isinstance(old, Wrapped)
+        when = self.pc.on_some_rank if received and not tracked else self.pc
+        return new if when is ALWAYS else self.choose([(when, new), (ALWAYS, old)], born)
 
     def choose(self, options: list[tuple[Condition, Value]], known: Condition | None = None) -> Value:
         """One value for these alternatives, to be read only where `known`, or else `pc`, holds."""

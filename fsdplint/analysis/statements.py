@@ -25,9 +25,10 @@ from fsdplint.analysis.values import (
 )
 from fsdplint.syntax import ir
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
-from fsdplint_rules.facts import Collective
+from fsdplint_rules.facts import Collective, How, Model, Step, Use, Wrapper
 
 _MAX_UNROLLED = 4
+_NO_JOIN = "the loop is not inside DDP's `Join`"
 
 
 def body(run: Run, statements: ir.Block) -> None:
@@ -227,11 +228,24 @@ def _next_round(run: Run, start: int, exits: Exits) -> None:
     """Ranks that did not break make the body's first collective again, without those that did."""
     if exits.broke.by_rank:
         events = (event for event in run.events[start:] if isinstance(event, Collective))
-        if event := next((event for event in events if not event.at.when.by_rank), None):
+        if event := next((event for event in events if not event.at.when.by_rank), None) or _backward(run, start):
             run.guards, guards = exits.guards, run.guards
             at = run.at(event.at.site, event.at.when & ~exits.broke)
-            run.emit(replace(event, at=replace(at, chain=event.at.chain, guarded=None), later_round=True))
+            assumptions = (*at.assumptions, *([_NO_JOIN] if event.op == "backward" else []))
+            at = replace(at, chain=event.at.chain, guarded=None, assumptions=assumptions)
+            run.emit(replace(event, at=at, later_round=True))
             run.guards = guards
+
+
+def _backward(run: Run, start: int) -> Collective | None:
+    """DDP's gradients are reduced in a loop that calls the wrapper and steps."""
+    events = [event for event in run.events[start:] if not event.at.when.by_rank]
+    if any(isinstance(event, Step) for event in events):
+        for use in (event for event in events if isinstance(event, Use) and event.how is How.FORWARD):
+            model = use.value
+            if isinstance(model, Model) and model.wrapper is Wrapper.DDP and not (model.bypassed or model.child):
+                return Collective(use.at, "backward", "the backward pass", model)
+    return None
 
 
 def _import(run: Run, node: ir.Import) -> None:

@@ -109,7 +109,8 @@ def _hit(facts: Facts, events: list[Collective]) -> Hit:
 
 
 def _leavers(when: Condition) -> str:
-    return "rank 0" if when.on(Rank.MAIN).implies(when.on(Rank.PEER)) else "ranks other than 0"
+    main, peer = when.on(Rank.MAIN), when.on(Rank.PEER)
+    return "rank 0" if main.implies(peer) else "ranks other than 0" if peer.implies(main) else "some ranks"
 
 
 def _hoist(facts: Facts, events: list[Collective]) -> Fix | None:

@@ -49,7 +49,8 @@ def _unwrap(facts: Facts, state: State, restore: Restore, wanted: str) -> Fix | 
     if state.prefix and not wanted and state.taken and (site := state.taken.site):
         there = [event.state for event in facts.of(Snapshot) if event.at.site == site]
         model = Part(site, ("call:state_dict", "only:", "receiver"))
-        if all(other.prefix == state.prefix for other in there):
+        # A framework leaves the model bare when it is launched on one device.
+        if all(other.prefix == state.prefix and not getattr(other.owner, "framework", None) for other in there):
             edit = Replace(Part(site), f"{{0}}.{state.prefix}state_dict()", (model,))
         elif not any(isinstance(o.owner, Model) and (not o.owner.wrapper or o.owner.wrapper.sharded) for o in there):
             edit = Replace(Part(site), dcp("get_model_state_dict") + "({0})", (model,))

@@ -28,7 +28,7 @@ names:
   accelerate.Accelerator.is_fsdp2: {effect: backend, question: fsdp2, attribute: true}
   accelerate.Accelerator.gather: {effect: collective, op: all_gather}
   accelerate.Accelerator.gather_for_metrics pad_across_processes: {effect: collective, op: all_gather, anywhere: true}
-  accelerate.Accelerator.reduce: {effect: collective, op: all_reduce}
+  accelerate.Accelerator.reduce check_trigger: {effect: collective, op: all_reduce}
   accelerate.Accelerator.prepare prepare_model prepare_optimizer prepare_scheduler: {effect: prepare}
   accelerate.Accelerator.backward accumulate no_sync print log init_trackers: {effect: new}
   accelerate.Accelerator.unwrap_model: {effect: unwrap}

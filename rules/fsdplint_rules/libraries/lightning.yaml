@@ -139,4 +139,5 @@ names:
   torchmetrics.Metric: {effect: new, versions: optional}
   torchmetrics.[A-Z]*: {effect: new, fields: true, bases: [torchmetrics.Metric], versions: optional}
   torchmetrics.classification.[A-Z]*: {effect: new, fields: true, bases: [torchmetrics.Metric], versions: optional}
+  torchmetrics.Metric.to cuda cpu: {effect: same, args: {value: self}, versions: optional}
   torchmetrics.Metric.compute: {effect: collective, op: all_gather, versions: optional}
