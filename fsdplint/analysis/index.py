@@ -42,7 +42,7 @@ class Index:
         names = dict(self._reach.names)
         self._reach.update(self._outlines)
         if previous and previous._files == self._files and len(previous._answers) < _MOST_ANSWERS:
-            lasting = (*_OF_PATHS, "names\n") if names == self._reach.names else _OF_PATHS
+            lasting: tuple[str, ...] = (*_OF_PATHS, "names\n") if names == self._reach.names else _OF_PATHS
             if self._same_methods(previous._outlines):
                 lasting += ("methods\n",)
             self._answers = {key: answer for key, answer in previous._answers.items() if key.startswith(lasting)}
