@@ -135,7 +135,7 @@ def _external(run: Run, callee: External, arguments: Arguments) -> Value:
 def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
     receiver = callee.owner
     computed = receiver is not None and receiver.taint & (DATA | CLOCK | RANDOM)
-    plain = receiver and receiver.taint & ~ELEMENT and not receiver.cls
+    plain = receiver and receiver.taint & ~ELEMENT and not receiver.cls and not _may_call_back(run, arguments)
     if receiver and plain and (computed or not run.index.name_matters(callee.name, 2)):
         # A method of a number, a tensor or a string.
         value = expressions.derived(run, callee.name, receiver, *arguments.all())
@@ -151,8 +151,12 @@ def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
     return result
 
 
-def _calls_back(run: Run, value: Value) -> bool:
-    """Whether code that is handed this value may reach a collective by calling it."""
+def _may_call_back(run: Run, arguments: Arguments) -> bool:
+    """Some ranks alone hand over a function that may reach a collective."""
+    return run.pc.by_rank and any(_matters(run, each) for value in arguments.all() for each in atoms(value))
+
+
+def _matters(run: Run, value: Value) -> bool:
     while isinstance(value, Bound | Partial):
         value = value.callee
     return isinstance(value, Func) and functions.matters(run, value, 2)
@@ -168,7 +172,7 @@ def opaque(run: Run, name: str, identity: object, arguments: Arguments, inert: b
         taint |= MAYBE_RANK if taint_of(value) & ANY_RANK and not taint & SHARED else taint_of(value) & ELEMENT
         escapes.escape(run, value, arguments.site, reshapes=has_model and not inert)
     communicates = not inert and (_MAY_COMMUNICATE.search(name) or run.index.name_matters(name, 2))
-    if communicates or (run.pc.by_rank and any(_calls_back(run, each) for value in values for each in atoms(value))):
+    if communicates or _may_call_back(run, arguments):
         run.emit(Collective(run.at(arguments.site), "?"))
     if not inert and _MAY_COMMUNICATE.search(name):
         escapes.share(run, *values)
