@@ -41,6 +41,11 @@ def with_(run: Run, node: ir.With, position: int = 0) -> None:
     return None
 
 
+def is_entering(run: Run) -> bool:
+    func = run.frame.func
+    return func is not None and (func.manager or func.function.name == "__enter__")
+
+
 def _manager(run: Run, value: Value, node: ir.Expr) -> Context:
     options = [(when, option) for when, option in run.split(value) if option is not MISSING]
     managers = [(when, option) for when, option in options if isinstance(option, Context)]

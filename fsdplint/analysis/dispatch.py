@@ -15,7 +15,8 @@ _MAX_CANDIDATES = 16
 
 def by_name(run: Run, receiver: Obj, name: str, arguments: Arguments) -> Value | None:
     """Follow the one method that fits, or note a collective if all that fit make one. None if neither holds."""
-    if run.budget <= 0 or receiver.built or not run.index.name_matters(name, 2):
+    library = receiver.name in run.library.packages  # as in `backend.torch.save`
+    if run.budget <= 0 or receiver.built or library or not run.index.name_matters(name, 2):
         return None
     places = run.index.ask("methods", name).splitlines()
     if not places or len(places) > (_MAX_CANDIDATES if run.pc.by_rank else 2):

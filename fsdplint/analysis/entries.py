@@ -8,11 +8,12 @@ from fsdplint.analysis import attributes, calls, classes, escapes, functions, lo
 from fsdplint.analysis.effects import assumed
 from fsdplint.analysis.run import Frame, Run
 from fsdplint.analysis.values import Arguments, Class, Func, Obj, Scope, Value, atoms
-from fsdplint_rules.conditions import ALWAYS
+from fsdplint_rules.conditions import ALWAYS, work
 from fsdplint_rules.places import Site
 
 _BUDGET = 20_000  # statements per entry
 _FILE_BUDGET = 120_000
+_FILE_WORK = 1_000_000  # on conditions; no entry starts past it, so that the rules have room to judge the others
 _SET_UP = ("setup", "set_up", "init", "build", "configure", "prepare")
 
 
@@ -21,6 +22,8 @@ def walk(run: Run) -> None:
     scope = modules.scope_of(run, run.file)
     spent = _BUDGET - run.budget
     for start, whole in _starts(run, scope):
+        if work() > _FILE_WORK:
+            return
         run.entry, run.whole, run.pc, run.guards = run.entry + 1, whole, ALWAYS, ()
         run.frames, run.visits = [Frame(scope)], {}
         run.tests.begin_entry()

@@ -11,7 +11,9 @@ from fsdplint.analysis.values import (
     Choice,
     Dict,
     Flag,
+    Func,
     Obj,
+    Partial,
     RankNumber,
     Seq,
     Slot,
@@ -53,15 +55,34 @@ def is_tracked(value: Value, depth: int = _MAX_DEPTH) -> bool:
 
 def escape(run: Run, value: Value, site: Site | None, reshapes: bool, active: bool = True) -> None:
     """Unknown code gets the value. Code that `reshapes` may shard a model in place or re-point an optimizer."""
-    pending, seen = [(value, _MAX_DEPTH + 1)] if active else [], set()
+    pending, seen = [(value, _MAX_DEPTH + 1)] if active else [], set[Value]()
     while pending:
         value, depth = pending.pop()
-        if isinstance(value, Obj | Wrapped | Choice | Seq | Dict | Bound) and value not in seen and depth > 0:
+        if isinstance(value, Func | Partial) and value not in seen:
+            seen.add(value)
+            for held in _captured(value):
+                escape(run, held, site, reshapes=False, active=_holds_loaded(held))
+        elif isinstance(value, Obj | Wrapped | Choice | Seq | Dict | Bound) and value not in seen and depth > 0:
             seen.add(value)
             _escape(run, value, site, reshapes)
             holds = isinstance(value, Obj) and value.cls is not None and not isinstance(value.role, Net)
             inner = list(value.attrs.values()) if holds and isinstance(value, Obj) else _inside(value)
             pending += [(item, depth - (not isinstance(value, Choice))) for item in inner]
+
+
+def _captured(function: Func | Partial) -> list[Value]:
+    if isinstance(function, Partial):
+        return function.arguments.all()
+    names = function.scope.names
+    return [names[word] for word in sorted(function.function.words & names.keys())]
+
+
+def _holds_loaded(value: Value) -> bool:
+    roles = ((option, getattr(option, "role", None)) for option in atoms(value))
+    return any(
+        isinstance(role, Loaded) or getattr(role if isinstance(role, Snap) else option, "loaded", None)
+        for option, role in roles
+    )
 
 
 def _escape(run: Run, value: Value, site: Site | None, reshapes: bool) -> None:
@@ -87,11 +108,12 @@ def share(run: Run, *values: Value) -> None:
     """A collective makes these the same on all ranks, in place."""
     for value in values:
         received: dict[int, Slot] = {}
+        key = run.number()
         for option in atoms(value):
             if isinstance(option, Obj | Text):
                 option.taint = SHARED
                 if isinstance(option, Obj):
-                    option.key = run.number()
+                    option.key = run.number() if option.cls or option.role else key
                     option.attrs = option.attrs if option.cls or option.role else {}
             elif isinstance(option, Seq):
                 count = range(len(option.slots))

@@ -11,6 +11,7 @@ from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     ANY_RANK,
     MISSING,
+    NONE,
     Choice,
     Const,
     Dict,
@@ -145,7 +146,16 @@ def _is_none(run: Run, value: Obj) -> Condition:
 def compare(run: Run, op: str, left: Value, right: Value) -> Condition:
     if op in _NEGATED:
         return ~compare(run, _NEGATED[op], left, right)
-    return over(run, left, lambda one: over(run, right, lambda other: _compare(run, op, one, other)))
+    answer = over(run, left, lambda one: over(run, right, lambda other: _compare(run, op, one, other)))
+    if answer.by_rank and right is NONE and isinstance(left, Choice):
+        return _none_on_all_ranks(run, left) or answer
+    return answer
+
+
+def _none_on_all_ranks(run: Run, value: Choice) -> Condition | None:
+    """Ranks that each hold a value of their own differ on None only where one is seen to be given it."""
+    given = over(run, value, lambda option: known(isinstance(option, Const) and option.value is None))
+    return None if given.given(run.pc).by_rank else given | run.tests.new(("none", value))
 
 
 def _compare(run: Run, op: str, left: Value, right: Value) -> Condition:
@@ -229,6 +239,13 @@ def _at_least(run: Run, value: Obj, bound: int) -> Condition:
             found = found | condition if number >= bound else found & (condition if op == ">=" else ~condition)
         earlier[">=", bound] = found
     return earlier[">=", bound]
+
+
+def count_up(run: Run, depth: Obj, step: Const) -> None:
+    """What a context manager adds to counts how deep it is nested, so it is now at least one."""
+    if step.value == 1:
+        run.tests.counts[depth.key] = {(">=", 1): ALWAYS}
+        run.tests.by_recipe.update({("true", depth.key): ALWAYS, ("none", depth.key): NEVER})
 
 
 def _equals(run: Run, value: Obj, constant: Const | External) -> Condition:

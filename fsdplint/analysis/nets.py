@@ -6,7 +6,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 from fsdplint.analysis import attributes, backends, calls, classes, functions, logic, things
-from fsdplint.analysis.roles import Net, Weights, Wrapping
+from fsdplint.analysis.roles import ADAPTER, Net, Weights, Wrapping
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     DATA,
@@ -257,6 +257,10 @@ def written(run: Run, net: Net, name: str, value: Value, site: Site) -> None:
 def parameter_written(run: Run, weights: Weights, name: str, value: Value, site: Site) -> None:
     if name == "requires_grad":
         freeze(run, weights, logic.decided(run, value), site)
+        chosen_by = (run.pc.tests | logic.truth(run, value).tests) - weights.when.tests
+        if not weights.name and any(ADAPTER.search(run.tests.names.get(test, "")) for test in chosen_by):
+            for net in filter(None, map(net_of, atoms(weights.model))):
+                net.adapted = True
 
 
 def freeze(run: Run, weights: Weights, trains: bool | None, site: Site) -> None:

@@ -9,7 +9,6 @@ from fsdplint.analysis.roles import Loaded, Snap, Weights
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import (
     LOCAL_RANK,
-    MAYBE_RANK,
     MISSING,
     RANK,
     Arguments,
@@ -80,7 +79,7 @@ class Payload:
             self.items[start:] = [_without_prefix(item) for item in added] if alike and key is None else []
             return
         taint = taint_of(slot.key) if slot.key else 0
-        by_rank = True if taint & (RANK | LOCAL_RANK) else None if taint & MAYBE_RANK else place.keyed_by_rank
+        by_rank = True if taint & (RANK | LOCAL_RANK) else None if key is None else place.keyed_by_rank
         shown = "..." if key is None else f'"{key}"' if isinstance(key, str) else key
         site = place.site if place.hparam else slot.site or place.site
         inner = replace(place, path=f"{place.path}[{shown}]", keys=(*place.keys, key), site=site)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,6 +11,8 @@ from fsdplint.evidence.launch import Launch
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.facts import Framework, Layout, State, TrainerBuilt, Wrapper
 from fsdplint_rules.places import Site
+
+ADAPTER = re.compile(r"lora|adapter", re.IGNORECASE)  # in the name of a parameter or a class
 
 
 @dataclass(slots=True, eq=False)
@@ -73,7 +76,7 @@ class Net:
     frozen: tuple[Condition, Site | None] | None = None
     part_frozen: tuple[Condition, Site | None] | None = None
     auto_rule: WrapRule | None = None  # fairscale wraps the parts before the root
-    adapted: bool = False  # it holds PEFT adapters
+    adapted: bool = False  # only its adapters train
     fitted: Site | None = None
     recorded: Dict = field(default_factory=lambda: Dict({}, open=True))  # by `save_hyperparameters`
 

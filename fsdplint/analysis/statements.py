@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fsdplint.analysis import attributes, containers, contexts, expressions, hints, modules
+from fsdplint.analysis import attributes, containers, contexts, expressions, hints, logic, modules
 from fsdplint.analysis.run import Exits, Run
 from fsdplint.analysis.values import (
     NONE,
@@ -28,6 +28,7 @@ from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.facts import Collective, How, Model, Step, Use, Wrapper
 
 _MAX_UNROLLED = 4
+_MAX_RAISING = 24  # tests
 _NO_JOIN = "the loop is not inside DDP's `Join`"
 
 
@@ -97,6 +98,8 @@ def _augment(run: Run, node: ir.Augment) -> None:
         new = expressions.binary(run, node.op, old, operand, folds=False)
         if isinstance(new, Obj) and isinstance(operand, Const) and getattr(old, "kind", NUMBER) == NUMBER:
             new.kind = NUMBER
+        if node.op == "+" and isinstance(new, Obj) and isinstance(operand, Const) and contexts.is_entering(run):
+            logic.count_up(run, new, operand)
         assign(run, node.target, new)
 
 
@@ -118,11 +121,22 @@ def _return(run: Run, node: ir.Return) -> None:
     return None
 
 
-def abort(run: Run, _: object = None) -> None:
+def abort(run: Run) -> None:
     run.frame.raised |= run.pc
     if not run.tolerant:
         run.die(run.pc)
     run.pc = NEVER
+
+
+def _raise(run: Run, _: ir.Raise) -> None:
+    """A barrier right before a rank raises is there to release the others, which wait at a later one."""
+    for index in reversed(range(len(run.events))) if run.pc.by_rank else ():
+        event = run.events[index]
+        if not event.at.when.implies(run.pc):
+            break
+        if isinstance(event, Collective) and event.op == "barrier":
+            run.events[index] = replace(event, op="?")
+    abort(run)
 
 
 def _assert(run: Run, node: ir.Assert) -> None:
@@ -169,8 +183,9 @@ def _if(run: Run, node: ir.If) -> None:
             break
     # A path that raises ends the job loudly. Counting it in keeps conditions small; `Run.die` keeps it harmless.
     if after is not NEVER and not by_rank:
-        after |= frame.raised
-    frame.raised |= raised
+        after |= before & frame.raised.on_some_rank if frame.raised.by_rank else frame.raised
+    # A function that validates its settings raises under hundreds of conditions, whose union has no small form.
+    frame.raised = frame.raised | raised if frame.raised.length + raised.length <= _MAX_RAISING else raised
     run.pc = run.tests.narrowed(before, after) if left else before
     if run.pc is before or not run.pc.by_rank:
         run.guards = outer
@@ -288,7 +303,7 @@ _HANDLERS: dict[type, Callable[[Run, Any], None]] = {
     ir.Augment: _augment,
     ir.Delete: _delete,
     ir.Return: _return,
-    ir.Raise: abort,
+    ir.Raise: _raise,
     ir.Assert: _assert,
     ir.Jump: _jump,
     ir.If: _if,

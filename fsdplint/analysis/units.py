@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fsdplint.analysis.roles import Net, Wrapping, WrapRule
+from fsdplint.analysis.roles import ADAPTER, Net, Wrapping, WrapRule
 from fsdplint.analysis.run import Run
 from fsdplint_rules.conditions import Condition
 from fsdplint_rules.facts import Model, Tie, Wrapper
@@ -65,13 +65,14 @@ def report_ties(run: Run, tops: list[Net], wrapping: Wrapping, model: Model) -> 
         if not any(holders) or not run.pc.meets(when) or one.root is not other.root:
             continue
         first, second = (
-            _unit(net, top or tops[0], wrapping, run.pc) for net, top in zip((one, other), holders, strict=True)
+            _unit(net, top or tops[0], wrapping, run.pc & when) for net, top in zip((one, other), holders, strict=True)
         )
         split: bool | None = first is not second
         if first is None or second is None:
             # A leaf that is a unit of its own holds the other name in no case.
             split = True if one in (first, second) or other in (first, second) else None
-        if not run.pc.implies(when) and run.pc.tests - when.tests and wrapping.wrapper is Wrapper.FSDP2:
+        wrapped = (run.pc, *(unit.when for unit in (first, second) if isinstance(unit, Wrapping)))
+        if wrapping.wrapper is Wrapper.FSDP2 and any(not w.implies(when) and w.tests - when.tests for w in wrapped):
             split = None  # the wrap may test for the tie under another name
         names = (f"{other.path}.weight", f"{one.path}.weight")
         rule_site = wrapping.rule.site if wrapping.rule else None
@@ -83,7 +84,7 @@ def mixed_unit(net: Net, wrapping: Wrapping) -> tuple[Condition, Site | None] | 
     rule = wrapping.rule
     if wrapping.ignored != () or net.inner:
         return None
-    if net.part_frozen and (rule is None or (net.adapted and rule.kind == "classes")):
+    if net.part_frozen and (rule is None or (net.adapted and _keeps_adapters_in(rule))):
         return net.part_frozen
     parts = [part for part in net.downwards() if part is not net and part.has_parameters is not False]
     homes = {part: _home(rule, part, net) for part in parts}
@@ -95,6 +96,11 @@ def mixed_unit(net: Net, wrapping: Wrapping) -> tuple[Condition, Site | None] | 
             if beside or (homes[part] is net and not (rule or net.complete)):
                 return frozen
     return None
+
+
+def _keeps_adapters_in(rule: WrapRule) -> bool:
+    """The policy makes units of blocks, and none of the adapters inside them."""
+    return rule.kind == "classes" and not any(name == "Linear" or ADAPTER.search(name) for name in rule.classes or ())
 
 
 def _home(rule: WrapRule | None, part: Net, top: Net) -> Net | None:

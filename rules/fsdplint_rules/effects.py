@@ -42,6 +42,7 @@ EFFECTS: Mapping[str, Effect] = {
     "environment": _effect("name=0:key"),
     "unstable": _effect("moment", "!source=clock,random", interest=1),
     "per_rank": _effect(options="!what foreign", interest=1),
+    "submit": _effect(),
     "spawn": _effect("function=0 args", "first=rank,self,nothing background", 2),
     "exit_stack": _effect(),
     "tolerate": _effect(),
@@ -79,6 +80,7 @@ EFFECTS: Mapping[str, Effect] = {
     "scheduler": _effect("optimizer=0:optimizer position=last_epoch", interest=1),
     "step": _effect("value=self", interest=1),
     "groups": _effect(),
+    "moments": _effect(),
     # State
     "state_dict": _effect(interest=2),
     "load_state_dict": _effect("state=0:state_dict strict=1:strict assign=2:assign", interest=2),

@@ -30,7 +30,7 @@ def takes_turns(facts: Facts, at: At) -> bool:
 def meetings_around(facts: Facts, at: At) -> list[Collective]:
     """Collectives that show that several ranks get to an event.
 
-    One that lies deep in a helper does not: such helpers also serve scripts of one process.
+    Most in a helper do not: such helpers also serve scripts of one process.
     """
     collectives = [event for event in facts.of(Collective) if event.at.entry == at.entry and event.op != "?"]
     first = next((event for event in collectives if event.op in ("start", "launch")), None)
@@ -39,10 +39,15 @@ def meetings_around(facts: Facts, at: At) -> list[Collective]:
     return [
         event
         for event in collectives
-        if reaches_all(event.at)
-        if event.op in ("start", "launch", "wrap") or event.model or len(set(event.at.chain) - set(at.chain)) <= 2
-        if together(event.at.when, at.when)
+        if reaches_all(event.at) and _tells(event, at) and together(event.at.when, at.when)
     ]
+
+
+def _tells(event: Collective, at: At) -> bool:
+    depth = len(set(event.at.chain) - set(at.chain))
+    if event.op in ("start", "launch"):
+        return at.whole or depth == 0 or event.at.order < at.order
+    return event.op == "wrap" or event.model is not None or depth <= (2 if event.op == "barrier" else 0)
 
 
 def reaches_all(at: At) -> bool:

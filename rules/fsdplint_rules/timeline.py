@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fsdplint_rules.conditions import ALWAYS, Condition
+from fsdplint_rules.conditions import ALWAYS, Condition, spelled_out
 from fsdplint_rules.facts import At, Build, Facts, How, Optimizer, Scheduler, Step, Thing, Use
 from fsdplint_rules.places import Site
 
@@ -17,6 +17,11 @@ def one_run(*conditions: Condition) -> Condition:
 
 def together(*conditions: Condition) -> bool:
     return one_run(*conditions).possible
+
+
+def surely_together(*conditions: Condition) -> bool:
+    """As `together`, but it looks into the conditions that were summed up, which is slow."""
+    return spelled_out(one_run(*conditions)).possible
 
 
 def before(first: At, second: At) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
-from fsdplint.analysis import attributes, classes, containers, expressions, logic, nets, texts
+from fsdplint.analysis import attributes, calls, classes, containers, expressions, logic, nets, texts
 from fsdplint.analysis.effects import instances
 from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.roles import Loaded, Snap
@@ -27,6 +27,7 @@ from fsdplint.analysis.values import (
     WorldSize,
     atoms,
     pack,
+    positional,
     sample,
     taint_of,
 )
@@ -142,6 +143,11 @@ def _zip(run: Run, call: Invocation, values: list[Value]) -> Value:
     return sample(*rows) if len({containers.length(value) for value in values} - {len(rows)}) else pack(*rows)
 
 
+def _map(run: Run, call: Invocation, values: list[Value]) -> Value:
+    columns = [containers.rounds(run, value, 4) for value in values[1:]]
+    return sample(*(calls.call(run, values[0], positional(call.site, *row)) for row in zip(*columns, strict=False)))
+
+
 def _len(run: Run, call: Invocation, values: list[Value]) -> Value:
     value = values[0]
     if isinstance(value, Obj) and isinstance(value.role, Snap) and value.role.state.empty_on is not NEVER:
@@ -203,6 +209,7 @@ _BUILTINS: dict[str, tuple[int, Builtin]] = {
     "next": (1, lambda run, call, values: containers.rounds(run, values[0], 1)[0]),
     "enumerate": (1, _enumerate),
     "zip": (1, _zip),
+    "map": (2, _map),
     "len": (1, _len),
     "range": (0, _range),
     **dict.fromkeys(("any", "all"), (1, _any)),

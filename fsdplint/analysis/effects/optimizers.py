@@ -15,6 +15,7 @@ from fsdplint_rules.places import Site
 OPTIMIZER = "torch.optim.Optimizer"
 SCHEDULER = "torch.optim.lr_scheduler.LRScheduler"
 _OPTIMIZER_NAME = re.compile(r"optim|adam|sgd|lion|lamb$|muon|shampoo", re.IGNORECASE)
+_MAKES_STATE = re.compile(r"state(?!_dict)|moments|step", re.IGNORECASE)
 _SCHEDULER_NAME = re.compile(r"[Ss]chedul|LR$")
 
 
@@ -34,6 +35,8 @@ def confirm(run: Run, value: Value) -> None:
 def recognize(run: Run, result: Obj, arguments: Arguments) -> None:
     """What unknown code makes from parameters may be an optimizer; from an optimizer, a scheduler."""
     values = arguments.all()
+    for value in values if _MAKES_STATE.search(result.name) else ():
+        _may_have_state(value)
     given = (nets.weights_of(run, value) for value in values if nets.weights_in(value))
     if weights := next((found for found in given if found and not found.name), None):
         sure = bool(_OPTIMIZER_NAME.search(result.name))
@@ -121,6 +124,19 @@ def groups(run: Run, call: Invocation) -> Value:
     if not call.row.attribute:
         role.repointed = run.number()
     return sample(Obj(run.number(), role=Group(role)))
+
+
+@effect
+def moments(run: Run, call: Invocation) -> Value:
+    """`state`, which a program can fill without a step."""
+    _may_have_state(call.receiver)
+    return run.unknown()
+
+
+def _may_have_state(value: Value | None) -> None:
+    for option in atoms(value) if value else ():
+        if isinstance(option, Obj) and isinstance(option.role, Optim):
+            option.role.stepped = option.role.stepped or None
 
 
 def group_entry(run: Run, group: Group, key: Value) -> Value:

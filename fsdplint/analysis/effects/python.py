@@ -85,6 +85,12 @@ def partial(run: Run, call: Invocation) -> Value:
 
 
 @effect
+def submit(run: Run, call: Invocation) -> Value:
+    calls.call(run, partial(run, call), Arguments(call.site))
+    return run.unknown()
+
+
+@effect
 def copy(run: Run, call: Invocation) -> Value:
     value = call.need("value")
     return _deep_copy(run, value, call, 3) if call.option("deep") else run.each(value, lambda v: _shallow(run, v))

@@ -5,7 +5,9 @@ from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Insert, Part
 from fsdplint_rules.places import Site
 from fsdplint_rules.repairs.parts import first_of, rewrite
-from fsdplint_rules.timeline import before, can_follow, shares_loop
+from fsdplint_rules.timeline import before, can_follow, shares_loop, surely_together
+
+_WRITTEN_BY_DCP = (".metadata", ".distcp", ".safetensors", ".safetensors.index.json")
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -22,7 +24,7 @@ def _judge(facts: Facts, save: Save) -> Hit | None:
     started = ((save.at.site, "the save starts here, and is still running"),)
     running = [op for op in facts.of(FileOp) if op.at.site != save.at.site and _is_running(save, waits, op.at)]
     for op in running:
-        if _needs_checkpoint(op, save.path):
+        if _needs_checkpoint(op, save.path) and surely_together(save.at.when, op.at.when):
             return Hit("early", op.at, {"call": op.call or op.op}, notes=started, fix=fix, cause=cause)
     for op in running:
         if op.op in ("delete", "link") and not _unrelated(op.source or op.path, save.path):
@@ -46,11 +48,11 @@ def _is_running(save: Save, waits: list[At], at: At) -> bool:
 
 
 def _needs_checkpoint(op: FileOp, saved: Path | None) -> bool:
-    if saved is None:
+    used = op.path if op.op == "read" else op.source if op.op in ("link", "rename", "write") else None
+    if saved is None or used is None or not used.within(saved):
         return False
-    if op.op == "read":
-        return op.path.within(saved)
-    return op.op in ("link", "rename", "write") and op.source is not None and op.source.within(saved)
+    name = used.text[len(saved.text) :].strip("/").partition("/")[0]
+    return not name or "{" in name or name.endswith(_WRITTEN_BY_DCP)
 
 
 def _unrelated(path: Path, saved: Path | None) -> bool:

@@ -57,8 +57,9 @@ def _alone(event: Collective, present: Rank, absent: Rank) -> Condition:
 
 
 def _can_meet(event: Collective, other: Collective) -> bool:
-    # The two halves of "rank 0 goes first" may be two functions that no caller in view joins.
-    one_run = event.at.entry == other.at.entry or (other.op == "barrier" and not event.at.whole)
+    # "Rank 0 goes first", or a leader and its workers, may be two functions that no caller in view joins.
+    half = other.op == "barrier" or (bool(other.at.loops) and not other.at.when.on(Rank.MAIN).possible)
+    one_run = event.at.entry == other.at.entry or (half and not event.at.whole)
     return other is not event and other.op in (event.op, "?") and one_run
 
 
@@ -70,6 +71,8 @@ def _is_unclear(event: Collective, absent: Rank, collectives: Sequence[Collectiv
         return True
     if absent is Rank.MAIN and not when.on(absent).possible and event.op == "barrier" and not event.at.whole:
         return True
+    if _serves(event, collectives):
+        return True
     # A call beside it may be its partner, under a rank test that was not understood.
     outside = event.at.chain[: event.at.chain.index(event.at.guarded)] if event.at.guarded in event.at.chain else None
     outside = event.at.chain if outside is None else outside
@@ -80,6 +83,15 @@ def _is_unclear(event: Collective, absent: Rank, collectives: Sequence[Collectiv
             if innermost.may_hide_rank and together(other.at.when, when):
                 return True
     return False
+
+
+def _serves(event: Collective, collectives: Sequence[Collective]) -> bool:
+    """The other ranks wait in a loop for orders, which rank 0 can send from anywhere."""
+    if not event.at.loops or event.at.when.on(Rank.MAIN).possible:
+        return False
+    inside = [other for other in collectives if event.at.loops[-1] in other.at.loops]
+    takes_orders = inside[0].op.startswith(("broadcast", "scatter"))
+    return takes_orders and not any(other.at.when.on(Rank.MAIN).possible for other in inside)
 
 
 def _subject(event: Collective) -> str:

@@ -40,6 +40,8 @@ def _why_files_differ(facts: Facts, test: Test) -> str | None:
             op for op in files if op.op in CHANGES and op.at.entry == probe.at.entry and op.path.within(probe.path)
         )
         for change in changes:
+            if change.at.order < probe.at.order and change.tolerant and probe.at.when.implies(change.at.when):
+                continue  # each rank has made this change itself
             first, second = sorted((probe.at, change.at), key=lambda at: at.order)
             if not probe.tolerant and not synchronized(facts, first, second):
                 return "A faster rank may already have changed it"

@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 
 from fsdplint_rules.conditions import Rank, any_of
@@ -11,7 +10,6 @@ from fsdplint_rules.timeline import together
 
 _ERRORS = {"mkdir": "`FileExistsError`", "link": "`FileExistsError`"}
 _MAX_WRAPS = 6  # a union of many conditions can grow without bound
-_UNKNOWN_NAME = re.compile(r"\{\d+\}")
 _CALLED_BY_ALL = "every rank calls this function, with the same path"
 _ON_FIRST_RANK = "if {{torch.distributed.get_rank}}() == 0:"
 
@@ -34,7 +32,7 @@ def _is_shared(op: FileOp) -> bool:
         return False
     if op.op == "rename" and op.source and (op.source.per_rank is not False or op.source.unstable):
         return False  # each rank publishes a whole file of its own
-    return op.at.whole or not _UNKNOWN_NAME.fullmatch(op.path.text)
+    return op.at.whole or not op.path.nameless
 
 
 def _hit(facts: Facts, op: FileOp) -> Hit | None:

@@ -190,6 +190,11 @@ class Path:
     def literal(self) -> bool:
         return "{" not in self.text
 
+    @property
+    def nameless(self) -> bool:
+        """No part of it is known."""
+        return self.text.strip("{}").isdecimal() and not self.literal
+
     def within(self, other: Path) -> bool:
         """Whether this is `other` or lies under it."""
         return self.text == other.text or self.text.startswith(other.text.rstrip("/") + "/")

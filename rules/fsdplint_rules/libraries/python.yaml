@@ -46,7 +46,7 @@ guesses:
   get_world_size: size
 names:
   builtins.isinstance hasattr getattr setattr super bool int str type callable vars: {effect: builtin}
-  builtins.dict list tuple set frozenset sorted reversed iter next enumerate zip len any all range: {effect: builtin}
+  builtins.dict list tuple set frozenset sorted reversed iter next enumerate zip map len any all range: {effect: builtin}
   builtins.exit quit: {effect: exit}
   builtins.open: {effect: open}
   sys.exit: {effect: exit}
@@ -66,6 +66,8 @@ names:
   contextlib.suppress: {effect: tolerate}
   filelock.FileLock SoftFileLock: {effect: tolerate, versions: optional}
   threading.Thread: {effect: spawn, background: true, args: {function: target, args: args}}
+  concurrent.futures.ThreadPoolExecutor: {effect: new}
+  concurrent.futures.ThreadPoolExecutor.submit: {effect: submit}
 
   argparse.ArgumentParser: {effect: new}
   argparse.ArgumentParser.parse_args: {effect: part, kind: argparse.Namespace}

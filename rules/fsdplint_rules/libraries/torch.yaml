@@ -58,6 +58,7 @@ names:
   torch.optim.Optimizer.state_dict: {effect: state_dict}
   torch.optim.Optimizer.load_state_dict: {effect: load_state_dict}
   torch.optim.Optimizer.param_groups: {effect: groups, attribute: true, versions: instance}
+  torch.optim.Optimizer.state: {effect: moments, attribute: true, versions: instance}
   torch.optim.Optimizer.add_param_group: {effect: groups}
   torch.optim.lr_scheduler.LRScheduler: {effect: scheduler}
   torch.optim.lr_scheduler.[A-Z]*: {effect: scheduler, bases: [torch.optim.lr_scheduler.LRScheduler]}
