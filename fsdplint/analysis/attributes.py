@@ -102,6 +102,8 @@ def _entered_by_hand(run: Run, manager: Context, name: str, site: Site) -> Value
 
 def _of_object(run: Run, holder: Obj, name: str, site: Site) -> Value:
     found = holder.attrs.get(name)
+    if found is NONE and background.may_await_last_round(run):
+        found = holder.attrs[name] = Choice(((run.tests.new(), run.unknown()), (ALWAYS, NONE)))
     if found is not None:
         return found
     if holder.cls is not None and (member := classes.find(run, holder.cls, name)) is not None:

@@ -20,8 +20,9 @@ def together(*conditions: Condition) -> bool:
 
 
 def surely_together(*conditions: Condition) -> bool:
-    """As `together`, but it looks into the conditions that were summed up, which is slow."""
-    return spelled_out(one_run(*conditions)).possible
+    """As `together`, but it looks into the conditions that were summed up. One that is too long for that is a no."""
+    runs = spelled_out(one_run(*conditions))
+    return runs.possible and not any(test.rough for test in runs.tests)
 
 
 def before(first: At, second: At) -> bool:

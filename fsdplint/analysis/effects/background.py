@@ -8,6 +8,12 @@ from fsdplint.analysis.values import Arguments, Native, Obj, Value
 from fsdplint_rules.facts import Wait
 
 
+def may_await_last_round(run: Run) -> bool:
+    """An attribute that is None in a loop's first round can hold the last round's future in the others."""
+    func = run.frame.func
+    return bool(run.loops) and func is not None and "result" in func.function.words
+
+
 def attribute(run: Run, holder: Obj, name: str) -> Value | None:
     future = holder.role.id if isinstance(holder.role, Future) else None
     if name == "upload_completion":

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from fsdplint_rules.facts import Facts, Load, Model, Save, Sink, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.payloads import Stored, rejecting_reader, same_file, stored
+from fsdplint_rules.payloads import Stored, rejecting_reader, stored
 from fsdplint_rules.repairs.hyperparameters import argument_name, leave_out
 from fsdplint_rules.repairs.to_state import save_state_instead
 from fsdplint_rules.wording import wrap_notes
@@ -32,8 +32,8 @@ def _judge(facts: Facts, entry: Stored[Model]) -> Hit | None:
 
 def _is_round_trip(save: Save, load: Load) -> bool:
     """One function writes it to a buffer and reads it back, as a way to copy it."""
-    nameless = load.path is not None and load.path.nameless and same_file(save.path, load.path)
-    return nameless and load.weights_only is False and load.at.chain == save.at.chain
+    buffered = save.path is None and load.path is not None and load.path.nameless
+    return buffered and load.weights_only is False and load.at.chain == save.at.chain
 
 
 def _sharded_failure(model: Model) -> str | None:
