@@ -47,7 +47,7 @@ def _tells(event: Collective, at: At) -> bool:
     depth = len(set(event.at.chain) - set(at.chain))
     if event.op in ("start", "launch"):
         return at.whole or depth == 0 or event.at.order < at.order
-    return event.op == "wrap" or event.model is not None or depth <= (2 if event.op == "barrier" else 0)
+    return event.op == "wrap" or event.model is not None or depth <= (2 if event.op in ("barrier", "evaluate") else 0)
 
 
 def reaches_all(at: At) -> bool:

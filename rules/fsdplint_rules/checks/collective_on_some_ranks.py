@@ -58,7 +58,8 @@ def _alone(event: Collective, present: Rank, absent: Rank) -> Condition:
 
 def _can_meet(event: Collective, other: Collective) -> bool:
     # "Rank 0 goes first", or a leader and its workers, may be two functions that no caller in view joins.
-    half = other.op == "barrier" or (bool(other.at.loops) and not other.at.when.on(Rank.MAIN).possible)
+    serving = other.op == event.op and bool(other.at.loops) and not other.at.when.on(Rank.MAIN).possible
+    half = other.op == "barrier" or serving
     one_run = event.at.entry == other.at.entry or (half and not event.at.whole)
     return other is not event and other.op in (event.op, "?") and one_run
 
