@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fsdplint.analysis import calls, classes, containers, hints, modules, nets, states, strings
+from fsdplint.analysis import calls, classes, containers, hints, modules, nets, states, strings, texts
 from fsdplint.analysis.effects import background
 from fsdplint.analysis.roles import Future, Loaded, Net, Sched, Snap, Stream, Weights
 from fsdplint.analysis.run import Run
@@ -23,6 +23,7 @@ from fsdplint.analysis.values import (
     ModuleRef,
     Native,
     Obj,
+    RankNumber,
     Seq,
     Slot,
     Super,
@@ -71,6 +72,8 @@ def _read(run: Run, holder: Value, name: str, site: Site) -> Value:
             return containers.attribute(run, holder, name, site)
         case Text() | Const():
             return strings.attribute(run, holder, name, site)
+        case RankNumber():
+            return strings.attribute(run, texts.text_of(run, holder), name, site)
         case Class():
             return _of_class(run, holder, name, site)
         case Context() if name in ("__enter__", "enter_context"):

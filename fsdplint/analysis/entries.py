@@ -8,12 +8,12 @@ from fsdplint.analysis import attributes, calls, classes, escapes, functions, lo
 from fsdplint.analysis.effects import assumed
 from fsdplint.analysis.run import Frame, Run
 from fsdplint.analysis.values import Arguments, Class, Func, Obj, Scope, Value, atoms
-from fsdplint_rules.conditions import ALWAYS, work
+from fsdplint_rules.conditions import ALWAYS, TooComplex, work
 from fsdplint_rules.places import Site
 
 _BUDGET = 20_000  # statements per entry
 _FILE_BUDGET = 120_000
-_FILE_WORK = 1_000_000  # on conditions; no entry starts past it, so that the rules have room to judge the others
+_FILE_WORK = 1_000_000  # on conditions
 _SET_UP = ("setup", "set_up", "init", "build", "configure", "prepare")
 
 
@@ -30,7 +30,12 @@ def walk(run: Run) -> None:
         modules.forget_ranks(run)
         # Past the file's budget, an entry still gets its own body and a little more.
         run.budget = allowed = _BUDGET if spent < _FILE_BUDGET else _BUDGET // 40
-        escapes.escape(run, start(), None, reshapes=False)
+        finished = len(run.events)
+        try:
+            escapes.escape(run, start(), None, reshapes=False)
+        except TooComplex:
+            del run.events[finished:]  # half an entry would lack its barriers and waits
+            return
         spent += allowed - run.budget
 
 

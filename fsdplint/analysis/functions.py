@@ -95,6 +95,8 @@ def _is_worth(run: Run, func: Func, arguments: Arguments) -> bool:
         return False
     if short or matters(run, func, 2) or (func.scope.parent is not None and func.owner is None):
         return True
+    if "sleep" in function.words and run.pc.by_rank:
+        return True  # these ranks may be waiting for a file
     if run.breadth > _MAX_BREADTH:
         return False
     values = arguments.all()

@@ -205,7 +205,7 @@ def _against_constant(run: Run, op: str, left: Value, right: Const | External) -
     number = int(constant) if isinstance(constant, str) and constant.lstrip("-").isdecimal() else constant
     if isinstance(left, RankNumber) and isinstance(number, int):
         run.guess = left.guess or run.guess
-        return _rank_against(op, left.scope, number)
+        return _rank_against(run, op, left.scope, number)
     if isinstance(left, WorldSize) and isinstance(number, int):
         answers = {_ORDERINGS[op](size, number) for size in (2, max(2, number), number + 2**20)}
         return known(answers.pop()) if len(answers) == 1 else None
@@ -221,9 +221,11 @@ def known(answer: bool) -> Condition:
     return ALWAYS if answer else NEVER
 
 
-def _rank_against(op: str, scope: str, number: int) -> Condition | None:
+def _rank_against(run: Run, op: str, scope: str, number: int) -> Condition | None:
     if number > 0 and op == "==":
-        return only(Rank.REMOTE if scope == "node" else Rank.PEER)
+        # A program that names its ranks one by one may have named them all.
+        remote = only(Rank.REMOTE) & run.tests.new(("rank", number)) if scope == "global" else NEVER
+        return only(Rank.REMOTE if scope == "node" else Rank.PEER) | remote
     others = {_ORDERINGS[op](rank, number) for rank in (1, 2**20)}
     if len(others) > 1:
         return None

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from fsdplint.analysis import entries
 from fsdplint.analysis.outcome import Outcome
 from fsdplint.analysis.program import Program
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.sightings import sightings
 from fsdplint_rules import conditions
-from fsdplint_rules.facts import Facts, FileOp, Job, TrainerBuilt
+from fsdplint_rules.facts import Facts, FileOp, Job, Load, TrainerBuilt
 from fsdplint_rules.judge import judge
+
+_LOAD_SWITCHES = ("add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 
 
 def facts_of(program: Program, file: str) -> Facts:
@@ -19,6 +23,9 @@ def facts_of(program: Program, file: str) -> Facts:
     has_trainer = any(isinstance(event, TrainerBuilt) for event in run.events)
     has_module = bool(program.index.ask("anywhere", "LightningModule")) if has_trainer else None
     job = Job(program.evidence.versions_for(file), run.world_size, has_module)
+    if any(isinstance(event, Load) for event in run.events):
+        allows, forces = (bool(program.index.ask("anywhere", word)) for word in _LOAD_SWITCHES)
+        job = replace(job, allows_globals=allows, loads_anything=forces)
     return Facts(run.events, job)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from fsdplint.syntax import ir
 from fsdplint.syntax.aliases import aliases
 from fsdplint.syntax.lower import checked_layout
@@ -11,6 +13,7 @@ from fsdplint.syntax.scan import ORDINAL_BITS, Layout
 from fsdplint.syntax.source import Source
 from fsdplint.syntax.stack import on_big_stack
 
+_SWITCH = re.compile(r"""(TORCH_FORCE_\w+)["']""")  # variables that change torch for the whole process
 _Names = tuple[frozenset[str], frozenset[str]]  # the words of some code, and those of them that are called
 _Function = tuple[str, str | None, _Names]  # with its class
 
@@ -26,7 +29,7 @@ def _outline(source: Source, layout: Layout) -> ir.Outline:
         ir.Definition(name, owner, calls, _mentions(words - calls, outer_words))
         for name, owner, (words, calls) in functions
     )
-    all_words = outer_words.union(*(words for _, _, (words, _) in functions))
+    all_words = outer_words.union(*(words for _, _, (words, _) in functions), _SWITCH.findall(source.unix_text))
     all_calls = outer_calls.union(*(definition.calls for definition in definitions))
     return ir.Outline(definitions, outer_calls, all_words, aliases(layout.masked, all_calls))
 

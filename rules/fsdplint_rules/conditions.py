@@ -288,6 +288,11 @@ def work() -> int:
 def forget() -> None:
     """Free the tables between runs. Conditions made before must not be combined with those made after."""
     _nodes.clear()
+    make_room()
+
+
+def make_room() -> None:
+    """Drop the answers that were kept for speed. All conditions stay valid."""
     _conjunctions.clear()
     _simplified.clear()
     _examples.clear()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import importlib
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 
 from fsdplint_rules import catalogue
 from fsdplint_rules.catalogue import Message, Rule
-from fsdplint_rules.conditions import FAILURE, spelled_out
+from fsdplint_rules.conditions import FAILURE, TooComplex, make_room, spelled_out, work
 from fsdplint_rules.facts import Facts, Job
 from fsdplint_rules.findings import Finding, Hit, Note, Verdict
 from fsdplint_rules.places import Site
@@ -18,6 +19,7 @@ from fsdplint_rules.versions import Exposure, exposure
 from fsdplint_rules.wording import who
 
 Check = Callable[[Facts], Iterable[Hit]]
+_CROWDED = 600_000
 
 
 @dataclass(frozen=True)
@@ -68,13 +70,21 @@ def _checks() -> tuple[tuple[str, Check], ...]:
 
 def _hits(facts: Facts, runtime: bool) -> Iterator[tuple[Rule, Hit]]:
     for stem, check in _checks():
-        for hit in check(facts):
+        for hit in _within_bounds(check, facts):
             rule = catalogue.load(stem)
             if not any((place != "static") == runtime for place in rule.runs):
                 break
             placed = bool(hit.site or hit.at.site) and not rule.messages[hit.message].live_only
             if runtime or placed:
                 yield rule, hit
+
+
+def _within_bounds(check: Check, facts: Facts) -> Iterator[Hit]:
+    """A rule that outgrows the bound on conditions stops there, and the others go on."""
+    if work() > _CROWDED:
+        make_room()
+    with contextlib.suppress(TooComplex):
+        yield from check(facts)
 
 
 def _old_version(message: Message, job: Job) -> str:

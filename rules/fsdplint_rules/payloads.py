@@ -18,6 +18,7 @@ T = TypeVar("T", covariant=True)
 Keys = tuple[str | int | None, ...]
 
 _CONVERTS_TOP_LEVEL = (Sink.DCP, Sink.FABRIC)
+_UNLISTED = "the project's `add_safe_globals` does not list this type"
 _GUESSED_READER = "the load that reads the same keys is given this file"
 
 
@@ -158,8 +159,10 @@ def rebuilds_module(load: Load) -> bool:
 def restricted_reader(facts: Facts, entry: Stored[object]) -> Pair | None:
     """A load of this value that takes only tensors and plain data, at least in current versions."""
     for found in readers(facts, entry.save):
-        if found.load.weights_only and together(entry.at.when, found.load.at.when):
-            return found
+        restricted = found.load.weights_only and (found.load.explicit or not facts.job.loads_anything)
+        if restricted and together(entry.at.when, found.load.at.when):
+            unlisted = (_UNLISTED,) if facts.job.allows_globals else ()
+            return Pair(found.save, found.load, (*found.assumptions, *unlisted))
     return None
 
 

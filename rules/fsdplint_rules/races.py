@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fsdplint_rules.conditions import Rank
-from fsdplint_rules.facts import At, Collective, Facts, Step
+from fsdplint_rules.facts import At, Collective, Facts, Step, TrainerRun
 from fsdplint_rules.timeline import together
 
 CHANGES = ("write", "mkdir", "link", "rename", "delete")
@@ -27,15 +27,22 @@ def takes_turns(facts: Facts, at: At) -> bool:
     return sum(order < at.order for order in halves) % 2 == 1 and any(order > at.order for order in halves)
 
 
+def is_before_launch(facts: Facts, at: At) -> bool:
+    """Whether a framework has yet to start the other ranks."""
+    runs = {run.at.site for run in facts.of(TrainerRun)}
+    own = (event for event in facts.of(Collective) if event.at.entry == at.entry)
+    first = next((event for event in own if event.op in ("start", "launch") or event.at.site in runs), None)
+    return first is not None and first.op != "start" and first.at.order > at.order
+
+
 def meetings_around(facts: Facts, at: At) -> list[Collective]:
     """Collectives that show that several ranks get to an event.
 
     Most in a helper do not: such helpers also serve scripts of one process.
     """
+    if is_before_launch(facts, at):
+        return []
     collectives = [event for event in facts.of(Collective) if event.at.entry == at.entry and event.op != "?"]
-    first = next((event for event in collectives if event.op in ("start", "launch")), None)
-    if first is not None and first.op == "launch" and first.at.order > at.order:
-        return []  # the framework has yet to start the other ranks
     return [
         event
         for event in collectives

@@ -6,7 +6,7 @@ from fsdplint.analysis import classes, hints, logic, nets
 from fsdplint.analysis.effects import assumed
 from fsdplint.analysis.roles import Net, Optim, Sched, Snap, Weights
 from fsdplint.analysis.run import Run
-from fsdplint.analysis.values import Class, Const, Dict, External, Obj, Seq, Text, Value, Wrapped
+from fsdplint.analysis.values import SHARED, Class, Const, Dict, External, Obj, Seq, Text, Value, Wrapped, taint_of
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, any_of
 from fsdplint_rules.facts import Layout, Wrapper
 from fsdplint_rules.places import Site
@@ -77,6 +77,8 @@ def _of_object(run: Run, value: Obj, cls: Class | External) -> Condition | None:
 
 def _is_sharded_tensor(run: Run, value: Value) -> Condition | None:
     role = value.role if isinstance(value, Obj) else None
+    if role is None and taint_of(value) & SHARED:
+        return NEVER  # it was gathered
     if isinstance(role, Snap) and role.part == "tensor" and role.state.layout is not None:
         return logic.known(role.state.layout is Layout.SHARDED)
     views = nets.views(run, role.model) if isinstance(role, Weights) else []

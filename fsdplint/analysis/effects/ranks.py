@@ -28,6 +28,8 @@ from fsdplint.analysis.values import (
 from fsdplint_rules.conditions import ALWAYS, Condition
 from fsdplint_rules.facts import Collective
 
+_SHARD_TESTS = frozenset(("DTensor", "full_tensor", "to_local", "_local_tensor"))
+
 
 def whole_job(run: Run, group: Value | None) -> Condition:
     """When a group argument means all ranks."""
@@ -49,11 +51,12 @@ def group(run: Run, call: Invocation) -> Value:
 
 
 def flag_below_guard(run: Run) -> None:
-    """A helper's own test for a backend may never pass for a caller that keeps to one rank."""
+    """A helper's own test for a backend or a sharded tensor may never pass for a caller that keeps to one rank."""
     if run.guards and len(run.frames) > (guard := run.guards[-1]).depth:
         names = (run.tests.names.get(test, "") for test in run.pc.tests - guard.outer.tests)
-        words = sorted(word for name in names for word in name.split() if backends.named(word))
-        run.assumed += [f"`{word}` can be set in this run" for word in words[:1]]
+        words = sorted({word for name in names for word in name.split()})
+        run.assumed += [f"`{word}` can be set in this run" for word in words if backends.named(word)][:1]
+        run.assumed += ["this caller's tensors are sharded"] if _SHARD_TESTS.intersection(words) else []
 
 
 @effect

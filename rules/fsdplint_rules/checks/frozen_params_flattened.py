@@ -4,6 +4,8 @@ from fsdplint_rules.facts import Facts, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, SetKeyword
 
+_NO_POLICY = "the wrap policy can be None in a run that freezes"
+
 
 def check(facts: Facts) -> Iterator[Hit]:
     for wrap in facts.of(Wrap):
@@ -14,7 +16,9 @@ def check(facts: Facts) -> Iterator[Hit]:
             (wrap.setting_site, "this sets `use_orig_params`"),
         )
         if wrap.use_orig_params is False:
-            yield Hit("flat", wrap.at, notes=notes, fix=_keep_parameters(facts, wrap))
+            policies = (other.policy for other in facts.of(Wrap) if other.at.site == wrap.at.site)
+            assumptions = (_NO_POLICY,) if wrap.policy is None and any(policies) else ()
+            yield Hit("flat", wrap.at, notes=notes, fix=_keep_parameters(facts, wrap), assumptions=assumptions)
         elif wrap.use_orig_params:
             yield Hit("old", wrap.at, notes=notes)
 

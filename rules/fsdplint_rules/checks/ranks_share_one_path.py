@@ -89,7 +89,7 @@ def _twin(facts: Facts, op: FileOp) -> bool:
 
 def _tells_ranks_apart(facts: Facts, at: At) -> bool:
     """Code that guards its other writes expects several ranks."""
-    others = (op.at for op in facts.of(FileOp) if op.op in CHANGES and op.at.entry == at.entry)
+    others = (op.at for op in facts.of(FileOp) if op.op in CHANGES and op.at.entry == at.entry and op.at.guards)
     return any(other.when.by_rank and other.chain == at.chain and together(other.when, at.when) for other in others)
 
 

@@ -5,7 +5,7 @@ from fsdplint_rules.facts import Collective, Facts, FileOp
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Insert
 from fsdplint_rules.payloads import shared
-from fsdplint_rules.races import synchronized, takes_turns
+from fsdplint_rules.races import is_before_launch, meetings_around, synchronized, takes_turns
 from fsdplint_rules.timeline import before
 from fsdplint_rules.wording import who
 
@@ -17,7 +17,8 @@ def check(facts: Facts) -> Iterator[Hit]:
     writes = [op for op in writes if op.at.site not in joint]
     for write in writes if facts.job.world_size != 1 else ():
         for later in files:
-            if _needs(later, write) and before(write.at, later.at) and not _waits(facts, write, later):
+            follows = _needs(later, write) and before(write.at, later.at)
+            if follows and _has_ranks(facts, write, later) and not _waits(facts, write, later):
                 yield Hit(
                     "folder" if write.op == "mkdir" else "read",
                     later.at,
@@ -46,11 +47,17 @@ def _needs(later: FileOp, write: FileOp) -> bool:
     return later.op == "read" and not later.tolerant and later.path.within(write.path)
 
 
+def _has_ranks(facts: Facts, write: FileOp, later: FileOp) -> bool:
+    """A rank test inside a library's saver says nothing of the program that calls it."""
+    return not is_before_launch(facts, later.at) and bool(write.at.guards or meetings_around(facts, later.at))
+
+
 def _waits(facts: Facts, write: FileOp, later: FileOp) -> bool:
     """A loop that polls for a file waits too, and a rank that makes the folder itself need not."""
     for op in facts.of(FileOp):
         if op.at.entry == write.at.entry and op.at.order < later.at.order and op.at.when.on(Rank.PEER).possible:
-            polls = op.op == "test" and op.at.order > write.at.order and set(op.at.loops) - set(later.at.loops)
+            looks = op.op == "test" or (op.op == "read" and op.tolerant)
+            polls = looks and op.at.order > write.at.order and set(op.at.loops) - set(later.at.loops)
             if polls or (op.op == "mkdir" and op.path.within(write.path)):
                 return True
     return synchronized(facts, write.at, later.at) or takes_turns(facts, write.at)

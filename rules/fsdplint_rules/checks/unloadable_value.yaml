@@ -46,5 +46,6 @@ fix_safety: |
   `str(torch.__version__)` is safe. Other conversions, and leaving out a hyperparameter, are unsafe: reads in view are
   adapted, but other readers get the plain value. The fix never adds `weights_only=False`.
 when_to_ignore: |
-  When the type is registered with `torch.serialization.add_safe_globals` in code that the linter does not see.
+  When the type is registered with `torch.serialization.add_safe_globals` in code that the linter does not see, or a
+  launch script sets `TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD`.
 versions: The default changed in torch 2.6, and Lightning follows it from 2.6.

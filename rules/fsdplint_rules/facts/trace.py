@@ -19,6 +19,8 @@ class Job:
     versions: Mapping[str, SpecifierSet] = field(default_factory=dict)
     world_size: int | None = None
     has_lightning_module: bool | None = None  # anywhere in the project
+    allows_globals: bool = False  # it calls `add_safe_globals` somewhere
+    loads_anything: bool = False  # it sets TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD somewhere
 
 
 class Facts:
