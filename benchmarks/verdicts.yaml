@@ -36,4 +36,3 @@ transformers/transformers/modeling_utils.py:3413 FSDP202: "false: no rank makes 
 transformers/transformers/trainer_jit_checkpoint.py:60 FSDP203: "true: every rank writes the one marker file"
 trl/trl/experimental/sdpo/sdpo_trainer.py:1122 FSDP107: "false: the list holds the wrapper by then"
 verl/verl/checkpoint_engine/delta_checkpoint_engine.py:652 FSDP201: "false: every rank makes this call"
-verl/verl/utils/fs.py:158 FSDP203: "true: the ranks of a node copy to one folder at the same time"

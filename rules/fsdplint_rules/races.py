@@ -52,6 +52,8 @@ def meetings_around(facts: Facts, at: At) -> list[Collective]:
 
 def _tells(event: Collective, at: At) -> bool:
     depth = len(set(event.at.chain) - set(at.chain))
+    if not at.whole and depth and len(set(at.chain) - set(event.at.chain)) > 1:
+        return False  # two helpers of a function that may itself run in one process
     if event.op in ("start", "launch"):
         return at.whole or depth == 0 or event.at.order < at.order
     return event.op == "wrap" or event.model is not None or depth <= (2 if event.op in ("barrier", "evaluate") else 0)

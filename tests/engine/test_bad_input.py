@@ -42,6 +42,9 @@ HARD = {
     "exponential calls": "def f0(m, n): m.state_dict()\n"
     + "".join(f"def f{i}(m, n): f{i - 1}(m, 2 * n); f{i - 1}(m, 2 * n + 1)\n" for i in range(1, 60))
     + "f59(FSDP(torch.nn.Linear(1, 1)), 0)\n",
+    "a long validation of settings": "def validate(c):\n    dist.barrier()\n"
+    + "".join(f"    print(not c.a{i})\n" for i in range(40))
+    + "".join(f"    if c.a{i} and c.b{i}: raise ValueError\n" for i in range(40)),
     "import cycle": "from other import *\nfrom other import gone\nclass A(B): pass\nA().save(gone())\n",
 }
 
