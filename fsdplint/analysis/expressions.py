@@ -89,8 +89,24 @@ def call(run: Run, node: ir.Call, dropped: bool = False) -> Value:
             arguments.keywords.update((key, slot) for key, slot in spread.slots.items() if isinstance(key, str))
             arguments.more_keywords |= spread.open
         else:
+            arguments.keywords.update(_known_entries(run, spread))
             arguments.more_keywords = True
     return calls.call(run, callee, arguments)
+
+
+def _known_entries(run: Run, mapping: Value) -> dict[str, Slot]:
+    """The constants that the program has written into a mapping, whichever one it is."""
+    before, found = run.pc, []
+    for when, option in run.split(mapping):
+        run.pc = when
+        entries = option.attrs if isinstance(option, Obj) and option.cls is None else {}
+        entries = {key: slot.value for key, slot in option.slots.items()} if isinstance(option, Dict) else entries
+        here = ((key, run.narrow(value)) for key, value in entries.items() if isinstance(key, str))
+        found.append(
+            {(key, value.value) for key, value in here if isinstance(value, Const) and value.value is not None}
+        )
+    run.pc = before
+    return {key: Slot(Const(value)) for key, value in sorted(set.intersection(*found))} if found else {}
 
 
 def binary(run: Run, op: str, left: Value, right: Value, folds: bool = True) -> Value:

@@ -28,6 +28,7 @@ from fsdplint.analysis.values import (
 from fsdplint_rules.conditions import ALWAYS, Condition
 from fsdplint_rules.facts import Collective
 
+_FAR = 3  # calls
 _SHARD_TESTS = frozenset(("DTensor", "full_tensor", "to_local", "_local_tensor"))
 
 
@@ -51,12 +52,15 @@ def group(run: Run, call: Invocation) -> Value:
 
 
 def flag_below_guard(run: Run) -> None:
-    """A helper's own test for a backend or a sharded tensor may never pass for a caller that keeps to one rank."""
+    """A helper's own test, as for a backend or a sharded tensor, may never pass for a caller on one rank."""
     if run.guards and len(run.frames) > (guard := run.guards[-1]).depth:
-        names = (run.tests.names.get(test, "") for test in run.pc.tests - guard.outer.tests)
+        below = run.pc.tests - guard.outer.tests
+        names = (run.tests.names.get(test, "") for test in below)
         words = sorted({word for name in names for word in name.split()})
         run.assumed += [f"`{word}` can be set in this run" for word in words if backends.named(word)][:1]
         run.assumed += ["this caller's tensors are sharded"] if _SHARD_TESTS.intersection(words) else []
+        if below and len(run.frames) - guard.depth >= _FAR and not run.assumed:
+            run.assumed.append("the tests on the way there can pass for this caller")
 
 
 @effect

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from fsdplint_rules.conditions import Rank
-from fsdplint_rules.facts import Collective, Facts, FileOp
+from fsdplint_rules.facts import At, Collective, Facts, FileOp
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Insert
 from fsdplint_rules.payloads import shared
@@ -29,7 +29,7 @@ def check(facts: Facts) -> Iterator[Hit]:
                     ),
                     warning=write.op == "mkdir",
                     fix=_barrier(facts, write, later),
-                    assumptions=write.at.assumptions,
+                    assumptions=(*write.at.assumptions, *_doubts(facts, write.at, later.at)),
                 )
                 break
 
@@ -50,6 +50,13 @@ def _needs(later: FileOp, write: FileOp) -> bool:
 def _has_ranks(facts: Facts, write: FileOp, later: FileOp) -> bool:
     """A rank test inside a library's saver says nothing of the program that calls it."""
     return not is_before_launch(facts, later.at) and bool(write.at.guards or meetings_around(facts, later.at))
+
+
+def _doubts(facts: Facts, write: At, later: At) -> tuple[str, ...]:
+    """Nor does one in a helper of the project say much."""
+    callers = write.chain[: write.chain.index(write.guarded)] if write.guarded in write.chain else write.chain
+    evident = later.chain[: len(callers)] == callers or meetings_around(facts, later)
+    return () if evident else ("several ranks run this code",)
 
 
 def _waits(facts: Facts, write: FileOp, later: FileOp) -> bool:

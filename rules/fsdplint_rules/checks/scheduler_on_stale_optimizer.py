@@ -5,7 +5,7 @@ from fsdplint_rules.conditions import any_of
 from fsdplint_rules.facts import At, Build, Facts, Optimizer, Scheduler, State, Step
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.payloads import stored
-from fsdplint_rules.timeline import before, built, can_follow, escapes, one_run, same, steps_of
+from fsdplint_rules.timeline import before, built, can_follow, escapes, one_run, same, steps_of, together
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -32,6 +32,8 @@ def _judge(facts: Facts, scheduler: Scheduler, at: At, in_use: list[tuple[Optimi
         if first and replaced and not (before(first, replaced) and can_follow(replaced, at)):
             continue
         alive = [step.at for step in steps_of(facts, driven) if not replaced or can_follow(replaced, step.at)]
+        if not (rival.model and driven.model) and any(together(step.when, used.when) for step in alive):
+            continue  # both step, so they most likely hold different parameters
         runs = one_run(at.when, used.when) & ~any_of(step.when.on_some_rank for step in alive)
         if used.entry == at.entry and runs.possible:
             notes = ((rival.site, "this optimizer takes its place"), (at.site, "the scheduler is used here"))
