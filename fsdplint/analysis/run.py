@@ -7,8 +7,8 @@ current statement is on.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
 from fsdplint.analysis import choices
@@ -29,7 +29,7 @@ from fsdplint.analysis.values import (
 )
 from fsdplint.syntax import ir
 from fsdplint_rules.conditions import ALWAYS, FAILURE, NEVER, Condition, Rank, Test
-from fsdplint_rules.facts import At, Event
+from fsdplint_rules.facts import At, Collective, Event
 from fsdplint_rules.places import Site
 
 if TYPE_CHECKING:
@@ -153,6 +153,12 @@ class Run:
         return Guard(site, len(self.frames), self.guess, self.pc)
 
     def emit(self, event: E) -> E:
+        if isinstance(event, Collective) and event.at.when.by_rank:
+            # Ranks may differ only in runs that have already ended.
+            when = event.at.when
+            for fatal in self._fatal_for(when):
+                when &= ~fatal
+            event = event if when.by_rank else replace(event, at=replace(event.at, when=when))
         if self.survives(event.at.when):
             self.events.append(event)
         return event
@@ -163,9 +169,12 @@ class Run:
             self._fatal.setdefault(when.test, []).append(when)
 
     def survives(self, when: Condition) -> bool:
+        return when is not NEVER and not any(map(when.implies, self._fatal_for(when)))
+
+    def _fatal_for(self, when: Condition) -> Iterator[Condition]:
         tests = when.tests
         fatal = (condition for test in tests & self._fatal.keys() for condition in self._fatal[test])
-        return when is not NEVER and not any(other.tests <= tests and when.implies(other) for other in fatal)
+        return (condition for condition in fatal if condition.tests <= tests)
 
     def split(self, value: Value) -> list[tuple[Condition, Value]]:
         """The alternatives that are possible here, each with the part of `pc` on which it holds."""

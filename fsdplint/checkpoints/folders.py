@@ -19,6 +19,9 @@ LIGHTNING_META = "meta.pt"
 SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")
 _WEIGHTS = re.compile(r"(diffusion_)?(pytorch_|adapter_)?model([-_.][\w.-]*)?\.(safetensors|bin)(\.index\.json)?")
 _ACCELERATE = re.compile(r"(random_states|custom_checkpoint)_\d+\.pkl")
+_OPTIMIZER = re.compile(r"optimizer(\.bin|_\d+(\.bin)?)")  # as Accelerate names it
+_WRITTEN_LAST = re.compile(r"random_states_\d+\.pkl|rng_state(_\d+)?\.pth|trainer_state\.json")
+_JSON_FILES = ("config.json", "adapter_config.json", "generation_config.json", "trainer_state.json")
 _LIGHTNING_KEYS = re.compile(r"model|state_dict|optimizer_\d+")
 
 
@@ -68,9 +71,14 @@ def read_bundle(directory: Path, limits: Limits, describer: Describer, *, nested
             member = read_member(path, limits, describer, restricted=bool(_WEIGHTS.fullmatch(path.name)))
         else:
             checkpoint.problems += _check_weight_map(path, limits) if path.name.endswith(".index.json") else []
+            checkpoint.problems += _check_json(path, limits) if path.name in _JSON_FILES else []
             continue
         checkpoint.absorb(member, path.name, under=(path.name,))
         children += [(path.name, member.root)] if member.root else []
+    names = [path.name for path in paths]
+    if any(map(_OPTIMIZER.fullmatch, names)) and not any(map(_WRITTEN_LAST.fullmatch, names)):
+        text = "`save_state` writes the RNG states last, so it did not finish, and a resume draws other random numbers"
+        checkpoint.problems.append(Problem(MISSING, text, file="random_states_0.pkl"))
     checkpoint.root = container("directory", children)
     return checkpoint
 
@@ -83,6 +91,14 @@ def read_member(path: Path, limits: Limits, describer: Describer, *, restricted:
         return read_file(path, limits, describer, restricted=restricted)
     except NotAnArchive as error:
         return Checkpoint("", problems=[Problem(DAMAGED, str(error))])
+
+
+def _check_json(path: Path, limits: Limits) -> list[Problem]:
+    try:
+        json.loads(read_small(path, limits))
+    except (ValueError, RecursionError):
+        return [Problem(DAMAGED, "it is not valid JSON", file=path.name)]
+    return []
 
 
 def _check_weight_map(index: Path, limits: Limits) -> list[Problem]:

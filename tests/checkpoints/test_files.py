@@ -236,6 +236,21 @@ def test_weights_that_a_save_hook_moved_to_a_folder(tmp_path):
     assert findings(tmp_path) == [("cut-data", f"unet/{weights.name}")]
 
 
+def test_a_save_state_that_did_not_finish(tmp_path):
+    save_file({"weight": torch.ones(2)}, tmp_path / "model.safetensors")
+    torch.save({"state": {}}, tmp_path / "optimizer.bin")
+    assert findings(tmp_path) == [("missing-data", "random_states_0.pkl")]
+    torch.save({}, tmp_path / "random_states_0.pkl")
+    assert findings(tmp_path) == []
+
+
+def test_a_cut_side_file(tmp_path):
+    save_file({"weight": torch.ones(2)}, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text('{"hidden_size": 2}')
+    (tmp_path / "trainer_state.json").write_text('{"global_step": 1')
+    assert findings(tmp_path) == [("damaged-data", "trainer_state.json")]
+
+
 def test_what_is_not_a_checkpoint(tmp_path):
     assert "no shards or weights" in refusal(tmp_path)
     assert "No such file" in refusal(tmp_path / "absent.pt")
