@@ -22,6 +22,11 @@ class Job:
     allows_globals: bool = False  # it calls `add_safe_globals` somewhere
     loads_anything: bool = False  # it sets TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD somewhere
 
+    @property
+    def has_peers(self) -> bool:
+        """The live process group, or the project's launch command, shows several ranks."""
+        return self.world_size is not None and self.world_size > 1
+
 
 class Facts:
     def __init__(self, events: Iterable[Event], job: Job | None = None) -> None:
