@@ -49,14 +49,14 @@ def _needs(later: FileOp, write: FileOp) -> bool:
 
 def _has_ranks(facts: Facts, write: FileOp, later: FileOp) -> bool:
     """A rank test inside a library's saver says nothing of the program that calls it."""
-    signs = write.at.guards or facts.job.has_peers or meetings_around(facts, later.at)
+    signs = write.at.guards or facts.job.live or meetings_around(facts, later.at)
     return bool(signs) and not is_before_launch(facts, later.at)
 
 
 def _doubts(facts: Facts, write: At, later: At) -> tuple[str, ...]:
     """Nor does one in a helper of the project say much."""
     callers = write.chain[: write.chain.index(write.guarded)] if write.guarded in write.chain else write.chain
-    evident = later.chain[: len(callers)] == callers or facts.job.has_peers or meetings_around(facts, later)
+    evident = later.chain[: len(callers)] == callers or facts.job.live or meetings_around(facts, later)
     return () if evident else ("several ranks run this code",)
 
 

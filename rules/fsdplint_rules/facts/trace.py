@@ -21,11 +21,7 @@ class Job:
     has_lightning_module: bool | None = None  # anywhere in the project
     allows_globals: bool = False  # it calls `add_safe_globals` somewhere
     loads_anything: bool = False  # it sets TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD somewhere
-
-    @property
-    def has_peers(self) -> bool:
-        """The live process group, or the project's launch command, shows several ranks."""
-        return self.world_size is not None and self.world_size > 1
+    live: bool = False  # the events happened on real ranks. A launch command does not show which code its ranks run
 
 
 class Facts:

@@ -46,7 +46,8 @@ def job() -> Job:
                 versions[library] = SpecifierSet(f"=={str(version).partition('+')[0]}")
             except InvalidSpecifier:
                 continue
-    return Job(versions, dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1)
+    size = dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    return Job(versions, size, live=True)
 
 
 class Inspection:
