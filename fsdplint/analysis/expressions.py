@@ -16,6 +16,7 @@ from fsdplint.analysis.values import (
     Arguments,
     Const,
     Dict,
+    External,
     Flag,
     Func,
     Obj,
@@ -71,6 +72,8 @@ def under(run: Run, when: Condition, guards: tuple[Guard, ...], node: ir.Expr) -
 def call(run: Run, node: ir.Call, dropped: bool = False) -> Value:
     callee = evaluate(run, node.callee)
     arguments = Arguments(run.site(node), dropped=dropped)
+    if isinstance(callee, External) and (row := run.library.row(callee.name)) and row.effect == "exit":
+        run.exit_statuses.update(map(run.site, node.args))
     for argument in node.args:
         if isinstance(argument, ir.Starred):
             spread = run.narrow(evaluate(run, argument.value))

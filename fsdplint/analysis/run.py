@@ -91,6 +91,7 @@ class Run:
         self.visits: dict[ir.Function, int] = {}  # in this entry
         self.reached: set[ir.Function] = set()
         self.launched: set[ir.Function] = set()  # handed to unknown code by the script itself, as to a CLI parser
+        self.exit_statuses: set[Site] = set()  # calls whose result goes straight to `sys.exit`
         self.modules: dict[str, Scope] = {}
         self.globals_set: list[tuple[Scope, str]] = []  # by functions, in this entry
         self.assumed: list[str] = []  # what the current library call rests on

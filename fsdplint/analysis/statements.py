@@ -114,8 +114,8 @@ def _delete(run: Run, node: ir.Delete) -> None:
 
 def _return(run: Run, node: ir.Return) -> None:
     value = expressions.evaluate(run, node.value) if node.value else NONE
-    if run.whole and len(run.frames) == 2 and isinstance(value, Const) and type(value.value) is int and value.value:
-        return abort(run)  # `main` ends with a failing exit status
+    if run.frame.site in run.exit_statuses and isinstance(value, Const) and type(value.value) is int and value.value:
+        return abort(run)  # the process ends with a failing status
     run.frame.returns.append((run.pc, value))
     run.pc = NEVER
     return None

@@ -123,12 +123,10 @@ def rebuilt(run: Run, key: Value, value: Value) -> Value | None:
     options = atoms(run.narrow(value))
     if len({state_of(option) is NONE for option in options}) > 1:
         return run.unknown()  # some entries are converted, by a test that is not understood
-    layouts = {
-        option.role.state.layout for option in options if isinstance(option, Obj) and isinstance(option.role, Snap)
-    }
-    if not layouts:
+    found = [option.role.state for option in options if isinstance(option, Obj) and isinstance(option.role, Snap)]
+    if not found:
         return None
-    if len(layouts) > 1 and len({option.role.state.id for option in options if isinstance(option, Obj)}) == 1:
+    if len({state.layout for state in found}) > 1 and len({state.id for state in found}) == 1:
         return run.unknown()
     return run.each(value, state_of)
 
