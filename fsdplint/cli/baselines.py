@@ -14,7 +14,7 @@ from fsdplint.diagnostics import Diagnostic
 from fsdplint.project.discovery import is_excluded
 from fsdplint.project.documents import Documents
 from fsdplint.project.roots import is_within
-from fsdplint.reports.baseline import Baseline
+from fsdplint.reports.baseline import Baseline, can_hold
 from fsdplint.reports.selection import is_selected
 from fsdplint.reports.summary import counted
 
@@ -32,9 +32,11 @@ class Baselines:
         """What to keep quiet about."""
         return None if self._is_update else self._by_file.get(project.settings.baseline or "")
 
-    def accepts(self, project: Project) -> bool:
-        """Whether the project's findings go into the baseline, rather than into the report."""
-        return self._is_update and project.settings.baseline is not None
+    def left_to_report(self, project: Project, diagnostics: Sequence[Diagnostic]) -> Sequence[Diagnostic]:
+        """The findings that an update does not take into the baseline."""
+        if self._is_update and project.settings.baseline is not None:
+            return [diagnostic for diagnostic in diagnostics if not can_hold(diagnostic.code)]
+        return diagnostics
 
     def record(self, project: Project, diagnostics: Sequence[Diagnostic], documents: Documents) -> None:
         def was_checked(file: str, code: str) -> bool:

@@ -72,9 +72,8 @@ def _write(changes: Sequence[Change]) -> None:
 
 def _record(project: Project, linted: Linted, baselines: Baselines, documents: Documents) -> Linted:
     baselines.record(project, linted.diagnostics, documents)
-    if baselines.accepts(project):
-        return replace(linted, diagnostics=(), in_baseline=len(linted.diagnostics))
-    return linted
+    left = baselines.left_to_report(project, linted.diagnostics)
+    return replace(linted, diagnostics=left, in_baseline=linted.in_baseline + len(linted.diagnostics) - len(left))
 
 
 def _results(linted: Sequence[Linted], documents: Documents) -> Results:

@@ -6,17 +6,18 @@ import contextlib
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from fsdplint.diagnostics import Diagnostic
 from fsdplint.project.documents import Documents
-from fsdplint.project.text import decode
 from fsdplint.reports.identity import Identity, identify
 from fsdplint.settings import SettingsError
 
 VERSION = 1
 _FIELDS = ("file", "code", "scope", "source")
+# Such an entry would stand for every fault in its file, and for any later reason that the file goes unchecked.
+_UNCHECKED_FILE = "FSDP001"
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,16 @@ class Baseline:
         """Raises SettingsError."""
         try:
             with open(file, "rb") as stream:
-                entries = _entries(json.loads(decode(stream.read())))
+                entries = _entries(json.loads(stream.read()))
         except FileNotFoundError:
             raise SettingsError(f"the baseline {file} does not exist; --update-baseline writes it") from None
         except OSError as error:
             raise SettingsError(f"the baseline {file} cannot be read: {error.strerror}") from None
-        except (json.JSONDecodeError, RecursionError) as error:
+        except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
             raise SettingsError(f"the baseline {file} is not valid JSON: {error}") from None
         except ValueError as error:
             raise SettingsError(f"the baseline {file} cannot be used: {error}") from None
-        return cls(file, entries)
+        return cls(file, tuple(entry for entry in entries if can_hold(entry.code)))
 
     def new(self, diagnostics: Sequence[Diagnostic], documents: Documents) -> list[Diagnostic]:
         """Those that it does not hold. An entry answers for one finding, so a second copy of a fault is new."""
@@ -55,18 +56,19 @@ class Baseline:
         return [diagnostic for diagnostic, identity in left if not _claim(unclaimed, replace(identity, scope=""))]
 
     def updated(
-        self, diagnostics: Iterable[Diagnostic], documents: Documents, was_checked: Callable[[str, str], bool]
+        self, diagnostics: Sequence[Diagnostic], documents: Documents, was_checked: Callable[[str, str], bool]
     ) -> Baseline:
         """Holds `diagnostics`, and the old entries whose file and code this run did not look at."""
-        found = [
-            identify(diagnostic, documents, self.root)
-            for diagnostic in diagnostics
-            if was_checked(diagnostic.file, diagnostic.code)
-        ]
+        unchecked = {diagnostic.file for diagnostic in diagnostics if diagnostic.code == _UNCHECKED_FILE}
+
+        def is_renewed(file: str, code: str) -> bool:
+            return file not in unchecked and was_checked(file, code)
+
+        found = [identify(each, documents, self.root) for each in diagnostics if is_renewed(each.file, each.code)]
         kept = [
             entry
             for entry in self.entries
-            if not was_checked(os.path.normpath(os.path.join(self.root, entry.file)), entry.code)
+            if not is_renewed(os.path.normpath(os.path.join(self.root, entry.file)), entry.code)
         ]
         return replace(self, entries=tuple(sorted(found + kept)))
 
@@ -84,6 +86,10 @@ class Baseline:
             with contextlib.suppress(OSError):
                 os.unlink(staged)
             raise SettingsError(f"the baseline {self.file} cannot be written: {error.strerror}") from None
+
+
+def can_hold(code: str) -> bool:
+    return code != _UNCHECKED_FILE
 
 
 def _claim(unclaimed: Counter[Identity], identity: Identity) -> bool:

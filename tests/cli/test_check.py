@@ -189,6 +189,21 @@ def test_an_update_keeps_what_the_run_left_out(project):
     assert update() == ["sub/a.py"]
 
 
+def test_a_baseline_neither_holds_nor_hides_an_unchecked_file(project):
+    def codes():
+        return [entry["code"] for entry in json.loads(project.read("known.json"))["findings"]]
+
+    project.write({"a.py": CLIP, ".fsdplint.yaml": "baseline: known.json"})
+    project.run("--update-baseline")
+    stored = json.loads(project.read("known.json"))
+    stored["findings"].append({"file": "a.py", "code": "FSDP001", "scope": "", "source": ""})
+    project.write({"a.py": CLIP + "def (", "known.json": json.dumps(stored)})
+    assert project.found() == project.found("--update-baseline") == ["a.py FSDP001"]
+    assert (project.run("--update-baseline").status, codes()) == (1, ["FSDP408"])
+    project.write({"a.py": CLIP})
+    assert project.found() == []
+
+
 def test_the_manual_names_every_option(project):
     options = set(re.findall(r"--[a-z-]+", project.run("check", "--help").out)) - {"--help"}
     assert options <= set(re.findall(r"`(--[a-z-]+)", (DOCS / "cli.md").read_text()))
