@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fsdplint.project.roots import find_root, settings_file
+from fsdplint.project.text import decode, why_undecodable
 
 SHARDINGS = ("ddp", "fsdp1", "fsdp2", "deepspeed")
 SEVERITIES = ("error", "warning")
@@ -110,27 +111,27 @@ def patterns(value: object) -> tuple[str, ...]:
 
 
 def _read(file: str) -> object:
-    from fsdplint.project.text import decode
-
     try:
         with open(file, "rb") as stream:
-            text = decode(stream.read())
+            data = stream.read()
     except OSError as error:
         raise SettingsError(error.strerror) from None
     try:
-        return _parse_toml(text, file) if file.lower().endswith(".toml") else _parse_yaml(text)
+        return _parse_toml(data, file) if file.lower().endswith(".toml") else _parse_yaml(data)
     except RecursionError:
         raise SettingsError("it is nested too deeply") from None
 
 
-def _parse_toml(text: str, file: str) -> object:
+def _parse_toml(data: bytes, file: str) -> object:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
 
     try:
-        document = tomllib.loads(text)
+        document = tomllib.loads(decode(data, "strict"))
+    except UnicodeDecodeError as error:
+        raise SettingsError(why_undecodable(error)) from None
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"not valid TOML: {error}") from None
     if "tool" in document or os.path.basename(file) == "pyproject.toml":
@@ -138,11 +139,11 @@ def _parse_toml(text: str, file: str) -> object:
     return document
 
 
-def _parse_yaml(text: str) -> object:
+def _parse_yaml(data: bytes) -> object:
     from fsdplint.project.strict_yaml import parse
 
     try:
-        return parse(text)
+        return parse(data)
     except ValueError as error:
         raise SettingsError(f"not valid YAML: {error}") from None
 

@@ -13,21 +13,25 @@ from typing import Any
 
 import yaml
 
+from fsdplint.evidence.events import Events, of_json, of_yaml
 from fsdplint.evidence.lines import Lines
+from fsdplint.project.text import decode, why_undecodable
 from fsdplint_rules.facts import Option
 from fsdplint_rules.settings.writing import Written
 
 MAX_DEPTH = 64
 MAX_VALUES = 100_000
 TEMPLATE = re.compile(r"\$[{(\w]|\{\{|\{%|<%|^\?\?\?$|^<.+>$|^\{\w*\}$|^(__|@|%+)\w+\1$", re.M)
-_JSON_COMMENT = re.compile(r'("(?:[^"\\\r\n]|\\.)*"?)|//[^\r\n]*')
-_LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _RESOLVER: Any = yaml.resolver.Resolver()
 _CONSTRUCTOR: Any = yaml.constructor.SafeConstructor()
 
 
 class Unreadable(ValueError):
     """The message says why, and on which line."""
+
+
+class Undecodable(Unreadable):
+    """Its bytes are at fault, so it is not just a template."""
 
 
 @dataclass(frozen=True)
@@ -47,25 +51,26 @@ class _Node:
 @dataclass
 class _Open:
     event: Any
+    start: int
     items: list[_Node] = field(default_factory=list)
 
 
-def parse(file: str, text: str, *, syntax: str | None = None) -> Option:
+def parse(file: str, data: bytes, *, syntax: str | None = None) -> Option:
     """The first document, under the key "". A list is a tuple, and a mapping in a list is an `Option`."""
     syntax = syntax or ("json" if file.lower().endswith(".json") else "yaml")
     try:
-        root = _Builder(Lines(file, text), syntax).build()
+        text = decode(data, "strict")
+        root = _Builder(Lines(file, text), syntax).build(of_json(text) if syntax == "json" else of_yaml(data, text))
+    except UnicodeDecodeError as error:
+        raise Undecodable(why_undecodable(error)) from None
+    except yaml.reader.ReaderError as error:
+        raise Undecodable(f"not valid YAML: {str(error).splitlines()[0]}") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise Unreadable(f"not valid {syntax.upper()}: {line}{error.problem}") from None
-    except (yaml.YAMLError, UnicodeError) as error:
-        raise Unreadable(f"not valid {syntax.upper()}: {str(error).splitlines()[0]}") from None
+        raise Unreadable(f"not valid YAML: {line}{error.problem}") from None
+    except json.JSONDecodeError as error:
+        raise Unreadable(f"not valid JSON: line {error.lineno}: {error.msg}") from None
     return Option("", root.value, root.known, children=root.children, complete=root.complete)
-
-
-def _json_as_yaml(text: str) -> str:
-    """The same offsets, without tabs and without the comments that DeepSpeed allows."""
-    return _JSON_COMMENT.sub(lambda match: match[1] or " " * len(match[0]), text).replace("\t", " ")
 
 
 class _Builder:
@@ -75,14 +80,13 @@ class _Builder:
         self._anchors: dict[str, _Node] = {}
         self._values = 0
 
-    def build(self) -> _Node:
-        text = _json_as_yaml(self._lines.text) if self._syntax == "json" else self._lines.text
+    def build(self, events: Events) -> _Node:
         stack: list[_Open] = []
-        for event in yaml.parse(text, _LOADER):
+        for event, start, end in events:
             if isinstance(event, yaml.CollectionStartEvent):
-                stack.append(_Open(event))
+                stack.append(_Open(event, start))
                 self._limit(len(stack), 1)
-            elif node := self._finish(event, stack):
+            elif node := self._finish(event, start, end, stack):
                 if not stack:
                     return node
                 stack[-1].items.append(node)
@@ -95,8 +99,7 @@ class _Builder:
         if self._values > MAX_VALUES:
             raise Unreadable(f"with its aliases expanded, it holds more than {MAX_VALUES:,} values")
 
-    def _finish(self, event: Any, stack: list[_Open]) -> _Node | None:
-        start, end = event.start_mark.index, event.end_mark.index
+    def _finish(self, event: Any, start: int, end: int, stack: list[_Open]) -> _Node | None:
         if isinstance(event, yaml.AliasEvent):
             node = self._anchors.get(str(event.anchor), _Node(start, end, known=False))
             self._limit(len(stack) + node.depth, node.size)
@@ -134,7 +137,7 @@ class _Builder:
     def _collection(self, opened: _Open, end: int) -> _Node:
         items, block = opened.items, not opened.event.flow_style
         node = _Node(
-            opened.event.start_mark.index,
+            opened.start,
             items[-1].end if block and items else end,
             size=1 + sum(item.size for item in items),
             depth=1 + max((item.depth for item in items), default=0),
@@ -143,9 +146,9 @@ class _Builder:
         if isinstance(opened.event, yaml.SequenceStartEvent):
             value = tuple(item.value if item.children is None else Option("", children=item.children) for item in items)
             return replace(node, value=value, known=all(item.known for item in items))
-        pairs = list(zip(items[::2], items[1::2], strict=True))
-        if any(key.children is not None for key, _ in pairs):
+        if len(items) % 2 or any(key.children is not None for key in items[::2]):
             return replace(node, known=False)  # a template's `{{ name }}`
+        pairs = list(zip(items[::2], items[1::2], strict=True))
         options = {option.key: option for option in self._entries(pairs, block)}
         complete = all(key.known and (key.value != "<<" or value.known) for key, value in pairs)
         return replace(node, children=tuple(options.values()), complete=complete)

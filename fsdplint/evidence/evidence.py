@@ -26,12 +26,16 @@ _STATED = {
     "deepspeed": (Wrapper.DEEPSPEED, Wrapper.ZERO3),
 }
 _LAUNCHER_CONFIG = re.compile(r"(?:^|[\r\n])distributed_type *: *['\"]?(?:FSDP|DEEPSPEED)")
+_TRAINING_CONFIG = re.compile(
+    r"(?:distributed_type|fsdp\w*|zero_optimization|deepspeed|save_only_model|trainer)['\"]? *:"
+    r"|_target_ *: *\w*lightning|- *(?:py)?torch *[=<>~]"
+)
 
 
 class Evidence:
     """Nothing is read until it is asked for, and nothing twice: make a new one when a file changes.
 
-    `files` are all of the project's, Python too, as absolute paths. `read` gives one's text or bytes, or None.
+    `files` are all of the project's, Python too, as absolute paths. `read` gives one's bytes, or None.
     """
 
     def __init__(
@@ -128,14 +132,25 @@ class Evidence:
 
     @functools.cached_property
     def problems(self) -> tuple[tuple[str, str], ...]:
-        """Pairs of a file and why it cannot be read, for FSDP001: only files that are plainly a launcher's config."""
-        files = self._files
-        texts = [(file, files.text(file)) for file in files.of("config")]
-        suspects = [
-            (file, text) for file, text in texts if "distributed_type" in text and _LAUNCHER_CONFIG.search(text)
-        ]
-        broken = [file for file, text in suspects if not documents.TEMPLATE.search(text) and not files.document(file)]
-        return tuple((file, files.unreadable[file]) for file in broken if file in files.unreadable)
+        """Pairs of a file and why it cannot be read, for FSDP001: only files that plainly bear on training."""
+        return tuple(
+            (file, str(self._files.unreadable[file]))
+            for wanted in ("config", "script", "versions")
+            for file in self._files.of(wanted)
+            if self._is_missed(file, wanted)
+        )
+
+    def _is_missed(self, file: str, kind: str) -> bool:
+        files, text = self._files, self._files.text(file)
+        if kind != "config":
+            # A `.job` or `.sub` file may be binary, and no script at all.
+            return file in files.unreadable and (kind == "versions" or ".py" in text)
+        if "distributed_type" in text and _LAUNCHER_CONFIG.search(text) and not documents.TEMPLATE.search(text):
+            return not files.document(file) and file in files.unreadable
+        # Any other config may be a template, which no parser reads. Bytes that are not text have no such excuse.
+        if text.isascii() or not _TRAINING_CONFIG.search(text) or files.document(file):
+            return False
+        return isinstance(files.unreadable.get(file), documents.Undecodable)
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -143,7 +158,7 @@ class Evidence:
         files = self._files
         digest = hashlib.sha256(repr((files.root, self._sharding, sorted(self._stated.items()))).encode())
         for file in (*files.of("config"), *files.of("script"), *files.of("versions")):
-            digest.update(f"{file}\0{files.text(file)}\0".encode(errors="replace"))
+            digest.update(b"\0".join((os.fsencode(file), files.data(file), b"")))
         # Python files count only by their names: as what a command starts, and as what makes a folder a project.
         words = {word for file in files.of("script") for word in re.findall(r"\w+", files.text(file))} | {"__main__"}
         started = [file for file in files.of("python") if re.findall(r"\w+", os.path.basename(file))[0] in words]

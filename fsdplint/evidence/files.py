@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from fsdplint.evidence import documents
 from fsdplint.evidence.words import UNKNOWN
 from fsdplint.project.discovery import kind
-from fsdplint.project.text import decode
+from fsdplint.project.text import decode, why_undecodable
 from fsdplint_rules.facts import Option
 
-Read = Callable[[str], str | bytes | None]
-MAX_CONFIG = 1_000_000  # characters; a longer YAML or JSON file is data
+Read = Callable[[str], bytes | None]
+MAX_CONFIG = 1_000_000  # bytes; a longer YAML or JSON file is data
 
 
 class Files:
@@ -22,9 +22,10 @@ class Files:
         self.root = root
         self._files = tuple(files)
         self._read = read
+        self._data: dict[str, bytes] = {}
         self._texts: dict[str, str] = {}
         self._documents: dict[str, Option | None] = {}
-        self.unreadable: dict[str, str] = {}
+        self.unreadable: dict[str, documents.Unreadable] = {}
 
     @functools.cached_property
     def _by_kind(self) -> dict[str | None, list[str]]:
@@ -46,27 +47,34 @@ class Files:
     def name(self, file: str) -> str:
         return os.path.relpath(file, self.root).replace(os.sep, "/")
 
-    def text(self, file: str) -> str:
+    def data(self, file: str) -> bytes:
         """Empty for a file that cannot be read."""
+        if file not in self._data:
+            try:
+                data = self._read(file) or b""
+            except OSError:
+                data = b""
+            self._data[file] = data if len(data) <= MAX_CONFIG or kind(file) == "versions" else b""
+        return self._data[file]
+
+    def text(self, file: str) -> str:
         if file not in self._texts:
             try:
-                data = self._read(file) or ""
-            except OSError:
-                data = ""
-            if len(data) > MAX_CONFIG and kind(file) != "versions":
-                data = ""
-            self._texts[file] = decode(data) if isinstance(data, bytes) else data.removeprefix("\ufeff")
+                self._texts[file] = decode(self.data(file))
+            except UnicodeDecodeError as error:
+                self._texts[file] = decode(self.data(file), "replace")
+                self.unreadable[file] = documents.Undecodable(why_undecodable(error))
         return self._texts[file]
 
     def document(self, file: str) -> Option | None:
         """The mapping that a YAML or JSON file holds."""
         if file not in self._documents:
             try:
-                root = documents.parse(file, self.text(file))
+                root = documents.parse(file, self.data(file))
                 self._documents[file] = None if root.children is None else root
             except documents.Unreadable as error:
                 self._documents[file] = None
-                self.unreadable[file] = str(error)
+                self.unreadable[file] = error
         return self._documents[file]
 
     def mentioning(self, *words: str) -> Iterator[tuple[str, Option]]:

@@ -73,7 +73,7 @@ def _parsed(flag: Option) -> Option:
         return replace(flag, value=as_boolean(flag.value))
     if flag.key in ("fsdp_config", "deepspeed") and text_of(flag).startswith("{"):
         try:
-            inline = documents.parse("", text_of(flag), syntax="json")
+            inline = documents.parse("", text_of(flag).encode(errors="replace"), syntax="json")
         except documents.Unreadable:
             return replace(flag, known=False)
         return replace(flag, value=None, children=_placed(inline, flag).children)

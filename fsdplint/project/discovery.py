@@ -151,7 +151,7 @@ def _is_broken_code(path: str) -> bool:
 def _read_ignores(folder: str, name: str) -> Patterns:
     try:
         with open(os.path.join(folder, name), "rb") as file:
-            return Patterns(folder, decode(file.read()).splitlines())
+            return Patterns(folder, decode(file.read(), "replace").splitlines())
     except OSError:
         return Patterns(folder, ())
 

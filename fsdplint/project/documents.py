@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import codecs
+import json
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from fsdplint.project.discovery import kind
 from fsdplint.project.notebooks import Notebook
-from fsdplint.project.text import decode, encoding_of, split_lines
+from fsdplint.project.text import decode, split_lines
 
 _LARGEST = 256 << 20
 
@@ -52,9 +53,9 @@ class Document:
         return lines[row - 1].rstrip("\r\n") if 0 < row <= len(lines) else ""
 
     def _encode_as_found(self, text: str) -> bytes:
-        if self.data.startswith(codecs.BOM_UTF16_BE):
+        if self.data.startswith(codecs.BOM_UTF16_BE):  # Python's "utf-16" reads both byte orders, and writes one
             return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
-        return text.encode(encoding_of(self.data))
+        return text.encode(json.detect_encoding(self.data), "surrogateescape")
 
 
 class Documents:

@@ -6,12 +6,14 @@ import os
 import re
 from collections.abc import Iterator
 
+from fsdplint.project.text import decode
+
 SETTINGS_FILES = (".fsdplint.yaml", ".fsdplint.yml", "pyproject.toml")
 _MARKERS = (".git", ".hg", "pyproject.toml", "setup.py", "setup.cfg")
 # Folders such as docs/ hold these too, so they count only where nothing better is found.
 _WEAK_MARKERS = ("requirements.txt", "environment.yml", "environment.yaml", "Pipfile")
 _OUR_TABLE = re.compile(
-    rb"""^(?:\xef\xbb\xbf)?[ \t]*
+    r"""^[ \t]*
     (?: (?:\[+[ \t]*)?["']?tool["']?[ \t]*\. | \[[ \t]*tool[ \t]*\](?:.*\n(?![ \t]*\[))+? )
     [ \t]*["']?fsdplint(?![\w-])""",
     re.M | re.X,
@@ -58,7 +60,7 @@ def _has_our_table(path: str) -> bool:
             data = file.read()
     except OSError:
         return False
-    return _OUR_TABLE.search(data.replace(b"\0", b"").replace(b"\r", b"\n").lstrip(b"\xff\xfe")) is not None
+    return _OUR_TABLE.search(decode(data, "replace").replace("\r", "\n")) is not None
 
 
 def _upwards(folder: str) -> Iterator[str]:

@@ -8,8 +8,8 @@ import yaml
 
 
 class _Loader(yaml.SafeLoader):
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
         self._sizes: dict[int, int] = {}
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -41,12 +41,12 @@ for _tag in ("float", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
 
 
-def parse(text: str) -> object:
+def parse(data: bytes) -> object:
     """Raises ValueError, which names the line."""
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise ValueError(f"{line}{error.problem}") from None
-    except yaml.YAMLError as error:
-        raise ValueError(str(error).splitlines()[0]) from None
+    except yaml.reader.ReaderError as error:
+        raise ValueError(f"{str(error).splitlines()[0]}, at offset {error.position}; save it as UTF-8") from None

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
-def decode(data: bytes) -> str:
-    """The text of a file that declares no encoding, as editors and Windows shells write it."""
-    return data.decode(encoding_of(data), "replace")
+def decode(data: bytes, errors: str = "surrogateescape") -> str:
+    """UTF-8, or what a BOM says, as `json.loads` reads bytes. Raises UnicodeDecodeError for broken UTF-16.
+
+    By default a byte that is not UTF-8 is kept as it is, which is how a shell and git treat it.
+    """
+    return data.decode(json.detect_encoding(data), errors)
 
 
-def encoding_of(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if data.startswith(codecs.BOM_UTF8):
-        return "utf-8-sig"
-    try:
-        data.decode("utf-8")
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+def why_undecodable(error: UnicodeDecodeError) -> str:
+    row = len(split_lines(error.object[: error.start].decode(error.encoding, "replace") + "."))
+    return f"line {row} is not valid {error.encoding.upper()}; save the file as UTF-8"
 
 
 def split_lines(text: str) -> list[str]:

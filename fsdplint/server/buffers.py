@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import json
-import tokenize
 from dataclasses import dataclass
 from functools import cached_property
 
 import yaml
 
 from fsdplint.project.discovery import kind
+from fsdplint.syntax.source import declared_encoding
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Buffer:
         if kind(self.file) != "python" or self.text.startswith("\ufeff"):
             return data
         try:
-            return self.text.encode(tokenize.detect_encoding(io.BytesIO(data).readline)[0], "replace")
+            return self.text.encode(declared_encoding(data), "replace")
         except (SyntaxError, LookupError, ValueError):
             return data
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import codecs
 import re
+import tokenize
 from bisect import bisect_right
 from functools import cached_property
 
 MAX_BYTES = 2 << 20
-
-_COOKIE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
 
 
 class SourceError(ValueError):
@@ -26,31 +25,29 @@ class SourceError(ValueError):
 class Source:
     """Decodes as Python does, or raises `SourceError`. `text` has no BOM, and keeps its line ends."""
 
-    def __init__(self, file: str, data: bytes) -> None:
+    def __init__(self, file: str, data: bytes, encoding: str | None = None) -> None:
         self.file = file
         self.data = data
-        self._bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
-        body = data[len(self._bom) :]
-        if b"\0" in body:
-            utf16 = body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        if b"\0" in data:
+            utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             raise SourceError(file, "it is UTF-16, which Python cannot run" if utf16 else "it is a binary file")
-        self.encoding = "utf-8" if self._bom else _declared_encoding(body)
         try:
-            self.text = body.decode(self.encoding)
-        except LookupError:
-            raise SourceError(file, f"it declares the unknown encoding `{self.encoding}`") from None
+            self.encoding = encoding or declared_encoding(data)
+            self.text = data.decode(self.encoding)
+        except (SyntaxError, LookupError) as error:
+            raise SourceError(file, f"Python refuses the encoding that it declares ({error})") from None
         except UnicodeError as error:
-            row = len((body[: getattr(error, "start", 0)] + b".").splitlines())
+            row = len((getattr(error, "object", b"")[: getattr(error, "start", 0)] + b".").splitlines())
             raise SourceError(file, f"it is not valid {self.encoding}; declare the encoding it has", row) from None
 
     @classmethod
     def of_text(cls, file: str, text: str) -> Source:
         """For text that is decoded already, in which a declared encoding means nothing."""
-        return cls(file, codecs.BOM_UTF8 + text.encode(errors="replace"))
+        return cls(file, text.encode(errors="replace"), "utf-8")
 
     def encode(self, text: str) -> bytes:
         """The bytes of this file if it held `text`. Raises `UnicodeError` if its encoding lacks a character."""
-        return self._bom + text.encode(self.encoding)
+        return text.encode(self.encoding)
 
     @cached_property
     def unix_text(self) -> str:
@@ -72,13 +69,8 @@ def line_starts(text: str) -> list[int]:
     return [0, *(match.end() for match in re.finditer("\n", text))]
 
 
-def _declared_encoding(data: bytes) -> str:
-    match = _COOKIE.match(data)
-    if match is None:
-        return "utf-8"
-    name = match[1].decode().lower().replace("_", "-")
-    # Python lets Emacs' suffixes pass, as in `utf-8-unix`.
-    for family in ("utf-8", "latin-1", "iso-8859-1", "iso-latin-1"):
-        if name.startswith(family + "-"):
-            return family.replace("iso-latin", "latin")
-    return name
+def declared_encoding(data: bytes) -> str:
+    """Raises SyntaxError."""
+    # Unlike the compiler, `tokenize` wants the line that declares an encoding to be UTF-8 itself.
+    lines = (line.decode(errors="replace").encode() for line in data.splitlines(keepends=True))
+    return tokenize.detect_encoding(lines.__next__)[0]

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 from fsdplint.evidence import Evidence
 from fsdplint_rules.facts import Facts, Wrapper
 from fsdplint_rules.judge import judge
-from tests.evidence.project import ROOT, evidence, fsdp, launches
+from tests.evidence.project import ROOT, evidence, fsdp, launches, place
 
 CONFIG = "# café 🙂\ndistributed_type: FSDP\nfsdp_config: {é: 1, fsdp_version: 2}\n"
 HEAD = "distributed_type: FSDP\n"
@@ -24,7 +26,7 @@ def laughs(first, step):
         CONFIG.replace("\n", "\r").encode(),
         CONFIG.encode("utf-8-sig"),
         CONFIG.encode("utf-16"),
-        CONFIG.encode("cp1252", "replace"),
+        ("\ufeff" + CONFIG).encode("utf-16-be"),
         CONFIG.rstrip().encode(),
     ],
 )
@@ -68,6 +70,47 @@ def test_a_broken_launcher_config_is_a_problem(text, reason):
 def test_templated_or_unrelated_yaml_is_no_error(text):
     found = evidence({"a.yaml": text, "b.json": b"\xff\x00fsdp"})
     assert (found.problems, judge(Facts(found.events())).findings) == ((), ())
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "reason"),
+    [
+        ("a.yaml", CONFIG.encode("latin-1", "replace"), "line 1 is not valid UTF-8"),
+        ("a.yaml", b"lr: $LR\nfsdp: full_shard  # caf\xe9\n", "line 2 is not valid UTF-8"),
+        ("ds.json", b'{"zero_optimization": {"stage": 3},\n"name": "caf\xe9"}', "line 2 is not valid UTF-8"),
+        ("requirements.txt", "numpy\n".encode("utf-16") + b"torch==2.1\n", "line 2 is not valid UTF-16"),
+    ],
+)
+def test_a_file_whose_bytes_are_no_text_is_a_problem(name, data, reason):
+    ((file, why),) = evidence({name: data, "menu.yaml": b"caf\xe9: 1\n"}).problems
+    assert file == f"{ROOT}/{name}" and reason in why
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+def test_scripts_and_requirements_as_they_are_saved(encoding):
+    files = {"run.sh": "torchrun train.py  # café\r\n", "requirements.txt": "torch==2.1.0  # café\r\n"}
+    found = evidence({name: text.encode(encoding) for name, text in files.items()})
+    assert (found.problems, str(found.versions["torch"])) == ((), "==2.1.0")
+    assert found.launches(f"{ROOT}/train.py")[0].distributed
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        json.dumps({"project": "llama 🦙"})[1:-1],
+        '"name": "\x7f\x85\u2028 // # \\" \\/"',
+        f'"{"k" * 2000}"\n\t:\t1e3',
+        "// a comment's \"\n/* and */ bare: 'quoted', \"list\": [1, 2,]",
+    ],
+    ids=["emoji", "controls", "long key", "hjson"],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_json_that_is_not_yaml(entry, encoding):
+    config = f'{{{entry},\n"zero_optimization": {{"stage": 3}}}}'
+    launcher = "distributed_type: DEEPSPEED\ndeepspeed_config: {deepspeed_config_file: ds.json}\n"
+    (launch,) = launches({"a.yaml": launcher, "ds.json": config.encode(encoding)})
+    assert launch.wrapper is Wrapper.ZERO3
+    assert place(launch.site) == ("ds.json", config.count("\n") + 1)
 
 
 def test_anchors_and_merges_are_followed():

@@ -93,7 +93,7 @@ def test_any_cells_survive_an_edit_to_another(sources):
     assert book.encode(book.text.replace("old", "new")) == notebook("new = 1", *sources, indent=1)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
 def test_a_config_is_written_back_in_its_encoding(encoding):
     document = Document("/a.yaml", "# café\r\nold: 1\r\n".encode(encoding))
     assert document.encode(document.text.replace("old", "new")) == "# café\r\nnew: 1\r\n".encode(encoding)
@@ -101,7 +101,7 @@ def test_a_config_is_written_back_in_its_encoding(encoding):
 
 def test_a_config_that_would_lose_bytes_is_not_written():
     with pytest.raises(ValueError):
-        Document("/a.yaml", b"# \x81\n").encode("a: 1\n")
+        Document("/a.yaml", "a: 2".encode("utf-16")[:-1]).encode("a: 1\n")
 
 
 @pytest.mark.parametrize(

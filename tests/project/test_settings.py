@@ -43,10 +43,12 @@ def test_both_files_say_the_same(tree):
 
 
 @pytest.mark.parametrize(("name", "text"), [("pyproject.toml", TOML), (".fsdplint.yaml", YAML)])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_on_windows(tree, name, text, encoding):
     expected = load_settings(tree({name: text}))
     assert load_settings(tree({name: f"# café\n{text}".replace("\n", "\r\n").encode(encoding)})) == expected
+    with pytest.raises(SettingsError, match=r"save .* as UTF-8"):
+        load_settings(tree({name: f"# café\n{text}".encode("latin-1")}))
 
 
 @pytest.mark.parametrize(
