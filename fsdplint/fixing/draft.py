@@ -140,6 +140,8 @@ def _lost_comments(tree: Tree, merged: list[_Splice]) -> Iterator[_Splice]:
 
 def _check_syntax(tree: Tree, new: str) -> None:
     try:
+        if tree.located.mixes_indents:
+            raise Unfit
         new.encode(tree.located.source.encoding)
         checked_layout(Source.of_text(tree.file, new))
     except (SourceError, UnicodeError):

@@ -46,6 +46,12 @@ class Located:
         self._nodes[SKELETON] = walk.nodes
         return module
 
+    @cached_property
+    def mixes_indents(self) -> bool:
+        """Whether some indent does not extend the one around it, so that lines cannot be shifted by their text."""
+        text = self.source.unix_text
+        return "\t" in text and on_big_stack(lambda: parse(self.source.file, text))[1].count("\t") != text.count("\t")
+
     def whole(self, node: libcst.CSTNode) -> libcst.CSTNode:
         """The function that a stub in `module` stands for; any other node itself."""
         return next((self._numbered(key)[0] for key, stub in self._stubs.items() if stub is node), node)

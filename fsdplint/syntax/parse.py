@@ -9,6 +9,7 @@ import libcst as cst
 from fsdplint.syntax.mask import mask
 from fsdplint.syntax.source import SourceError
 
+_INDENTS = re.compile(r"^[ \t]+", re.MULTILINE)
 _LONE_BACKSLASHES = re.compile(r"^([ \t]*)\\\n(?:[ \t]*\\\n)*[ \t]*", re.MULTILINE)
 _BRACKETED_TARGET = re.compile(r"^[ \t]*(\([ \t]*([\w.]+)[ \t]*\))[ \t]*:(?!=)", re.MULTILINE)
 _ADJACENT_STRINGS = re.compile(r'(?:\w{0,2}"[^"]*"[\s\\]*)+')
@@ -47,8 +48,11 @@ def _refusal(file: str, error: Exception) -> SourceError:
 def _respell(text: str) -> str:
     masked, _ = mask(text)
     letters = list(text)
+    # LibCST wants each indent to extend the one around it. Python takes any that nest alike for every width of a tab.
+    for match in _INDENTS.finditer(masked):
+        letters[match.start() : match.end()] = text[match.start() : match.end()].replace("\t", " ")
     for match in _LONE_BACKSLASHES.finditer(masked):
-        letters[match.start() : match.end()] = ("\n" + match[1]).rjust(len(match[0]))
+        letters[match.start() : match.end()] = ("\n" + " " * len(match[1])).rjust(len(match[0]))
     for match in _BRACKETED_TARGET.finditer(masked):
         letters[match.start(1) : match.end(1)] = match[2].ljust(len(match[1]))
     for match in _ADJACENT_STRINGS.finditer(masked):

@@ -39,6 +39,8 @@ def validate(source: Source, layout: Layout) -> None:
 def _accept_newer_syntax(source: Source, error: Exception) -> None:
     from fsdplint.syntax.parse import parse
 
+    if isinstance(error, IndentationError) and "\t" in source.text:  # `parse` would read each tab as a space
+        raise SourceError(source.file, error.msg, error.lineno or 1, max(error.offset or 1, 1))
     try:
         parse(source.file, source.unix_text)
     except SourceError as refusal:

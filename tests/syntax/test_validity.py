@@ -19,6 +19,7 @@ ACCEPTED = {
     "long elif": "if a: pass\n" + "elif a: pass\n" * 2000,
     "nested lists": "x = " + "[" * 150 + "]" * 150,
     "wide table": "x = [\n" + "-1.5,\n" * 3000 + "]",
+    "a tab and spaces inside spaces": "def f():\n    if a:\n\t    b\n    c\nif a:\n  if b:\n\t  c",
     "unknown escape": 'x = "\\d"',
 }
 TOO_DEEP = {
@@ -57,7 +58,8 @@ def test_nesting_that_would_crash_the_parser_is_refused(text):
         ("a = 1".encode("utf-16"), "UTF-16", 1),
         (b"a = 1\nb = '\xe9'\n", "not valid utf-8", 2),
         (b"# coding: klingon\n", "unknown encoding", 1),
-        (b"# coding: hex\n", "unknown encoding", 1),
+        (b"# coding: hex\n", "not a text encoding", 1),
+        (b"if a:\n\tb\n c\n", "unindent", 3),
     ],
 )
 def test_a_refusal_gives_the_reason_and_the_row(data, reason, row):
