@@ -68,6 +68,7 @@ class Store:
 
     def _prepare(self, folder: str) -> None:
         if not self._prepared and not os.path.isdir(folder):
+            os.stat(self._root)  # an editor may still hold the files of a project that was deleted
             os.makedirs(folder, exist_ok=True)
             for name, text in _MARKERS.items():
                 with open(os.path.join(folder, name), "w") as stream:

@@ -1,11 +1,13 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from fsdplint.engine import records, store
+from fsdplint.engine import Checker, records, store
+from fsdplint.settings import Settings
 from tests.engine.projects import BUILDING, SAVING, SINGLE, TRAIN, check, checker, places, write
 
 CHECK = """
@@ -146,3 +148,12 @@ def test_projects_can_share_a_folder(tmp_path, monkeypatch, analysed):
     for name in "abab":
         assert len(checker(tmp_path / name, cache=True).check([tmp_path / name]).diagnostics) == 1
     assert analysed == ["one.py", "two.py"]
+
+
+def test_a_deleted_project_is_not_made_again_for_its_cache(tmp_path):
+    root = tmp_path / "workspace"
+    write(root, {"single.py": SINGLE})
+    shutil.rmtree(root)
+    file = str(root / "single.py")
+    report = Checker(Settings(str(root))).check([file], {file: SINGLE.encode()})
+    assert (len(report.diagnostics), root.exists()) == (1, False)
