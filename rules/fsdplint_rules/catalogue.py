@@ -20,7 +20,12 @@ _GROUPS = {
     "5": "Settings",
     "6": "Library limits",
 }
-_RUNS = {"static": "`fsdplint check`", "guard": "the runtime guard", "watch": "`watch()`"}
+_RUNS = {
+    "static": "`fsdplint check`",
+    "guard": "the runtime guard",
+    "watch": "`watch()`",
+    "inspect": "`fsdplint inspect`",
+}
 _FIXES = ("none", "safe", "unsafe", "mixed")
 _TEXTS = ("code", "name", "summary", "what", "why", "bad", "good", "fix", "fix_safety", "when_to_ignore", "versions")
 _KEYS = {*_TEXTS, "messages", "runs", "outranks", "opt_in", "language"}
@@ -53,7 +58,7 @@ class Rule:
     fix_safety: str
     when_to_ignore: str
     versions: str
-    runs: tuple[str, ...]  # of "static", "guard" and "watch"
+    runs: tuple[str, ...]  # of "static", "guard", "watch" and "inspect"
     outranks: tuple[str, ...] = ()  # less specific rules, which stay quiet about a cause that this one reports
     opt_in: bool = False
     language: str = "python"  # of the examples

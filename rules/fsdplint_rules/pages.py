@@ -13,8 +13,8 @@ _INTRODUCTION = """\
 # Rules
 
 `fsdplint explain CODE` prints any of these pages. "Runs" says where a rule is checked: `static` by `fsdplint check`,
-`guard` by the runtime guard, and `watch` by `watch()`. `--fix` applies safe fixes, and `--unsafe-fixes` adds the
-others; a rule marked "mixed" has both kinds.
+`guard` by the runtime guard, `watch` by `watch()`, and `inspect` by `fsdplint inspect`. `--fix` applies safe fixes, and
+`--unsafe-fixes` adds the others; a rule marked "mixed" has both kinds.
 """
 
 

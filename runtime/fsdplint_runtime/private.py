@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from fsdplint_rules.facts import Framework
 from fsdplint_runtime.errors import CheckpointError
 
-OLDEST_TORCH, NEWEST_TORCH = "2.11", "2.14"
+OLDEST_TORCH, NEWEST_TORCH = "2.6", "2.14"
 
 FSDP1 = "torch.distributed.fsdp.fully_sharded_data_parallel:FullyShardedDataParallel"
 FSDP2 = "torch.distributed.fsdp._fully_shard._fully_shard:FSDPModule"
@@ -165,6 +165,18 @@ def flat_parameters(module: nn.Module) -> list[Tensor]:
 def is_partitioned(tensor: Tensor) -> bool:
     """Whether DeepSpeed's ZeRO-3 has taken this parameter's data."""
     return hasattr(tensor, "ds_id")
+
+
+def inner_tensors(tensor: Any) -> dict[str, Tensor]:
+    """What a wrapper subclass, such as torchao's, keeps its data in. Empty for any other tensor."""
+    if not hasattr(type(tensor), "__tensor_flatten__") or is_a(tensor, DTENSOR):
+        return {}
+    return {name: getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]}
+
+
+def is_packed(module: nn.Module, attribute: str) -> bool:
+    """Whether this is a weight of bitsandbytes' 4-bit layer, whose bytes may pass for any dtype."""
+    return attribute == "weight" and is_a(module, "bitsandbytes.nn.modules:Linear4bit")
 
 
 def resizes_on_load(module: nn.Module) -> bool:

@@ -40,7 +40,8 @@ def preflight(
     """
     with Team("preflight", timeout) as team:
         roll_call(team, state, functools.partial(saving.vet, state, format), path=directory, format=format)
-        survey, findings = team.each("checking the state", lambda: saving.checked(state, tolerated=()))
+        # Weights that `to_empty` made for a load that is yet to come hold anything, NaN too.
+        survey, findings = team.each("checking the state", lambda: saving.checked(state, finite=False, tolerated=()))
         parent = places.local_path(directory, "preflight")
         folder = team.lead("making a folder", lambda: _new_folder(parent))
         try:

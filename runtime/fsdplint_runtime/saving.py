@@ -33,29 +33,31 @@ def save(
     timeout: float = 300,
     *,
     rng: bool = True,
+    allow_non_finite: bool = False,
 ) -> None:
     """Write `state` to `path`, replacing any checkpoint there all at once. Every rank must call it.
 
     `state` holds live objects and plain values, nested in any way. "sharded" writes a directory that each rank adds its
     part to; "full" writes one `torch.save` file. `timeout` is how many seconds a rank waits for another. `rng` saves
-    each rank's global random generators too. Raises `CheckpointError`, on all ranks.
+    each rank's global random generators too. Weights or moments that are NaN or infinite are refused, unless
+    `allow_non_finite` asks for them. Raises `CheckpointError`, on all ranks.
     """
     with Team("save", timeout) as team:
         roll_call(team, state, functools.partial(vet, state, format), path=path, format=format, rng=bool(rng))
-        survey, findings = team.each("checking the state", lambda: checked(state))
+        survey, findings = team.each("checking the state", lambda: checked(state, not allow_non_finite))
         write(team, survey, Place(places.local_path(path, "save")), format, rng)
     for finding in findings:
         warn(explain(finding))
 
 
-def sanitize(state: Any, timeout: float = 300) -> Any:
+def sanitize(state: Any, timeout: float = 300, *, allow_non_finite: bool = False) -> Any:
     """A copy of `state` as plain data, which `torch.load(weights_only=True)` accepts. Every rank must call it.
 
     Each rank gets whole tensors, on the CPU, and its own copy of any value that differs by rank.
     """
     with Team("sanitize", timeout) as team:
         roll_call(team, state)
-        survey, findings = team.each("checking the state", lambda: checked(state))
+        survey, findings = team.each("checking the state", lambda: checked(state, not allow_non_finite))
         snapshot = take(team, survey)
         whole = gather(team, snapshot, set(snapshot.sharded))
         plain = team.each("copying", lambda: trees.mapped(snapshot.tree, Spread, whole))
@@ -73,10 +75,10 @@ def vet(state: object, format: object) -> None:
         raise CheckpointError(f"the key {RESERVED!r} is reserved")
 
 
-def checked(state: object, tolerated: tuple[str, ...] = _SAVED_ANYWAY) -> tuple[Survey, list[Finding]]:
+def checked(state: object, finite: bool, tolerated: tuple[str, ...] = _SAVED_ANYWAY) -> tuple[Survey, list[Finding]]:
     """Refuses a state that breaks a rule. Returns the findings that only deserve a warning."""
     survey = Survey(state)
-    findings = survey.findings()
+    findings = survey.findings() + (survey.non_finite() if finite else [])
     if errors := [each for each in findings if each.severity == "error" and each.code not in tolerated]:
         raise refusal(errors)
     return survey, findings

@@ -111,6 +111,6 @@ def test_the_fixed_program_is_clean_and_runs(proof, tmp_path, lint):
 
 
 def test_every_rule_has_a_proof_and_every_fix_is_proved():
-    rules = [rule for rule in catalogue.rules() if rule.code >= "FSDP100"]
+    rules = [rule for rule in catalogue.rules() if rule.code >= "FSDP100" and "static" in rule.runs]
     assert {proof.rule for proof in PROOFS} == {rule.name for rule in rules}
     assert {proof.rule for proof in PROOFS if proof.fix} == {rule.name for rule in rules if rule.fix != "none"}

@@ -45,6 +45,7 @@ def adapt(family, timeout):
 
     _force(dist, "init_process_group", timeout=datetime.timedelta(seconds=timeout))
     _copy_when_offloading()
+    _give_cpu_streams_events()
     if family == "lightning":
         _adapt_lightning()
     elif family in ("accelerate", "deepspeed"):
@@ -92,6 +93,16 @@ def _copy_when_offloading():
     _flat_param.FlatParamHandle.to_cpu = lambda self: contextlib.nullcontext()
     unflatten = _optim_utils._unflatten_orig_param_states
     _optim_utils._unflatten_orig_param_states = lambda *args: unflatten(*args[:-1], cpu_offload=False)
+
+
+def _give_cpu_streams_events():
+    """FSDP2 needs them, and before torch 2.8 only GPU streams have them."""
+    import torch
+
+    stream = getattr(torch.cpu, "Stream", None)
+    if stream is not None and not hasattr(stream, "record_event"):
+        stream.record_event = lambda *_: _Stream()
+        stream.wait_event = lambda *_: None
 
 
 def _adapt_lightning():

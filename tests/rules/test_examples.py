@@ -8,7 +8,7 @@ from tests.rules.markdown import CURRENT, Project, examples, fix_kind, with_impo
 
 EXAMPLES = [one for document in sorted(Path(__file__).with_name("data").glob("*.md")) for one in examples(document)]
 # The linter's own two rules and the settings rules are tested with the code that reports them.
-PROGRAM_RULES = [rule for rule in catalogue.rules() if rule.code[4] not in "05"]
+PROGRAM_RULES = [rule for rule in catalogue.rules() if rule.code[4] not in "05" and "static" in rule.runs]
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)

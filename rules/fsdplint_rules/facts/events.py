@@ -61,6 +61,14 @@ class Save(Event):
 
 
 @dataclass(frozen=True)
+class NonFinite(Event):
+    """A weight, or an optimizer's moment, that is saved with NaN or infinity in it. Source cannot show this."""
+
+    path: str  # of the tensor, for people
+    nan: bool  # otherwise it is only infinite
+
+
+@dataclass(frozen=True)
 class Load(Event):
     id: int
     sink: Sink

@@ -6,6 +6,7 @@ from fsdplint_rules.facts import At, Event, Facts, Foreign, Item, Model, Optimiz
 from fsdplint_rules.findings import Finding
 from fsdplint_rules.judge import judge
 from fsdplint_runtime import private
+from fsdplint_runtime.live.finite import non_finite
 from fsdplint_runtime.live.inspection import Inspection, job
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.payload import Found, Role, search
@@ -23,7 +24,8 @@ def check(state: object, sink: str = "torch.save") -> list[Finding]:
     if sink not in _SINKS:
         raise ValueError(f"unknown sink {sink!r}: expected one of {', '.join(map(repr, _SINKS))}")
     private.require_torch()
-    return findings(search(state), _SINKS[sink], Inspection())
+    found, inspection = search(state), Inspection()
+    return findings(found, _SINKS[sink], inspection) + verdict([*non_finite(found, inspection)])
 
 
 def findings(found: list[Found], sink: Sink, inspection: Inspection) -> list[Finding]:

@@ -6,7 +6,7 @@ import torch
 
 from fsdplint_rules.facts import Sink
 from fsdplint_rules.findings import Finding
-from fsdplint_runtime.live import checking
+from fsdplint_runtime.live import checking, finite
 from fsdplint_runtime.live.inspection import Inspection
 from fsdplint_runtime.live.payload import Role, search
 
@@ -21,6 +21,9 @@ class Survey:
 
     def findings(self) -> list[Finding]:
         return checking.findings(self.found, Sink.GUARD, self.inspection)
+
+    def non_finite(self) -> list[Finding]:
+        return checking.verdict([*finite.non_finite(self.found, self.inspection)])
 
     @property
     def devices(self) -> list[torch.device]:
