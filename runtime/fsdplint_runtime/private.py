@@ -10,7 +10,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -338,6 +338,12 @@ def local_chunks(tensor: Any) -> list[tuple[torch.Size, Tensor]]:
 
 
 @_versioned
+def tag_files(plan: Any, tag: str) -> Any:
+    """A plan of DCP's `FileSystemWriter`, whose files are named `__<rank>_<tag>_<n>.distcp`."""
+    return replace(plan, storage_data=replace(plan.storage_data, prefix=f"{plan.storage_data.prefix}{tag}_"))
+
+
+@_versioned
 def default_store() -> Any:
     return dist.distributed_c10d._get_default_store()
 
@@ -380,7 +386,9 @@ def collectives_issued_by_group() -> dict[str, int]:
 
 
 def _sequence_number(group: Any) -> int:
-    return int(group._get_sequence_number_for_group())
+    """The group's own count is that of one backend: under "cpu:gloo,cuda:nccl" it misses the collectives on objects."""
+    backends = {id(backend): backend for backend in map(group._get_backend, group._device_types)}
+    return sum(backend._get_sequence_number_for_group() for backend in backends.values())
 
 
 def changes_of(tensor: Tensor) -> int:

@@ -15,7 +15,7 @@ from fsdplint_rules.facts import Event
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
 from fsdplint_runtime.live.inspection import job
-from fsdplint_runtime.watch import frames
+from fsdplint_runtime.watch import backends, frames
 from fsdplint_runtime.watch.imports import ImportHooks
 from fsdplint_runtime.watch.memory import Memory
 from fsdplint_runtime.watch.peers import Peers
@@ -24,8 +24,6 @@ from fsdplint_runtime.watch.probes import Call, Probe
 from fsdplint_runtime.watch.reporter import Options, Reporter, log_fault
 from fsdplint_runtime.watch.switchboard import Switchboard
 from fsdplint_runtime.watch.taps import unwatched
-
-_WITHOUT_STORE = ("fake", "mpi", "threaded")
 
 
 class Moment(enum.Enum):
@@ -73,7 +71,7 @@ class Session:
             self._pid = os.getpid()
             self._end_with_process()
         group = dist.group.WORLD
-        if group is not None and group.size() > 1 and dist.get_backend() not in _WITHOUT_STORE:
+        if group is not None and group.size() > 1 and backends.use_store():
             self._peers = Peers(group)
             self._presence = Presence(self._peers, self.options, self.reporter)
 

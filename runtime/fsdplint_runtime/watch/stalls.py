@@ -12,7 +12,7 @@ import torch.distributed as dist
 
 from fsdplint_rules.places import Site
 from fsdplint_runtime import private
-from fsdplint_runtime.watch import frames
+from fsdplint_runtime.watch import backends, frames
 
 _C10D = "torch.distributed.distributed_c10d"
 _COMMUNICATING = ("torch.distributed.", "torch.autograd", "torch.nn.parallel.", "torch._ops")
@@ -40,8 +40,7 @@ class Sampler:
         frame = sys._current_frames().get(threading.main_thread().ident or 0)
         before, self._last = self._last, (time.monotonic(), time.process_time())
         idle = self._last[1] - before[1] < (self._last[0] - before[0]) / 10
-        # Gloo sleeps in the call. NCCL returns at once, and the rank spins wherever it next needs a result.
-        if frame is None or not ("nccl" in dist.get_backend() or (idle and _communicates(frame))):
+        if frame is None or (backends.gloo_only() and not (idle and _communicates(frame))):
             self._position = None
             return None
         issued = private.collectives_issued()

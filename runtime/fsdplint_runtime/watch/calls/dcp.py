@@ -17,7 +17,7 @@ from fsdplint_rules.facts import Collective, Event, FileOp, Item, Load, Optimize
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
 from fsdplint_runtime.live.paths import spell
-from fsdplint_runtime.watch import payloads, templates
+from fsdplint_runtime.watch import backends, payloads, templates
 from fsdplint_runtime.watch.calls import states
 from fsdplint_runtime.watch.peers import digest
 from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, at, probe
@@ -154,7 +154,7 @@ def _follow(session: Session, call: Call, started: Save, future: Future[Any]) ->
         session.report([replace(started, result_dropped=True)], "FSDP206")
         return
     # With a backend for each device, the save has gloo to itself.
-    shares_group = call.kwargs.get("process_group") is None and session.peers and dist.get_backend() == "gloo"
+    shares_group = call.kwargs.get("process_group") is None and session.peers and backends.gloo_only()
     issued = private.collectives_issued() if shares_group else 0
 
     def question(moment: Moment) -> Sequence[Finding] | None:
