@@ -7,12 +7,14 @@ import io
 import struct
 import zipfile
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
 from fsdplint.checkpoints import pickles
 from fsdplint.checkpoints.contents import CUT, DAMAGED, MISSING
-from fsdplint.checkpoints.files import blocks, size_of
+from fsdplint.checkpoints.files import blocks, size_of, window
+from fsdplint.checkpoints.floats import FINITE, Tally, tally
 from fsdplint.checkpoints.limits import Limits, Refusal, past_limit
 from fsdplint.checkpoints.tensors import Storage, storage
 
@@ -20,6 +22,7 @@ _ZIP = b"PK\x03\x04"
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _LEGACY_MARKS = (_LEGACY_MAGIC.to_bytes(10, "little"), str(_LEGACY_MAGIC).encode())
 _NAME_OFFSET, _HEAD = 30, 400
+_HEADER = struct.Struct("<26x2H")  # of a record: the lengths of the name and extra field that follow
 _ENTRY = struct.Struct("<28x3H12x")  # of the index: the lengths of the name, extra field and comment that follow
 _ZIP64_END = struct.Struct("<4sQ4x2I2Q16x4sIQI")  # with its locator
 _END = struct.Struct("<4s4H10x")
@@ -41,17 +44,38 @@ class Fault:
 
 @dataclass
 class Archive:
+    stream: IO[bytes]
     legacy: bool = False
     pickle: pickles.Pickle | None = None
     faults: list[Fault] = field(default_factory=list)
     checksummed: bool = True
+    zipped: zipfile.ZipFile | None = None
+    records: dict[str, zipfile.ZipInfo] = field(default_factory=dict)
+    storages: dict[str, Storage] = field(default_factory=dict)  # those that are sound
+    starts: dict[str, int] = field(default_factory=dict)  # of the storages, in the legacy format
+    tallies: dict[str, Tally] = field(default_factory=dict)  # of the storages that were read for their checksums
+
+    def place(self, name: str) -> range | None:
+        """The bytes of the file that a sound record takes, unless it is compressed."""
+        if (info := self.records.get(name)) is None or info.compress_type != zipfile.ZIP_STORED:
+            return None
+        self.stream.seek(info.header_offset)
+        start = info.header_offset + _HEADER.size + sum(_HEADER.unpack(self.stream.read(_HEADER.size)))
+        return range(start, start + info.file_size)
+
+    def open_storage(self, key: str) -> IO[bytes]:
+        if self.zipped is None:
+            return window(self.stream, self.starts[key], self.storages[key].bytes)
+        if (place := self.place(f"data/{key}")) is not None:
+            return window(self.stream, place.start, len(place))  # `zipfile` seeks by reading
+        return self.zipped.open(self.records[f"data/{key}"])
 
 
 def read_archive(stream: IO[bytes], limits: Limits, *, verify: bool = True) -> Archive:
     size = size_of(stream)
     head = stream.read(_HEAD)
     legacy = not head.startswith(_ZIP) and any(mark in head[:32] for mark in _LEGACY_MARKS)
-    archive = Archive(legacy, checksummed=not legacy)
+    archive = Archive(stream, legacy, checksummed=not legacy)
     try:
         if legacy:
             _read_legacy(stream, size, limits, archive)
@@ -88,18 +112,34 @@ def _read_zip(stream: IO[bytes], head: bytes, size: int, limits: Limits, archive
     if not _index_adds_up(stream, zipped, size):
         archive.faults.append(Fault(DAMAGED, "the archive's index is damaged"))
     archive.checksummed = _drop_absent_checksums(zipped)
-    data = _read_record(zipped, records["data.pkl"], archive)
-    for info in zipped.infolist() if verify else ():
-        if info is not records["data.pkl"]:
-            _read_record(zipped, info, archive, keep=False)
-    if data is not None:
+    archive.zipped, archive.records = zipped, records
+    known = len(archive.faults)
+    data = b"".join(_record_blocks(zipped, records["data.pkl"], archive))
+    if len(archive.faults) == known:
         archive.pickle = pickles.load(io.BytesIO(data), limits.instructions)
-        for key, stored in _storages(archive.pickle).items():
-            if (record := records.get(f"data/{key}")) is None:
-                archive.faults.append(Fault(MISSING, "the archive has no record of its data", key))
-            elif record.file_size != stored.bytes:
-                text = f"its data has {record.file_size:,} bytes, not {stored.bytes:,}"
-                archive.faults.append(Fault(CUT if record.file_size < stored.bytes else DAMAGED, text, key))
+    storages = _storages(archive.pickle) if archive.pickle else {}
+    if verify:
+        _check_data(zipped, storages, archive)
+
+
+def _check_data(zipped: zipfile.ZipFile, storages: dict[str, Storage], archive: Archive) -> None:
+    """Reads each record once, for its checksum and for values that are not finite."""
+    owners = {archive.records.get(f"data/{key}"): stored for key, stored in storages.items()}
+    for info in zipped.infolist():
+        if info is not archive.records["data.pkl"]:
+            stored = owners.get(info)
+            counts = (tally(block, stored.dtype if stored else None) for block in _record_blocks(zipped, info, archive))
+            found = sum(counts, FINITE)
+            if stored:
+                archive.tallies[stored.key] = found
+    for key, stored in storages.items():
+        if (record := archive.records.get(f"data/{key}")) is None:
+            archive.faults.append(Fault(MISSING, "the archive has no record of its data", key))
+        elif record.file_size != stored.bytes:
+            text = f"its data has {record.file_size:,} bytes, not {stored.bytes:,}"
+            archive.faults.append(Fault(CUT if record.file_size < stored.bytes else DAMAGED, text, key))
+    spoilt = {fault.storage for fault in archive.faults}
+    archive.storages = {key: stored for key, stored in storages.items() if key not in spoilt}
 
 
 def _starts_like_torch(head: bytes) -> bool:
@@ -114,6 +154,8 @@ def _check_index(
     infos = zipped.infolist()
     if "data.pkl" not in records or not records.keys() & {"version", ".data/version"}:
         return Fault(MISSING, "the archive lacks its data.pkl or its version record")
+    if any(info.compress_type == zipfile.ZIP_STORED and info.file_size > size for info in infos):
+        return Fault(DAMAGED, "the archive's index lists more data than the file holds")
     if records["data.pkl"].file_size > limits.pickle_bytes:
         raise past_limit("its pickle", limits.pickle_bytes, "bytes")
     if sum(info.file_size for info in infos) - size > limits.inflated_bytes:
@@ -153,19 +195,17 @@ def _drop_absent_checksums(zipped: zipfile.ZipFile) -> bool:
     return False
 
 
-def _read_record(
-    zipped: zipfile.ZipFile, info: zipfile.ZipInfo, archive: Archive, *, keep: bool = True
-) -> bytes | None:
+def _record_blocks(zipped: zipfile.ZipFile, info: zipfile.ZipInfo, archive: Archive) -> Iterator[bytes]:
+    """Ends early, with a fault in `archive`, if the record is damaged."""
     name = info.filename.partition("/")[2]
     try:
         with zipped.open(info) as record:
-            return b"".join(block for block in blocks(record) if keep)
+            yield from blocks(record)
     except _ZIP_ERRORS as error:
         _raise_if_unreadable(error)
         what = "does not match its checksum" if "CRC" in str(error) else "cannot be read"
         key = name.removeprefix("data/") if name.startswith("data/") else None
         archive.faults.append(Fault(DAMAGED, f"the record {name} {what}", key))
-        return None
 
 
 def _raise_if_unreadable(error: Exception) -> None:
@@ -203,22 +243,23 @@ def _read_legacy(stream: IO[bytes], size: int, limits: Limits, archive: Archive)
         if wanted >= limits.pickle_bytes:
             raise past_limit("its pickle", limits.pickle_bytes, "bytes")
         wanted = min(wanted * 8, limits.pickle_bytes)
-    if fault := _check_legacy_storages(stream, head.tell(), size, _storages(archive.pickle), keys.value):
+    if fault := _check_legacy_storages(archive, head.tell(), size, _storages(archive.pickle), keys.value):
         archive.faults.append(fault)
 
 
 def _check_legacy_storages(
-    stream: IO[bytes], position: int, size: int, storages: dict[str, Storage], keys: object
+    archive: Archive, position: int, size: int, storages: dict[str, Storage], keys: object
 ) -> Fault | None:
     if not isinstance(keys, list) or not all(isinstance(key, str) and key in storages for key in keys):
         return Fault(DAMAGED, "its list of storages does not match its pickle")
     for key in keys:
-        stream.seek(position)
+        archive.stream.seek(position)
         position += 8 + storages[key].bytes
         if position > size:
             return Fault(CUT, f"the file ends after {size:,} bytes, inside its data", key)
-        if int.from_bytes(stream.read(8), "little") != storages[key].count:
+        if int.from_bytes(archive.stream.read(8), "little") != storages[key].count:
             return Fault(DAMAGED, "its data has the wrong length", key)
+        archive.storages[key], archive.starts[key] = storages[key], position - storages[key].bytes
     if absent := storages.keys() - set(keys):
         return Fault(MISSING, "the file has no record of its data", min(absent))
     return None

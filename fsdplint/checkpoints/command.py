@@ -14,10 +14,10 @@ import click
 def inspect(path: str, output_format: str, no_limits: bool) -> None:
     """Show what a checkpoint holds, and whether it is sound.
 
-    Reads torch.save and safetensors files, and the directories of DCP, Lightning, Hugging Face and fsdplint's guard.
-    Needs no torch, and runs no pickled code.
+    Reads torch.save and safetensors files, and the directories of DCP, Lightning, Hugging Face, DeepSpeed and
+    fsdplint's guard. Needs no torch, and runs no pickled code.
 
-    Exits with 0 when it is sound, 1 with findings, and 2 when it is not a checkpoint or is past a limit.
+    Exits with 0 when it is sound, 1 with findings, and 2 when it is not a checkpoint, or not all of it could be read.
     """
     # Imported here so that the other commands do not pay for them.
     from fsdplint.checkpoints import display
@@ -35,4 +35,4 @@ def inspect(path: str, output_format: str, no_limits: bool) -> None:
     )
     encoding = sys.stdout.encoding or "utf-8"
     click.echo(text.encode(encoding, "replace").decode(encoding))
-    sys.exit(1 if checkpoint.problems else 0)
+    sys.exit(1 if checkpoint.problems else 2 if checkpoint.unread else 0)

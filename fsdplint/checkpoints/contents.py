@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import enum
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+
+from fsdplint.checkpoints.floats import FINITE, Tally
 
 Key = str | int
 Keys = tuple[Key, ...]
@@ -36,6 +38,18 @@ class Part:
 
 
 @dataclass(frozen=True)
+class View:
+    """Where a tensor's elements lie in a storage of a `torch.save` archive."""
+
+    storage: str
+    dtype: str
+    offset: int
+    shape: Shape
+    strides: Shape
+    is_whole: bool  # it covers the storage exactly, in the storage's own type
+
+
+@dataclass(frozen=True)
 class Entry:
     kind: Kind
     type: str
@@ -46,6 +60,12 @@ class Entry:
     value: str | None = None  # a short rendering
     chunks: int | None = None
     storage: str | None = None  # the key of its data in a `torch.save` archive
+    views: tuple[View, ...] = ()
+    non_finite: Tally = FINITE
+    trainable: bool | None = None  # `requires_grad`, if it was pickled as a parameter
+    buffers: frozenset[str] | None = None  # for a module's state dict, if the file names its non-parameters
+    judged: bool = False  # its reader knows better than the general checks what belongs in it
+    source: object = field(default=None, compare=False, repr=False)  # of a root: the inert pickle, or the metadata
     part: Part | None = None
     flat: bool = False  # FSDP1 marked it as a flat parameter, or as a view of one
     hollow: str | None = None  # why its values are not in the file: "meta" or "freed"
@@ -56,6 +76,14 @@ class Entry:
         yield keys, self
         for key, child in self.children:
             yield from child.walk((*keys, key))
+
+    def with_buffers(self, path: tuple[object, ...], buffers: Iterable[object]) -> Entry:
+        """Marks the entry at `path` as a module's state dict. Keys are compared as text, which is how DCP has them."""
+        if not path:
+            return replace(self, buffers=frozenset(name for name in buffers if isinstance(name, str)))
+        wanted = str(path[0])
+        children = [(k, e.with_buffers(path[1:], buffers) if str(k) == wanted else e) for k, e in self.children]
+        return replace(self, children=tuple(children))
 
 
 def container(type_name: str, children: list[tuple[Key, Entry]]) -> Entry:
@@ -79,6 +107,11 @@ def spell(keys: Keys) -> str:
     return "checkpoint" + "".join(f"[{json.dumps(key, ensure_ascii=False)}]" for key in keys)
 
 
+def some(names: Sequence[str]) -> str:
+    shown = ", ".join(f"`{name}`" for name in names[:2])
+    return shown if len(names) <= 2 else f"{shown} and {len(names) - 2:,} more"
+
+
 @dataclass(frozen=True)
 class Problem:
     name: str  # a rule's name, or a kind of damage
@@ -96,6 +129,8 @@ class Checkpoint:
     bytes: int = 0  # on disk
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # files that may hold weights or state, and were not read
+    passed_over: list[str] = field(default_factory=list)  # files that are no part of a checkpoint, such as logs
     # What `torch.load` rejects that belongs to no one entry, by file.
     unloadable: list[tuple[str | None, str]] = field(default_factory=list)
 
@@ -104,10 +139,16 @@ class Checkpoint:
             self.notes.append(text)
 
     def absorb(self, member: Checkpoint, file: str, under: Keys = ()) -> None:
-        """Takes over what was found in one file of a directory, whose entries go `under` these keys."""
+        """Takes over what was found in one file or folder of a directory, whose entries go `under` these keys."""
         for problem in member.problems:
             keys = None if problem.keys is None else (*under, *problem.keys)
-            self.problems.append(replace(problem, keys=keys, file=problem.file or file))
-        self.unloadable += [(file, what) for _, what in member.unloadable]
+            self.problems.append(replace(problem, keys=keys, file=_below(file, problem.file)))
+        self.unloadable += [(_below(file, inner), what) for inner, what in member.unloadable]
+        self.unread += [_below(file, inner) for inner in member.unread]
+        self.passed_over += [_below(file, inner) for inner in member.passed_over]
         for text in member.notes:
             self.note(text)
+
+
+def _below(outer: str, inner: str | None) -> str:
+    return f"{outer}/{inner}" if inner else outer

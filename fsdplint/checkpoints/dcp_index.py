@@ -2,81 +2,94 @@
 
 from __future__ import annotations
 
-import io
-from dataclasses import dataclass, field
+import marshal
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
-from fsdplint.checkpoints import pickles
+from fsdplint.checkpoints import dcp_unpickler
 from fsdplint.checkpoints.contents import Keys, Shape
 from fsdplint.checkpoints.entries import key_of
-from fsdplint.checkpoints.limits import Limits
-from fsdplint.checkpoints.pickles import BrokenPickle, Built, attributes
-from fsdplint.checkpoints.tensors import counts, dtype_name
+from fsdplint.checkpoints.files import open_file, size_of
+from fsdplint.checkpoints.limits import Limits, Refusal, past_limit
 
 
-@dataclass(frozen=True)
-class Location:
-    file: str
-    start: int
-    length: int
-    transformed: bool  # an extension, such as compression, rewrote the bytes
+class BrokenIndex(Exception):
+    """Its arguments are the file's name and what is wrong with it."""
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Item:
     """A tensor in chunks, or, with no shape, one pickled value."""
 
+    name: str
     keys: Keys
-    shape: Shape | None = None
-    dtype: str | None = None
-    chunks: dict[Shape, Shape] = field(default_factory=dict)  # sizes by offsets
-    locations: dict[Shape, Location] = field(default_factory=dict)  # by offsets
+    shape: Shape | None
+    dtype: str | None
+    chunks: int
+    placed: int  # how many of its elements the index places in files; a value is one element
+    outside: bool  # a chunk reaches past the tensor's shape
 
 
-def read_index(data: bytes, limits: Limits, items: dict[str, Item]) -> None:
-    """Adds to `items`, because ranks that save without collectives write an index each."""
-    known = attributes(pickles.load(io.BytesIO(data), limits.index_instructions).value)
-    described, stored, paths = (known.get(name) for name in ("state_dict_metadata", "storage_data", "planner_data"))
-    if not isinstance(described, Built) or not isinstance(stored, Built):
-        raise BrokenPickle("it is not the index of a DCP checkpoint")
-    budget = len(data)  # every chunk takes bytes of its own, unless a list is used many times over
-    for name, description in described.named.items():
-        path = paths.named.get(name) if isinstance(paths, Built) else None
-        item = items.setdefault(name, Item(_keys(name, path, limits)))
-        if isinstance(description, Built) and description.name.endswith(".BytesStorageMetadata"):
-            continue
-        if (budget := budget - _add_chunks(item, description)) < 0:
-            raise BrokenPickle("it repeats its lists of chunks")
-    for index, info in stored.pairs:
-        place = attributes(index)
-        if not isinstance(owner := place.get("fqn"), str) or owner not in items:
-            raise BrokenPickle("it places data that belongs to no key")
-        items[owner].locations[counts(place.get("offset")) or ()] = _location(info)
+@dataclass(slots=True)
+class Piece:
+    """Where a chunk or a value lies in its file."""
+
+    start: int
+    length: int
+    item: Item
+    sizes: Shape | None
 
 
-def _keys(name: str, path: object, limits: Limits) -> Keys:
-    # The planner flattens nested containers into dotted names, and records where each name came from.
-    nested = path if isinstance(path, tuple) and 0 < len(path) <= limits.depth // 2 else (name,)
-    return tuple(map(key_of, nested))
+@dataclass(frozen=True)
+class Index:
+    items: list[Item]
+    encoded: set[str]  # the files in which an extension, such as compression, rewrote the bytes
+    _forms: list[tuple[int, Shape | None]]
+    _files: dict[str, bytes]
+
+    @property
+    def files(self) -> list[str]:
+        return sorted(self._files)
+
+    def pieces(self, file: str) -> Iterator[Piece]:
+        """In the order of the file."""
+        numbers = memoryview(self._files[file]).cast("q")
+        for start, length, form in sorted(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)):
+            number, sizes = self._forms[form]
+            yield Piece(start, length, self.items[number], sizes)
 
 
-def _add_chunks(item: Item, description: object) -> int:
-    known = attributes(description)
-    item.shape, chunks, properties = counts(known.get("size")), known.get("chunks"), known.get("properties")
-    if item.shape is None or not isinstance(chunks, list) or not isinstance(properties, Built):
-        raise BrokenPickle("it describes a tensor wrongly")
-    state = properties.state
-    item.dtype = dtype_name(state[0] if isinstance(state, tuple) and state else attributes(properties).get("dtype"))
-    for chunk in map(attributes, chunks):
-        offsets, sizes = counts(chunk.get("offsets")), counts(chunk.get("sizes"))
-        if offsets is None or sizes is None or not len(offsets) == len(sizes) == len(item.shape):
-            raise BrokenPickle("it describes a chunk wrongly")
-        item.chunks[offsets] = sizes
-    return len(chunks)
+def read_index(paths: list[Path], limits: Limits) -> Index:
+    if sum(map(_size, paths)) > limits.index_bytes:
+        raise past_limit("its index", limits.index_bytes, "bytes")
+    command = [sys.executable, "-I", "-S", dcp_unpickler.__file__]
+    result = subprocess.run(command, input=marshal.dumps(list(map(str, paths))), capture_output=True)
+    if result.returncode:
+        raise _failure(result, paths[0])
+    outcome, *details = marshal.loads(result.stdout)
+    if outcome == "damaged":
+        raise BrokenIndex(Path(details[0]).name, details[1])
+    rows, forms, files, encoded = details
+    items = [
+        Item(name, tuple(map(key_of, path if len(path) <= limits.depth // 2 else (name,))), *rest)
+        for name, (path, *rest) in rows.items()
+    ]
+    return Index(items, encoded, forms, files)
 
 
-def _location(info: object) -> Location:
-    known = attributes(info)
-    file, extent = known.get("relative_path"), counts((known.get("offset"), known.get("length")))
-    if not isinstance(file, str) or extent is None:
-        raise BrokenPickle("it places data wrongly")
-    return Location(file, extent[0], extent[1], bool(known.get("transform_descriptors")))
+def _size(path: Path) -> int:
+    with open_file(path) as stream:
+        return size_of(stream)
+
+
+def _failure(result: subprocess.CompletedProcess[bytes], path: Path) -> Exception:
+    if result.returncode == -signal.SIGSEGV:
+        return BrokenIndex(path.name, "its pickle crashes Python's unpickler")
+    said = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    if result.returncode < 0 or said == "MemoryError":
+        return Refusal("there was too little memory or time for its index, which takes about 12 times its size")
+    return Refusal(f"its index could not be read: {said}")

@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 import click
 
-from fsdplint.checkpoints.contents import Checkpoint, Entry, Key, Kind, Problem, spell
+from fsdplint.checkpoints.contents import Checkpoint, Entry, Key, Kind, Problem, some, spell
 from fsdplint.reports.escaping import printable
 
 _COLOURS = {"error": "red", "warning": "yellow"}
@@ -22,6 +22,7 @@ def as_json(path: str, checkpoint: Checkpoint) -> str:
         "bytes": checkpoint.bytes,
         "findings": [_finding(problem) for problem in checkpoint.problems],
         "notes": checkpoint.notes,
+        "unread": checkpoint.unread,
         "contents": checkpoint.root and _node(checkpoint.root),
     }
     return json.dumps(document, indent=2)
@@ -51,8 +52,15 @@ def as_tree(path: str, checkpoint: Checkpoint) -> Iterator[str]:
     for text in checkpoint.notes:
         yield f"note: {printable(text)}"
     yield from _findings(checkpoint.problems)
-    count = len(checkpoint.problems)
-    yield f"{count:,} finding{'' if count == 1 else 's'}." if count else "The checkpoint is sound."
+    yield printable(_closing_line(len(checkpoint.problems), checkpoint.unread))
+
+
+def _closing_line(count: int, unread: list[str]) -> str:
+    findings = f"{count:,} finding{'' if count == 1 else 's'}."
+    if not unread:
+        return findings if count else "The checkpoint is sound."
+    missed = f"{some(unread)} may hold weights or state, in a form that fsdplint cannot read."
+    return f"{findings} {missed}" if count else f"No verdict: {missed} The rest has no findings."
 
 
 def _branches(children: tuple[tuple[Key, Entry], ...], indent: str) -> Iterator[str]:

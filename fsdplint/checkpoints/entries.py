@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from fsdplint.checkpoints import weights_only
 from fsdplint.checkpoints.contents import Entry, Key, Kind, container
+from fsdplint.checkpoints.floats import FINITE, Tally
 from fsdplint.checkpoints.limits import Limits, Refusal, past_limit
 from fsdplint.checkpoints.pickles import Built, Global, Pickle, attributes, reachable_globals
 from fsdplint.checkpoints.tensors import counts, tensor
@@ -49,8 +51,14 @@ class Describer:
         if self._count + entries > self._limits.entries:
             raise past_limit("the number of keys", self._limits.entries, "entries")
 
-    def describe(self, pickle: Pickle, *, restricted: bool) -> tuple[Entry, list[str]]:
-        """The tree, and what the default `torch.load` rejects outside any one entry, if that is its reader."""
+    def describe(
+        self, pickle: Pickle, *, restricted: bool, scan: Callable[[Entry], Tally] = lambda _: FINITE
+    ) -> tuple[Entry, list[str]]:
+        """The tree, and what the default `torch.load` rejects outside any one entry, if that is its reader.
+
+        `scan` counts what is not finite in a tensor.
+        """
+        self._scan = scan
         self._unplaced = {name for name in pickle.globals if restricted and not weights_only.accepts(name)}
         self._rejecting = bool(self._unplaced)
         self._searched: set[int] = set()
@@ -61,7 +69,7 @@ class Describer:
         unloadable = [f"the global `{name}`" for name in sorted(self._unplaced)]
         if restricted and (opcodes := pickle.opcodes - weights_only.OPCODES):
             unloadable.append(_instructions(pickle.protocol, opcodes))
-        return root, unloadable
+        return replace(root, source=pickle.value), unloadable
 
     def _entry(self, value: object, depth: int) -> Entry:
         if id(value) in self._open:
@@ -105,7 +113,7 @@ class Describer:
             short = f"[{', '.join(map(_render, value))}]" if len(value) <= _SHORT_LIST else f"({len(value):,} values)"
             return Entry(Kind.VALUE, type(value).__name__, value=short)
         if found := tensor(value):
-            return replace(found, rejected=self._rejected(value, ""))
+            return replace(found, rejected=self._rejected(value, ""), non_finite=self._scan(found))
         if isinstance(value, Built) and value.name == "torch.Size" and (shape := counts(value)) is not None:
             return Entry(Kind.VALUE, value.name, value=str(list(shape)))
         name = value.name if isinstance(value, Global) or (isinstance(value, Built) and not value.literal) else ""

@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from fsdplint.checkpoints.limits import Limits, Refusal, past_limit
 
-BLOCK = 2**20
+BLOCK = 2**18  # small enough to stay in the processor's cache from the checksum to the search for NaN
 
 
 def open_file(path: Path) -> IO[bytes]:
@@ -34,8 +35,9 @@ def read_small(path: Path, limits: Limits) -> bytes:
         return stream.read()
 
 
-def blocks(stream: IO[bytes]) -> Iterator[bytes]:
-    while block := stream.read(BLOCK):
+def blocks(stream: IO[bytes], length: int = sys.maxsize) -> Iterator[bytes]:
+    while length and (block := stream.read(min(BLOCK, length))):
+        length -= len(block)
         yield block
 
 

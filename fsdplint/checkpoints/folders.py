@@ -1,110 +1,100 @@
-"""Reads the folders that frameworks make of several files: Lightning's, Accelerate's and `save_pretrained`'s."""
+"""Walks a checkpoint that is a folder. Every file in it is read, or is named as not read."""
 
 from __future__ import annotations
 
-import json
 import re
-from dataclasses import replace
 from pathlib import Path
 
+from fsdplint.checkpoints import deepspeed, guarded, huggingface
 from fsdplint.checkpoints.archives import NotAnArchive
-from fsdplint.checkpoints.contents import DAMAGED, MISSING, Checkpoint, Entry, Key, Kind, Problem, container
-from fsdplint.checkpoints.dcp import is_dcp, read_dcp
+from fsdplint.checkpoints.contents import Checkpoint, Entry, Key, container, some
+from fsdplint.checkpoints.dcp import belongs_to_dcp, is_dcp, read_dcp
 from fsdplint.checkpoints.entries import Describer
-from fsdplint.checkpoints.files import inside, read_small
+from fsdplint.checkpoints.files import open_file
+from fsdplint.checkpoints.hf_shards import is_hf_shard, read_hf_shards
+from fsdplint.checkpoints.lightning import LIGHTNING_META, read_sharded
 from fsdplint.checkpoints.limits import Limits
-from fsdplint.checkpoints.single import read_file
+from fsdplint.checkpoints.single import read_file, read_member
 
-LIGHTNING_META = "meta.pt"
 SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")
-_WEIGHTS = re.compile(r"(diffusion_)?(pytorch_|adapter_)?model([-_.][\w.-]*)?\.(safetensors|bin)(\.index\.json)?")
-_ACCELERATE = re.compile(r"(random_states|custom_checkpoint)_\d+\.pkl")
-_OPTIMIZER = re.compile(r"optimizer(\.bin|_\d+(\.bin)?)")  # as Accelerate names it
-_WRITTEN_LAST = re.compile(r"random_states_\d+\.pkl|rng_state(_\d+)?\.pth|trainer_state\.json")
-_JSON_FILES = ("config.json", "adapter_config.json", "generation_config.json", "trainer_state.json")
-_LIGHTNING_KEYS = re.compile(r"model|state_dict|optimizer_\d+")
+_NO_STATE = re.compile(r"tfevents|tokenizer|\.(model|spm|wandb|pyc|png|jpe?g|gif|webp|pdf|mp4|wav)$")
+_DEEPEST = 12
 
 
-def read_sharded(directory: Path, limits: Limits, describer: Describer) -> Checkpoint:
-    """A DCP directory, with the file in which Lightning keeps all but weights and optimizers."""
-    checkpoint = read_dcp(directory, limits, describer)
-    if (directory / LIGHTNING_META).exists():
-        checkpoint.format = "Lightning sharded directory"
-        meta = read_member(directory / LIGHTNING_META, limits, describer)
-        checkpoint.absorb(meta, LIGHTNING_META)
-        if meta.root is not None:
-            own = meta.root.children if meta.root.kind is Kind.CONTAINER else ((LIGHTNING_META, meta.root),)
-            checkpoint.root = container("dict", [*(checkpoint.root.children if checkpoint.root else ()), *own])
-    elif _is_a_trainers(directory, checkpoint.root):
-        text = "Lightning's Trainer writes this file last and cannot resume without it, so the save did not finish"
-        checkpoint.problems.append(Problem(MISSING, text, file=LIGHTNING_META))
-    return checkpoint
+def is_checkpoint(directory: Path) -> bool:
+    names = _names(directory)
+    if guarded.MANIFEST in names or is_dcp(directory) or any(map(is_hf_shard, names)):
+        return True
+    return huggingface.is_huggingface(names) or deepspeed.is_tag(directory) or deepspeed.is_root(directory)
 
 
-def _is_a_trainers(directory: Path, root: Entry | None) -> bool:
-    names = [str(key) for key, _ in root.children] if root else []
-    return directory.suffix == ".ckpt" and "optimizer_0" in names and all(map(_LIGHTNING_KEYS.fullmatch, names))
-
-
-def is_bundle(directory: Path) -> bool:
-    return any(_WEIGHTS.fullmatch(path.name) or _ACCELERATE.fullmatch(path.name) for path in directory.iterdir())
-
-
-def read_bundle(directory: Path, limits: Limits, describer: Describer, *, nested: bool = False) -> Checkpoint:
-    checkpoint = Checkpoint("Hugging Face directory")
+def read_folder(directory: Path, limits: Limits, describer: Describer, depth: int = 0) -> Checkpoint:
+    if guarded.is_guarded(directory, limits):
+        return guarded.read_guarded(directory, limits, describer)
+    names = _names(directory)
+    checkpoint, taken = _read_core(directory, names, limits, describer)
+    others = {name for name in names if huggingface.NUMBERED.fullmatch(name) and (directory / name).is_dir()}
+    if deepspeed.is_root(directory):
+        others |= deepspeed.check_latest(directory, limits, checkpoint)
+        taken.add(deepspeed.LATEST)
+        if not huggingface.is_huggingface(names):
+            checkpoint.format = deepspeed.FORMAT
+    if others:
+        checkpoint.note(f"Other checkpoints in it were not read; inspect each by itself: {some(sorted(others))}.")
     children: list[tuple[Key, Entry]] = []
-    paths = sorted(directory.iterdir())
-    # A save hook may move each model to a folder. Beside weights, such folders are a run's other checkpoints.
-    descends = not nested and not any(_WEIGHTS.fullmatch(path.name) for path in paths)
-    for path in paths:
-        if path.is_dir():
-            if is_dcp(path):
-                member = read_dcp(path, limits, describer)
-            elif descends and is_bundle(path):
-                member = read_bundle(path, limits, describer, nested=True)
-            else:
-                checkpoint.note(f"The folder {path.name} was not read.")
-                continue
-            member.problems = [replace(found, file=f"{path.name}/{found.file or ''}") for found in member.problems]
-        elif path.suffix in SUFFIXES or _ACCELERATE.fullmatch(path.name):
-            # The libraries load their side files, such as RNG states and arguments, with allowances of their own.
-            member = read_member(path, limits, describer, restricted=bool(_WEIGHTS.fullmatch(path.name)))
-        else:
-            checkpoint.problems += _check_weight_map(path, limits) if path.name.endswith(".index.json") else []
-            checkpoint.problems += _check_json(path, limits) if path.name in _JSON_FILES else []
-            continue
-        checkpoint.absorb(member, path.name, under=(path.name,))
-        children += [(path.name, member.root)] if member.root else []
-    names = [path.name for path in paths]
-    if any(map(_OPTIMIZER.fullmatch, names)) and not any(map(_WRITTEN_LAST.fullmatch, names)):
-        text = "`save_state` writes the RNG states last, so it did not finish, and a resume draws other random numbers"
-        checkpoint.problems.append(Problem(MISSING, text, file="random_states_0.pkl"))
-    checkpoint.root = container("directory", children)
+    for name in names:
+        if name not in taken and name not in others and not huggingface.is_checked_json(name):
+            member = _read_child(directory / name, limits, describer, depth)
+            checkpoint.absorb(member, name, under=(name,))
+            children += [(name, member.root)] if member.root else []
+    if children:
+        core = checkpoint.root or container("directory", [])
+        checkpoint.root = container(core.type, [*core.children, *children])
+    if huggingface.is_huggingface(names):
+        checkpoint.problems += list(huggingface.check_folder(directory, names, limits, checkpoint))
+    else:
+        checkpoint.passed_over += filter(huggingface.is_checked_json, names)
     return checkpoint
 
 
-def read_member(path: Path, limits: Limits, describer: Describer, *, restricted: bool = True) -> Checkpoint:
-    """A file that must be a checkpoint, given where it is."""
-    if not path.is_file():
-        return Checkpoint("", problems=[Problem(MISSING, "the file is not there")])
+def _names(directory: Path) -> list[str]:
+    """Hidden files are those of Git, of caches, and of writes in progress."""
+    return sorted(path.name for path in directory.iterdir() if not path.name.startswith("."))
+
+
+def _read_core(directory: Path, names: list[str], limits: Limits, describer: Describer) -> tuple[Checkpoint, set[str]]:
+    """The files that only make sense together, and their names."""
+    if is_dcp(directory):
+        checkpoint = guarded.require_manifest(read_sharded(directory, limits, describer))
+        return checkpoint, {LIGHTNING_META, *filter(belongs_to_dcp, names)}
+    if not names and huggingface.DCP_FOLDER.fullmatch(directory.name):  # made, and never filled
+        return read_dcp(directory, limits, describer), set()
+    if taken := set(filter(is_hf_shard, names)):
+        return read_hf_shards(directory, limits, describer), taken
+    if taken := set(filter(deepspeed.belongs_to_deepspeed, names)):
+        return deepspeed.read_tag(directory, limits, describer), taken
+    return Checkpoint("Hugging Face directory"), set()
+
+
+def _read_child(path: Path, limits: Limits, describer: Describer, depth: int) -> Checkpoint:
+    unread, passed_over = Checkpoint("", unread=[""]), Checkpoint("", passed_over=[""])
+    if path.is_dir():
+        if path.is_symlink() and (depth or path.resolve().is_relative_to(path.parent.resolve())):
+            return passed_over  # such as `last`, or `wandb/latest-run`
+        return read_folder(path, limits, describer, depth + 1) if depth < _DEEPEST else unread
+    # The libraries load their side files, such as RNG states and arguments, with allowances of their own.
+    weights = bool(huggingface.WEIGHTS.fullmatch(path.name))
+    if weights or huggingface.STATE.fullmatch(path.name) or path.suffix == ".safetensors":
+        return read_member(path, limits, describer, restricted=weights)
+    if not path.is_file() or (path.suffix not in SUFFIXES and _NO_STATE.search(path.name)):
+        return passed_over
+    with open_file(path) as stream:
+        head = stream.read(4096)
+    if path.suffix in SUFFIXES and not head:
+        return read_member(path, limits, describer)
+    if path.suffix not in (*SUFFIXES, ".pkl", ".pickle") and b"\0" not in head:
+        return passed_over  # text
     try:
-        return read_file(path, limits, describer, restricted=restricted)
-    except NotAnArchive as error:
-        return Checkpoint("", problems=[Problem(DAMAGED, str(error))])
-
-
-def _check_json(path: Path, limits: Limits) -> list[Problem]:
-    try:
-        json.loads(read_small(path, limits))
-    except (ValueError, RecursionError):
-        return [Problem(DAMAGED, "it is not valid JSON", file=path.name)]
-    return []
-
-
-def _check_weight_map(index: Path, limits: Limits) -> list[Problem]:
-    try:
-        names = sorted(set(json.loads(read_small(index, limits))["weight_map"].values()))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return [Problem(DAMAGED, "it is not a map of weights to files", file=index.name)]
-    absent = [name for name in names if not ((path := inside(index.parent, name)) and path.is_file())]
-    return [Problem(MISSING, f"the file is not there; {index.name} lists it", file=str(name)[:255]) for name in absent]
+        return read_file(path, limits, describer, restricted=False)
+    except NotAnArchive:
+        return unread

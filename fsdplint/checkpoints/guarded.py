@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
@@ -11,13 +12,14 @@ from pathlib import Path
 from typing import IO
 
 from fsdplint.checkpoints.contents import CUT, DAMAGED, MISSING, Checkpoint, Entry, Kind, Problem
-from fsdplint.checkpoints.dcp import read_dcp
-from fsdplint.checkpoints.entries import Describer
-from fsdplint.checkpoints.files import blocks, inside, open_file, read_small, size_of, window
+from fsdplint.checkpoints.dcp import INDEX, belongs_to_dcp, read_dcp
+from fsdplint.checkpoints.entries import Describer, key_of
+from fsdplint.checkpoints.files import blocks, inside, open_file, read_small, size_of
 from fsdplint.checkpoints.limits import Limits, Refusal
+from fsdplint.checkpoints.pickles import Built, named
 from fsdplint.checkpoints.single import read_file
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "fsdplint.json"
 _RESERVED = "__fsdplint__"
 _COMMENT, _COMMENT_BYTES = re.compile(rb"\x17\0fsdplint crc32 ([0-9a-f]{8})"), 25  # with its length
@@ -28,7 +30,7 @@ def read_any_file(path: Path, limits: Limits, describer: Describer) -> Checkpoin
     """A file, with the checks of the guard's full format if it is one."""
     with open_file(path) as stream:
         intact = _matches_comment(stream)
-    checkpoint = read_file(path, limits, describer, verify=not intact)
+    checkpoint = read_file(path, limits, describer)
     if intact is False and not checkpoint.problems:
         checkpoint.problems.append(Problem(DAMAGED, _MISMATCH))
     if _fold_header(checkpoint):
@@ -36,17 +38,28 @@ def read_any_file(path: Path, limits: Limits, describer: Describer) -> Checkpoin
     return checkpoint
 
 
+def is_guarded(directory: Path, limits: Limits) -> bool:
+    return _valid_manifest(directory, limits).is_file()
+
+
 def read_guarded(directory: Path, limits: Limits, describer: Describer) -> Checkpoint:
-    files = _read_manifest(directory / MANIFEST, limits)
-    found = {name: _check_file(directory, name, *recorded) for name, recorded in (files or {}).items()}
-    intact = {name for name, problem in found.items() if problem is None}
-    checkpoint = read_dcp(directory, limits, describer, intact)
+    manifest = _valid_manifest(directory, limits)
+    version, files = _read_manifest(manifest, limits)
+    _require_version(version)
+
+    @functools.cache
+    def check(name: str) -> Problem | None:
+        return _check_file(directory, name, *files[name]) if files and name in files else None
+
+    checkpoint = read_dcp(directory, limits, describer, after_file=check)
     checkpoint.format = "fsdplint sharded checkpoint"
     # DCP's own checks name the key as well, where they notice.
     blamed = {problem.file for problem in checkpoint.problems}
-    checkpoint.problems += [problem for name, problem in found.items() if problem and name not in blamed]
+    checkpoint.problems += filter(None, (check(name) for name in files or () if name not in blamed))
     if files is None:
-        checkpoint.problems.append(Problem(DAMAGED, "the manifest does not match its own checksum", file=MANIFEST))
+        checkpoint.problems.append(Problem(DAMAGED, "the manifest does not match its own checksum", file=manifest.name))
+    others = [path.name for path in sorted(directory.iterdir()) if path != manifest and not belongs_to_dcp(path.name)]
+    checkpoint.passed_over = others
     _fold_header(checkpoint)
     return checkpoint
 
@@ -76,21 +89,33 @@ def _matches_comment(stream: IO[bytes]) -> bool | None:
 
 def _crc32(stream: IO[bytes], length: int) -> int:
     checksum = 0
-    for block in blocks(window(stream, 0, length)):
+    stream.seek(0)
+    for block in blocks(stream, length):
         checksum = zlib.crc32(block, checksum)
     return checksum
 
 
-def _read_manifest(path: Path, limits: Limits) -> dict[str, tuple[int, int]] | None:
-    """The size and checksum of each file; None if the manifest is damaged."""
+def _valid_manifest(directory: Path, limits: Limits) -> Path:
+    """A save that was killed as it replaced another leaves two. The valid one describes the index that is there."""
+    if pending := sorted(directory.glob("fsdplint.*.json")):
+        for path in filter(Path.is_file, [directory / MANIFEST, *pending]):
+            files = _read_manifest(path, limits)[1] or {}
+            if INDEX in files and _check_file(directory, INDEX, *files[INDEX]) is None:
+                return path
+    return directory / MANIFEST
+
+
+def _read_manifest(path: Path, limits: Limits) -> tuple[int, dict[str, tuple[int, int]] | None]:
+    """Its version, and the size and checksum of each file; None for these if it is damaged."""
+    version = 0
     try:
         manifest = json.loads(read_small(path, limits))
         if manifest.pop("checksum") != f"{zlib.crc32(json.dumps(manifest, sort_keys=True).encode()):08x}":
-            return None
-        _require_version(manifest["version"])
-        return {name: (int(file["size"]), int(file["crc32"], 16)) for name, file in manifest["files"].items()}
+            return version, None
+        version = int(manifest["version"])
+        return version, {name: (int(file["size"]), int(file["crc32"], 16)) for name, file in manifest["files"].items()}
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
-        return None
+        return version, None
 
 
 def _require_version(version: int) -> None:
@@ -111,15 +136,21 @@ def _check_file(directory: Path, name: str, size: int, checksum: int) -> Problem
 
 
 def _fold_header(checkpoint: Checkpoint) -> bool:
-    """Shows the guard's own entry as one line. False if there is none."""
+    """Shows the guard's own entry as one line, and marks the modules that it lists. False if there is none."""
     root = checkpoint.root
     if root is None or (own := dict(root.children).get(_RESERVED)) is None:
         return False
-    header = dict(dict(own.children).get("header", own).children)
+    stored = dict(own.children).get("header", own)  # a DCP value of its own, or part of the file's one pickle
+    header = dict(stored.children)
     version, ranks = (header[name].value if name in header else None for name in ("version", "world_size"))
     if version and version.isdecimal():
         _require_version(int(version))
     rejected = tuple(dict.fromkeys(name for _, entry in own.walk() for name in entry.rejected))
     line = Entry(Kind.VALUE, "header", value=f"(format version {version}, world size {ranks})", rejected=rejected)
-    checkpoint.root = replace(root, children=tuple((key, line if e is own else e) for key, e in root.children))
+    folded = replace(root, children=tuple((key, line if e is own else e) for key, e in root.children))
+    types = named(stored.source or named(root.source).get(_RESERVED)).get("types")
+    for path, description in types.pairs if isinstance(types, Built) else ():
+        if isinstance(buffers := named(description).get("buffers"), (list, tuple)) and isinstance(path, tuple):
+            folded = folded.with_buffers(tuple(map(key_of, path)), buffers)
+    checkpoint.root = folded
     return True

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fsdplint.checkpoints.contents import MISSING, Checkpoint, Entry, Keys, Kind, Problem
+from fsdplint.checkpoints.contents import MISSING, Checkpoint, Entry, Keys, Kind, Problem, some
+from fsdplint.checkpoints.divergence import find_divergence
 from fsdplint.checkpoints.slices import empty_weights, flat_moments, flat_weights, is_optimizer_state, tensors_of
 
 MODEL_SHARD, OPTIMIZER_SHARD, BYPASSED = "model-shard-saved", "optimizer-shard-saved", "wrapper-bypassed"
@@ -18,7 +19,7 @@ _GATHER = "Gather it on every rank before one of them saves, or save with torch.
 
 
 def find_hazards(checkpoint: Checkpoint) -> list[Problem]:
-    found = list(_in_tree(checkpoint.root)) if checkpoint.root else []
+    found = [*_in_tree(_without_judged(checkpoint.root)), *find_divergence(checkpoint)] if checkpoint.root else []
     for file, what in checkpoint.unloadable:
         found.append(Problem("unloadable-value", _REJECTED.format(what), file=file))
     return found
@@ -27,7 +28,13 @@ def find_hazards(checkpoint: Checkpoint) -> list[Problem]:
 def unloadable_shards(root: Entry, file: str) -> list[Problem]:
     """What is left to say of shards that are saved rightly: FSDP1's own types need `weights_only=False`."""
     names = next((entry.rejected for _, entry in root.walk() if entry.rejected and (entry.part or entry.flat)), ())
-    return [Problem("unloadable-value", _REJECTED.format(_some(list(names))), file=file)] if names else []
+    return [Problem("unloadable-value", _REJECTED.format(some(list(names))), file=file)] if names else []
+
+
+def _without_judged(entry: Entry) -> Entry:
+    if entry.type != "directory":
+        return entry
+    return replace(entry, children=tuple((key, _without_judged(e)) for key, e in entry.children if not e.judged))
 
 
 def _in_tree(root: Entry) -> Iterator[Problem]:
@@ -67,20 +74,20 @@ def _in_state_dict(keys: Keys, entry: Entry) -> Iterator[Problem]:
         yield Problem(MODEL_SHARD, text, keys)
     elif names := flat_weights(tensors):
         text = (
-            f"it holds flat parameters, or one rank's slices of them, in place of weights ({_some(names)}); no "
+            f"it holds flat parameters, or one rank's slices of them, in place of weights ({some(names)}); no "
             "model loads these. Call `state_dict()` on the FSDP wrapper, on every rank"
         )
         yield Problem(BYPASSED, text, keys)
     elif names := [name for name, tensor in tensors.items() if tensor.hollow == "freed"]:
         text = (
-            f"the memory of {_some(names)} was freed before the save, as it is after `summon_full_params`. "
+            f"the memory of {some(names)} was freed before the save, as it is after `summon_full_params`. "
             "Clone tensors inside that block, or call `state_dict()` on the wrapper"
         )
         yield Problem(BYPASSED, text, keys)
     else:
         yield from _parts(MODEL_SHARD, keys, list(tensors.values()))
     if names := [name for name, tensor in tensors.items() if tensor.hollow == "meta"]:
-        yield Problem(MISSING, f"there are no values for {_some(names)}: saved from the meta device", keys)
+        yield Problem(MISSING, f"there are no values for {some(names)}: saved from the meta device", keys)
     if prefix := _wrapper_prefix(list(tensors)):
         text = (
             f"its keys hold `{prefix}`, which a wrapper added. A bare model rejects them, and with `strict=False` "
@@ -120,9 +127,4 @@ def _pickled(keys: Keys, entry: Entry) -> Iterator[Problem]:
     elif entry.kind in (Kind.OPTIMIZER, Kind.SCHEDULER, Kind.SCALER, Kind.LOADER):
         yield replace(whole, message=f"{whole.message}: a loaded copy is not tied to the live objects. {advice}")
     elif entry.rejected and not (entry.part or entry.flat):
-        yield Problem("unloadable-value", _REJECTED.format(_some(list(entry.rejected))) + ". Save plain data", keys)
-
-
-def _some(names: list[str]) -> str:
-    shown = ", ".join(f"`{name}`" for name in names[:2])
-    return shown if len(names) <= 2 else f"{shown} and {len(names) - 2:,} more"
+        yield Problem("unloadable-value", _REJECTED.format(some(list(entry.rejected))) + ". Save plain data", keys)

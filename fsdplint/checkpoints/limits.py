@@ -14,7 +14,7 @@ class Refusal(Exception):
 class Limits:
     pickle_bytes: int = 64 * 2**20  # everything but tensor data, for one pickle or header
     instructions: int = 4_000_000  # in one pickle
-    index_instructions: int = 20_000_000  # DCP's index grows with the number of ranks
+    index_bytes: int = 2**31  # DCP's index grows by about 200 bytes for each tensor of each rank
     entries: int = 1_000_000  # with each reference to a shared container counted in full
     inflated_bytes: int = 2**30  # what decompression may add to one archive
     depth: int = 100

@@ -102,11 +102,16 @@ def attributes(value: object) -> Mapping[str, object]:
     return fields(value.state) if isinstance(value, Built) else {}
 
 
+def named(value: object) -> Mapping[str, object]:
+    """The entries of a pickled dict whose keys are strings, or nothing."""
+    return value.named if isinstance(value, Built) else {}
+
+
 def fields(state: object) -> Mapping[str, object]:
     """The attributes in an object's state, which is a dict, or a pair of them for a class with slots."""
     if isinstance(state, tuple) and len(state) == 2:
         state = state[1] or state[0]
-    return state.named if isinstance(state, Built) else {}
+    return named(state)
 
 
 def reachable_globals(value: object, seen: set[int]) -> Iterator[str]:

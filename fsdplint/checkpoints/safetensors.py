@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+from dataclasses import replace
 from typing import IO
 
 from fsdplint.checkpoints.contents import CUT, DAMAGED, Checkpoint, Entry, Key, Problem, container
 from fsdplint.checkpoints.entries import Describer, key_of
-from fsdplint.checkpoints.files import size_of
+from fsdplint.checkpoints.files import blocks, size_of
+from fsdplint.checkpoints.floats import FINITE, is_float, tally
 from fsdplint.checkpoints.limits import Limits, past_limit
 from fsdplint.checkpoints.tensors import counts, dense
 
@@ -16,7 +19,10 @@ _DTYPES = {
     "BF16": "bfloat16",
     "C64": "complex64",
     "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
     "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
@@ -37,13 +43,15 @@ def read_safetensors(stream: IO[bytes], limits: Limits, describer: Describer) ->
         if length > limits.pickle_bytes:
             raise past_limit("its header", limits.pickle_bytes, "bytes")
         try:
-            children, data_bytes = _tensors(json.loads(stream.read(length)))
+            header = json.loads(stream.read(length))
+            metadata, tensors = header.pop("__metadata__", None), _tensors(header)
         except (ValueError, RecursionError):
             checkpoint.problems.append(Problem(DAMAGED, "its header cannot be read"))
             return checkpoint
-        describer.count(len(children))
-        checkpoint.root = container("dict", children)
-        needed += data_bytes
+        describer.count(len(tensors))
+        children = [(key, _scanned(entry, stream, needed + place.start, size)) for key, entry, place in tensors]
+        checkpoint.root = replace(container("dict", children), source=metadata)
+        needed += max((place.stop for *_, place in tensors), default=0)
     if size < needed:
         checkpoint.problems.append(Problem(CUT, f"the file ends after {size:,} of {needed:,} bytes"))
     elif size > needed:
@@ -51,9 +59,16 @@ def read_safetensors(stream: IO[bytes], limits: Limits, describer: Describer) ->
     return checkpoint
 
 
-def _tensors(header: dict[str, object]) -> tuple[list[tuple[Key, Entry]], int]:
-    header.pop("__metadata__", None)
-    children, end = [], 0
+def _scanned(entry: Entry, stream: IO[bytes], start: int, size: int) -> Entry:
+    if not is_float(entry.dtype) or start + entry.bytes > size:
+        return entry
+    stream.seek(start)
+    return replace(entry, non_finite=sum((tally(block, entry.dtype) for block in blocks(stream, entry.bytes)), FINITE))
+
+
+def _tensors(header: dict[str, object]) -> list[tuple[Key, Entry, range]]:
+    """Each with its place in the data."""
+    tensors = []
     for name, description in header.items():
         match description:
             case {"dtype": str(dtype), "shape": size, "data_offsets": [int(first), int(last)]} if (
@@ -62,8 +77,10 @@ def _tensors(header: dict[str, object]) -> tuple[list[tuple[Key, Entry]], int]:
                 entry = dense("Tensor", _DTYPES.get(dtype, dtype[:20]), shape)
                 if dtype in _DTYPES and entry.bytes != last - first:
                     raise ValueError("a tensor's size does not fit its shape")
-                children.append((key_of(name), entry))
-                end = max(end, last)
+                tensors.append((key_of(name), entry, range(first, last)))
             case _:
                 raise ValueError("not a tensor")
-    return children, end
+    places = sorted((place.start, place.stop) for *_, place in tensors)
+    if any(end != start for (_, end), (start, _) in itertools.pairwise([(0, 0), *places])):
+        raise ValueError("the tensors overlap, or leave a gap")
+    return tensors

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 
-from fsdplint.checkpoints.contents import Entry, Kind, Part, Shape
+from fsdplint.checkpoints.contents import Entry, Kind, Part, Shape, View
 from fsdplint.checkpoints.pickles import Built, Global, Persistent, attributes, fields
 
 DTYPE_BYTES = {
@@ -39,7 +40,7 @@ STORAGE_DTYPES = {
 }
 _MAX_DIMENSIONS = 64
 _MAX_WRAPPERS = 6  # a parameter, around a subclass, around a local tensor
-_MAX_LOCAL_SHARDS = 64
+_MAX_LOCAL_SHARDS = _MAX_ATTRIBUTES = 64
 
 
 @dataclass(frozen=True)
@@ -96,8 +97,8 @@ def tensor(value: object, depth: int = 0) -> Entry | None:
             return _sparse(data, depth)
         case "device_tensor_from_cpu_tensor" | "nested_tensor", (data, *_):
             return tensor(data, depth + 1)
-        case "parameter" | "parameter_with_state", (data, _, _, *state) if inner := tensor(data, depth + 1):
-            return _dressed(inner, "Parameter", state[0] if state else None, depth)
+        case "parameter" | "parameter_with_state", (data, trained, _, *state) if inner := tensor(data, depth + 1):
+            return _dressed(replace(inner, trainable=trained is True), "Parameter", state[0] if state else None, depth)
         case "torch._tensor._rebuild_from_type_v2", (maker, Global(name), tuple(args), state):
             inner = tensor(Built(maker, args), depth + 1)
             return inner and _dressed(inner, name.rpartition(".")[2], state, depth)
@@ -113,7 +114,10 @@ def _view(data: object, offset: object, size: object, stride: object, dtype: str
     packed = stored.dtype in ("quint2x4", "quint4x2")
     if entry.bytes and not packed and reach * DTYPE_BYTES.get(dtype or stored.dtype, 0) > stored.bytes:
         return replace(entry, hollow="freed", bytes=0)
-    return entry
+    if not entry.bytes or offset < 0 or len(shape) != len(steps):
+        return entry
+    whole = entry.dtype == stored.dtype and math.prod(shape) == reach - offset == stored.count
+    return replace(entry, views=(View(stored.key, dtype or stored.dtype, offset, shape, steps, whole),))
 
 
 def _sparse(data: tuple[object, ...], depth: int) -> Entry | None:
@@ -138,6 +142,11 @@ def _dressed(inner: Entry, type_name: str, state: object, depth: int) -> Entry:
             held = [attributes(shard).get("tensor") for shard in shards[:_MAX_LOCAL_SHARDS]]
             found = [tensor(local, _MAX_WRAPPERS - 1) for local in held]
             return _held(entry, [local for local in found if local], *_group_ranks(group))
+    if not entry.views and depth < _MAX_WRAPPERS - 1:
+        # A subclass such as torchao's keeps its values in a plain tensor, beside scales and the like.
+        for value in itertools.islice(known.values(), _MAX_ATTRIBUTES):
+            if (plain := tensor(value, _MAX_WRAPPERS - 1)) and plain.shape == entry.shape:
+                return replace(entry, views=plain.views)
     return entry
 
 
@@ -145,7 +154,8 @@ def _held(entry: Entry, local: list[Entry], rank: int | None, ranks: int) -> Ent
     shapes = [part.shape or () for part in local]
     entry = replace(entry, bytes=sum(part.bytes for part in local), hollow=None)
     if local:
-        entry = replace(entry, hollow=local[0].hollow, storage=local[0].storage)
+        views = tuple(view for part in local for view in part.views)
+        entry = replace(entry, hollow=local[0].hollow, storage=local[0].storage, views=views)
     if sum(map(math.prod, shapes)) >= math.prod(entry.shape or ()):
         return entry
     return replace(entry, part=Part(shapes[0] if shapes else (0,), rank, ranks))

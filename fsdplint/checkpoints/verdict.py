@@ -9,9 +9,9 @@ from pathlib import Path
 
 from fsdplint.checkpoints import folders, guarded
 from fsdplint.checkpoints.archives import NotAnArchive
-from fsdplint.checkpoints.contents import Checkpoint, Entry, Problem
-from fsdplint.checkpoints.dcp import is_dcp
+from fsdplint.checkpoints.contents import Checkpoint, Entry, Problem, some
 from fsdplint.checkpoints.entries import Describer
+from fsdplint.checkpoints.files import inside
 from fsdplint.checkpoints.hazards import BYPASSED, MODEL_SHARD, OPTIMIZER_SHARD, find_hazards, unloadable_shards
 from fsdplint.checkpoints.limits import Limits, Refusal
 from fsdplint.checkpoints.siblings import other_ranks
@@ -33,6 +33,8 @@ def examine(name: str, limits: Limits) -> Checkpoint:
     except OSError as error:
         culprit = f" ({error.filename})" if error.filename not in (None, str(path)) else ""
         raise Refusal(f"{error.strerror or error}{culprit}{guarded.recovery_hint(path)}") from None
+    if checkpoint.passed_over:
+        checkpoint.note(f"Not read, as no part of the checkpoint: {some(checkpoint.passed_over)}.")
     checkpoint.problems = [_with_code(problem) for problem in dict.fromkeys([*checkpoint.problems, *hazards])]
     return checkpoint
 
@@ -43,18 +45,12 @@ def _read(path: Path, limits: Limits) -> Checkpoint:
         if path.is_file() and (path.suffix == ".distcp" or path.name == ".metadata"):
             raise Refusal("it is one file of a DCP checkpoint; inspect its directory")
         return guarded.read_any_file(path, limits, describer)
-    if (path / guarded.MANIFEST).is_file():
-        return guarded.read_guarded(path, limits, describer)
-    if is_dcp(path):
-        return guarded.require_manifest(folders.read_sharded(path, limits, describer))
-    if folders.is_bundle(path):
-        return folders.read_bundle(path, limits, describer)
-    inner = [
-        child.name
-        for child in sorted(path.iterdir())
-        if (is_dcp(child) if child.is_dir() else child.suffix in folders.SUFFIXES)
-    ]
-    raise NotAnArchive(f"name one of those in it, such as {inner[0]}" if inner else "it holds no shards or weights")
+    if folders.is_checkpoint(path):
+        return folders.read_folder(path, limits, describer)
+    for child in sorted(path.iterdir()):
+        if folders.is_checkpoint(child) if child.is_dir() else child.suffix in folders.SUFFIXES:
+            raise NotAnArchive(f"name one of those in it, such as {child.name}")
+    raise NotAnArchive("it holds no shards or weights")
 
 
 def _size_on_disk(path: Path) -> int:
@@ -76,9 +72,12 @@ def _excuse_shards(path: Path, checkpoint: Checkpoint, hazards: list[Problem], l
 
 def _holder(path: Path, checkpoint: Checkpoint, problem: Problem) -> tuple[Path, Entry | None]:
     """The file that a finding lies in, and its tree."""
-    if checkpoint.root and checkpoint.root.type == "directory" and problem.keys:
-        return path / str(problem.keys[0]), dict(checkpoint.root.children).get(problem.keys[0])
-    return path, checkpoint.root
+    root = checkpoint.root
+    for key in problem.keys or ():
+        if root is None or not path.is_dir() or not (inner := inside(path, key)) or not inner.exists():
+            break
+        path, root = inner, dict(root.children).get(key)
+    return path, root
 
 
 def _with_code(problem: Problem) -> Problem:

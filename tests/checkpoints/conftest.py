@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.ranks import run
 
@@ -29,6 +30,21 @@ def guarded(tmp_path_factory):
 @pytest.fixture(scope="session")
 def lightning(tmp_path_factory):
     return _written_by("lightning_saves.py", tmp_path_factory, family="lightning")
+
+
+@pytest.fixture(scope="session", params=["SHARDED_STATE_DICT", "FULL_STATE_DICT"])
+def trainer(request, tmp_path_factory):
+    config = tmp_path_factory.mktemp("config") / "accelerate.yaml"
+    fsdp = {
+        "fsdp_version": 2,
+        "fsdp_auto_wrap_policy": "TRANSFORMER_BASED_WRAP",
+        "fsdp_state_dict_type": request.param,
+        "fsdp_reshard_after_forward": True,
+        "fsdp_cpu_ram_efficient_loading": False,
+    }
+    launch = {"compute_environment": "LOCAL_MACHINE", "distributed_type": "FSDP", "num_processes": 2}
+    config.write_text(yaml.safe_dump({**launch, "mixed_precision": "no", "fsdp_config": fsdp}))
+    return _written_by("trainer_saves.py", tmp_path_factory, family="accelerate", config=config)
 
 
 @pytest.fixture

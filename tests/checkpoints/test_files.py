@@ -229,9 +229,10 @@ def test_weights_that_a_save_hook_moved_to_a_folder(tmp_path):
         (tmp_path / name).mkdir()
     weights = tmp_path / "unet" / "diffusion_pytorch_model.safetensors"
     save_file({"weight": torch.ones(2, 3)}, weights)
+    (tmp_path / "logs" / "train.log").write_text("step 1")
     document = report(tmp_path)
     assert (document["findings"], entry(document, "unet", weights.name, "weight")["shape"]) == ([], [2, 3])
-    assert "The folder logs was not read." in document["notes"]
+    assert "Not read, as no part of the checkpoint: `logs/train.log`." in document["notes"]
     weights.write_bytes(weights.read_bytes()[:-1])
     assert findings(tmp_path) == [("cut-data", f"unet/{weights.name}")]
 

@@ -46,17 +46,17 @@ def test_edited_manifest(guarded, copy):
 
 def test_newer_versions_get_no_verdict(guarded, copy):
     file = copy(guarded / "sharded") / "fsdplint.json"
-    manifest = {**json.loads(file.read_text()), "version": 2}
+    manifest = {**json.loads(file.read_text()), "version": 3}
     del manifest["checksum"]
     manifest["checksum"] = f"{zlib.crc32(json.dumps(manifest, sort_keys=True).encode()):08x}"
     file.write_text(json.dumps(manifest))
-    assert "format version 2" in refusal(file.parent)
+    assert "format version 3" in refusal(file.parent)
 
     full = copy(guarded / "full.pt")
     state = torch.load(full)
-    state["__fsdplint__"]["version"] = 2
+    state["__fsdplint__"]["version"] = 3
     torch.save(state, full)
-    assert "format version 2" in refusal(full)
+    assert "format version 3" in refusal(full)
 
 
 def test_a_swap_that_was_interrupted(guarded, copy):

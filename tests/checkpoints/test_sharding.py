@@ -16,6 +16,13 @@ VERDICTS = {
     "dcp-no-collectives": [],
     "dcp-safetensors": [],
     "fsdp1-dcp": [],
+    "hf-shards": [],
+    "hf-consolidated": [],
+    "nan-0.pt": [],
+    "nan-1.pt": [("FSDP113", "2.weight")],
+    "nan-dcp": [("FSDP113", "model", "2.weight")],
+    "nan-dcp-safetensors": [("FSDP113", "model", "2.weight")],
+    "nan-hf-shards": [("FSDP113", "2.weight")],
     "fsdp2-0.pt": [],
     "fsdp2-1.pt": [],
     "flat-rank1.pt": [],
@@ -99,6 +106,30 @@ def test_dcp_index_cannot_lead_out_of_the_directory(native, copy):
     index = copy(native / "dcp") / ".metadata"
     index.write_bytes(index.read_bytes().replace(b"__0_0.distcp", b"../_0.distcp"))
     assert "outside the checkpoint" in report(index.parent)["findings"][0]["message"]
+
+
+def test_safetensors_shards_are_put_together(native):
+    weight = entry(report(native / "hf-shards"), "0.weight")
+    assert (weight["shape"], weight["chunks"]) == ([8, 8], 2)
+
+
+def test_safetensors_shards_that_are_cut_or_absent(native, copy):
+    first, second = sorted(copy(native / "hf-shards").iterdir())
+    whole = second.read_bytes()
+    second.write_bytes(whole[:-1])
+    assert findings(first.parent) == [("cut-data", second.name)]
+    second.write_bytes(whole)
+    first.unlink()
+    assert ("missing-data", "0.weight") in findings(first.parent)
+
+
+def test_files_beside_dcp_shards_are_read(native, copy):
+    path = copy(native / "dcp")
+    (path / "train").mkdir()
+    side = shutil.copy(native / "ddp.pt", path / "train" / "rank0.pt")
+    assert findings(path) == []
+    side.write_bytes(side.read_bytes()[:200])
+    assert findings(path) == [("cut-data", "train/rank0.pt")]
 
 
 def test_parts_and_parents_of_a_checkpoint_are_refused_with_the_way_on(native):

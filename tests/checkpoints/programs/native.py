@@ -54,6 +54,15 @@ dcp.save({"args": argparse.Namespace(lr=1), "nested": {"net": build()}}, checkpo
 dcp.save(state, storage_writer=dcp.FileSystemWriter("dcp-safetensors", serialization_format=SerializationFormat.SAFETENSORS))
 dcp.save({"w": torch.zeros(4, 2)}, checkpoint_id="dcp-4x2")
 dcp.save({"w": torch.zeros(2, 4)}, checkpoint_id="dcp-2x4")
+dcp.save(weights, storage_writer=dcp.HuggingFaceStorageWriter("hf-shards", save_distributed=True))
+dcp.save(weights, storage_writer=dcp.HuggingFaceStorageWriter("hf-consolidated", save_distributed=True, enable_consolidation=True))
+diverged = {name: weight.clone() for name, weight in weights.items()}
+if rank == 1:
+    diverged["2.weight"].to_local()[0, 3] = float("nan")
+dcp.save({"model": diverged}, checkpoint_id="nan-dcp")
+dcp.save({"model": diverged}, storage_writer=dcp.FileSystemWriter("nan-dcp-safetensors", serialization_format=SerializationFormat.SAFETENSORS))
+dcp.save(diverged, storage_writer=dcp.HuggingFaceStorageWriter("nan-hf-shards", save_distributed=True))
+torch.save(diverged, f"nan-{rank}.pt")
 with contextlib.suppress(Exception):
     save_once({"model": model}, "failed.pt")
 
