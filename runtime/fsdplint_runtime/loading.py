@@ -2,70 +2,91 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 from collections.abc import Iterator, MutableMapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from fsdplint_runtime.errors import CheckpointError, listing, refusal, warn
+from fsdplint_runtime.live import generators, loaders
 from fsdplint_runtime.live.paths import spell
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.ranks.failures import require_same
 from fsdplint_runtime.ranks.roll import roll_call
 from fsdplint_runtime.ranks.team import Team
 from fsdplint_runtime.restoring.restoration import Restoration
+from fsdplint_runtime.storage import disk
 from fsdplint_runtime.storage.full import FullReader
 from fsdplint_runtime.storage.header import Saved
 from fsdplint_runtime.storage.places import Place, local_path
 from fsdplint_runtime.storage.sharded_reader import ShardedReader
-from fsdplint_runtime.taking import generators
 
 # A load into any of these would seem to work, and restore nothing or the wrong part.
 _REFUSED = ("FSDP105", "FSDP106", "FSDP107", "FSDP401")
 
 
-def load(state: MutableMapping[Any, Any], path: str | PathLike[str], timeout: float = 300, *, rng: bool = True) -> None:
+def load(
+    state: MutableMapping[Any, Any], path: str | PathLike[str], timeout: float = 300, *, rng: bool | None = None
+) -> None:
     """Restore `state` from a checkpoint of either format. Every rank must call it.
 
     Live objects are restored in place, and plain values are written back into `state`. Nothing changes until every rank
-    has verified and read its part. `rng` restores each rank's global random generators too. Raises `CheckpointError`,
-    on all ranks.
+    has verified and read its part. A state that holds more than modules is a resume: each rank's global random
+    generators are restored too, unless `rng` says otherwise. Raises `CheckpointError`, on all ranks.
     """
     with Team("load", timeout) as team:
-        roll_call(team, state, lambda: _vet(state), path=path, rng=bool(rng))
+        roll_call(team, state, lambda: _vet(state), path=path, rng=rng if rng is None else bool(rng))
         survey = team.each("checking the state", lambda: _checked(state))
-        saved, restoration = stage(team, survey, Place(local_path(path, "load")))
-        team.each("restoring the objects", restoration.apply_objects)
+        resumes = bool(rng) or not survey.is_weights_only
+        with_rng = resumes and bool(state) if rng is None else bool(rng)
+        saved, restoration = stage(team, survey, Place(local_path(path, "load")), adds_keys=resumes)
+        try:
+            team.each("restoring the objects", restoration.apply_objects)
+            team.each("restoring the weights", restoration.apply_tensors)
+        except CheckpointError:
+            restoration.undo()
+            raise
 
         def finish() -> None:
-            restoration.apply_rest()
-            if rng and saved.rng:
-                generators.restore(saved.rng, survey.devices)
+            restoration.apply_values()
+            states = saved.rng if with_rng else None
+            if states:
+                generators.restore(states, survey.devices)
+            loaders.resume(survey.loaders, (states or {}).get("loaders", {}))
 
-        team.each("restoring the weights", finish)
-    for message in _remarks(saved, restoration, team.size, rng):
+        team.each("restoring the values", finish)
+    for message in _remarks(saved, restoration, team.size, with_rng):
         warn(message)
 
 
-def stage(team: Team, survey: Survey, place: Place) -> tuple[Saved, Restoration]:
+def stage(team: Team, survey: Survey, place: Place, adds_keys: bool = True) -> tuple[Saved, Restoration]:
     """Verify the checkpoint, and read this rank's part of it into copies."""
-    path = team.lead("finding the checkpoint", place.recover)
+    path = team.lead("finding the checkpoint", place.find)
     reader = team.each("opening the checkpoint", lambda: _open(path))
 
-    def verify() -> str:
-        reader.verify(team.rank, team.size)
-        return reader.identity
+    def share(seen: list[tuple[str, object]]) -> list[tuple[int, int]]:
+        require_same(f"the checkpoint that they see at {path}", [identity for identity, _ in seen])
+        return _places_among_equals([copy for _, copy in seen])
 
-    team.meet("verifying", verify, lambda seen: require_same(f"the checkpoint that they see at {path}", seen))
+    place_among_readers = team.deal("comparing the checkpoint", lambda: (reader.identity, reader.copy), share)
+    team.each("verifying", lambda: reader.verify(*place_among_readers))
 
     def read() -> tuple[Saved, Restoration]:
-        saved = reader.read(team.rank)
-        restoration = Restoration(survey, saved)
+        saved = reader.read(team.rank, team.size)
+        restoration = Restoration(survey, saved, team.size, adds_keys)
         if _open(path).identity != reader.identity:
             raise CheckpointError(f"{path} was replaced while it was read. Nothing was loaded.")
         return saved, restoration
 
     return team.each("reading", read)
+
+
+def _places_among_equals(copies: list[object]) -> list[tuple[int, int]]:
+    """For each rank, its index among those that read the same copy, and their number."""
+    totals, counters = collections.Counter(copies), collections.defaultdict[object, Iterator[int]](itertools.count)
+    return [(next(counters[copy]), totals[copy]) for copy in copies]
 
 
 def _vet(state: object) -> None:
@@ -81,6 +102,7 @@ def _checked(state: object) -> Survey:
 
 
 def _open(path: Path) -> ShardedReader | FullReader:
+    disk.refresh(path)
     if not path.exists():
         raise CheckpointError(f"there is no checkpoint at {path}")
     return ShardedReader(path) if path.is_dir() else FullReader(path)

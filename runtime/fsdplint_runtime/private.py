@@ -31,6 +31,8 @@ REPLICATED = "torch.distributed._composable.replicate:DDP"
 COMPILED = "torch._dynamo.eval_frame:OptimizedModule"
 DTENSOR = "torch.distributed.tensor:DTensor"
 SHARDED_TENSOR = "torch.distributed._shard.sharded_tensor.api:ShardedTensor"
+STATEFUL_LOADER = "torchdata.stateful_dataloader.stateful_dataloader:StatefulDataLoader"
+ITERATOR, MAKES_ITERATOR = "_iterator", "_get_iterator"  # of that loader
 FLAT_KEY = "_flat_param"
 # What DCP's `.metadata` is made of, beside paths, sizes and dtypes.
 METADATA_GLOBALS = {
@@ -174,9 +176,61 @@ def inner_tensors(tensor: Any) -> dict[str, Tensor]:
     return {name: getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]}
 
 
+def rewrapped(tensor: Any, inner: Mapping[str, Tensor]) -> Tensor:
+    """A tensor like this wrapper subclass, or this DTensor, around other tensors."""
+    context = tensor.__tensor_flatten__()[1]
+    made: Tensor = type(tensor).__tensor_unflatten__(dict(inner), context, tensor.shape, tensor.stride())
+    return made
+
+
+def forget_scale(parameter: Any) -> None:
+    """Torchao's float8 all-gather would cast loaded weights with the scale of the old ones."""
+    local = getattr(parameter, "_local_tensor", parameter)
+    if is_a(local, "torchao.float8.fsdp_utils:WeightWithDynamicFloat8CastTensor"):
+        local._precomputed_scale = None
+
+
+@_versioned
+def moment_maker(optimizer: Any) -> Callable[[Tensor, str], Tensor] | None:
+    """For torchao's low-bit optimizers: makes the named moment of a parameter, quantized as a step would."""
+    if not is_a(optimizer, "torchao.optim.adam:_AdamBase"):
+        return None
+    return lambda parameter, key: optimizer._new_buffer(parameter, key == "exp_avg")
+
+
 def is_packed(module: nn.Module, attribute: str) -> bool:
     """Whether this is a weight of bitsandbytes' 4-bit layer, whose bytes may pass for any dtype."""
     return attribute == "weight" and is_a(module, "bitsandbytes.nn.modules:Linear4bit")
+
+
+def quantization(module: Any) -> Any:
+    """The `QuantState` of a 4-bit layer. FSDP replaces the weight, and then only the layer has it."""
+    return getattr(getattr(module, "weight", None), "quant_state", None) or module.quant_state
+
+
+def set_quantization(module: Any, state: Any) -> None:
+    module.quant_state = state
+    if hasattr(getattr(module, "weight", None), "quant_state"):
+        module.weight.quant_state = state
+
+
+def stock_entries(module: nn.Module) -> list[str]:
+    """The buffers and the extra state that torch's own loader looks for in this module."""
+    kept = (name for name, held in module._buffers.items() if held is not None)
+    extra = ["_extra_state"] if type(module).set_extra_state is not nn.Module.set_extra_state else []
+    return [*(name for name in kept if name not in module._non_persistent_buffers_set), *extra]
+
+
+def has_own_loader(holder: Any) -> bool:
+    """Whether code from outside torch takes part when a module, or an optimizer, loads a state."""
+    prefix = "_optimizer" if isinstance(holder, torch.optim.Optimizer) else ""
+    hooks = [hook for when in ("pre", "post") for hook in _hooks(holder, f"{prefix}_load_state_dict_{when}_hooks")]
+    methods = [getattr(holder, name, None) for name in ("load_state_dict", "_load_from_state_dict")]
+    return any(not str(getattr(code, "__module__", "")).startswith("torch.") for code in (*hooks, *methods) if code)
+
+
+def _hooks(holder: object, table: str) -> list[Any]:
+    return [getattr(hook, "hook", hook) for hook in getattr(holder, table, {}).values()]
 
 
 def resizes_on_load(module: nn.Module) -> bool:
@@ -335,6 +389,20 @@ def local_chunks(tensor: Any) -> list[tuple[torch.Size, Tensor]]:
             (chunk.offsets, tensor.__get_tensor_shard__(MetadataIndex("", chunk.offsets, index)).detach())
             for index, chunk in enumerate(tensor.__create_chunk_list__())
         ]
+
+
+def is_exhausted(iterator: Any) -> bool:
+    """For an iterator of torchdata's loader."""
+    return bool(iterator._finished)
+
+
+def is_mid_epoch(state: Any) -> bool | None:
+    """Whether a state of torchdata's loader, at any depth, lies inside an epoch. None if there is no such state."""
+    if isinstance(state, dict) and "_iterator_finished" in state:
+        counts = state.get("_num_yielded"), state.get("_steps_since_snapshot")
+        return not state["_iterator_finished"] and any((*counts, state.get("_snapshot", {}).get("_snapshot_step")))
+    held = state.values() if isinstance(state, dict) else state if isinstance(state, list | tuple) else ()
+    return max((found for found in map(is_mid_epoch, held) if found is not None), default=None)
 
 
 @_versioned

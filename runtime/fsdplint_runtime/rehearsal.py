@@ -17,14 +17,14 @@ from torch.utils.data import DataLoader
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime import loading, private, saving
 from fsdplint_runtime.errors import explain, warn
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import generators, shards
 from fsdplint_runtime.live.payload import Role, search
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.ranks.roll import roll_call
 from fsdplint_runtime.ranks.team import Team
-from fsdplint_runtime.restoring.restoration import ObjectLoad
-from fsdplint_runtime.storage import places
-from fsdplint_runtime.taking import generators
+from fsdplint_runtime.restoring.objects import ObjectLoad, blamed
+from fsdplint_runtime.restoring.restoration import Restoration
+from fsdplint_runtime.storage import disk, places
 
 _PREFIX = ".fsdplint-preflight-"
 _ABANDONED = 24 * 3600  # seconds; a younger folder may belong to another job that shares the directory
@@ -49,32 +49,33 @@ def preflight(
                 place = places.Place(folder / "checkpoint")
                 saving.write(team, survey, place, format, rng=True)
                 _, restoration = loading.stage(team, survey, place)
-                team.each("restoring copies", lambda: _restore_copies(restoration.objects))
+                team.each("restoring copies", lambda: _try_loaders(restoration))
         except BaseException:
-            places.remove(folder)
+            disk.remove(folder)
             raise
-        team.lead("cleaning up", lambda: places.remove(folder))
+        team.lead("cleaning up", lambda: disk.remove(folder))
     for finding in findings:
         warn(explain(finding))
     return findings
 
 
 def _new_folder(parent: Path) -> Path:
-    places.make_directory(parent)
+    disk.make_directory(parent)
     for old in parent.glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):
             if time.time() - old.stat().st_mtime > _ABANDONED:
-                places.remove(old)
-    return parent / f"{_PREFIX}{places.new_token()}"
+                disk.remove(old)
+    folder = parent / f"{_PREFIX}{places.new_token()}"
+    folder.mkdir()
+    return folder
 
 
 @contextlib.contextmanager
 def _undisturbed(survey: Survey) -> Iterator[None]:
     """A user's `state_dict` may draw random numbers, or call torch's getter, which steps a fresh optimizer."""
-    states = generators.states(survey.devices)
     optimizers = {private.unwrap(each.value)[0] for each in survey.found if each.role is Role.OPTIMIZER}
     with contextlib.ExitStack() as stack:
-        stack.callback(generators.restore, states, survey.devices)
+        stack.enter_context(generators.forked(devices=survey.devices))
         for optimizer in optimizers:
             stack.enter_context(_unstepped(optimizer))
         yield
@@ -92,9 +93,12 @@ def _unstepped(optimizer: Optimizer) -> Iterator[None]:
             vars(optimizer)["step"] = own
 
 
-def _restore_copies(loads: list[ObjectLoad]) -> None:
-    for load in loads:
+def _try_loaders(restoration: Restoration) -> None:
+    for load in restoration.objects:
         _restore_copy(load)
+    for keys, module in restoration.modules.items():
+        with blamed(keys):
+            module.rehearse()
 
 
 def _restore_copy(load: ObjectLoad) -> None:

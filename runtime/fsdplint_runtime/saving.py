@@ -10,13 +10,14 @@ from typing import Any
 
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime.errors import CheckpointError, explain, refusal, warn
+from fsdplint_runtime.live import generators, loaders
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.ranks.roll import roll_call
 from fsdplint_runtime.ranks.team import Team
-from fsdplint_runtime.storage import full, places, sharded_writer
+from fsdplint_runtime.storage import disk, full, places, sharded_writer
 from fsdplint_runtime.storage.header import RESERVED
 from fsdplint_runtime.storage.places import Place
-from fsdplint_runtime.taking import generators, trees
+from fsdplint_runtime.taking import trees
 from fsdplint_runtime.taking.gathering import gather
 from fsdplint_runtime.taking.snapshot import take
 from fsdplint_runtime.taking.spread import Spread
@@ -45,9 +46,9 @@ def save(
     with Team("save", timeout) as team:
         roll_call(team, state, functools.partial(vet, state, format), path=path, format=format, rng=bool(rng))
         survey, findings = team.each("checking the state", lambda: checked(state, not allow_non_finite))
-        write(team, survey, Place(places.local_path(path, "save")), format, rng)
-    for finding in findings:
-        warn(explain(finding))
+        remarks = write(team, survey, Place(places.local_path(path, "save")), format, rng)
+    for message in (*map(explain, findings), *remarks):
+        warn(message)
 
 
 def sanitize(state: Any, timeout: float = 300, *, allow_non_finite: bool = False) -> Any:
@@ -84,27 +85,32 @@ def checked(state: object, finite: bool, tolerated: tuple[str, ...] = _SAVED_ANY
     return survey, findings
 
 
-def write(team: Team, survey: Survey, place: Place, format: str, rng: bool) -> None:
-    def vet_place() -> str:
-        place.require_replaceable(by_directory=format == "sharded")
-        return places.new_token()
-
-    staging = place.staging(team.lead("looking at the path", vet_place))
+def write(team: Team, survey: Survey, place: Place, format: str, rng: bool) -> list[str]:
+    """Returns what deserves a warning."""
+    by_directory = format == "sharded"
+    team.lead("looking at the path", lambda: place.require_replaceable(by_directory))
     snapshot = take(team, survey)
-    states = team.each("reading the generators", lambda: generators.states(survey.devices) if rng else None)
-    team.lead("clearing the way", place.prepare)
+    states = team.each("reading the generators", lambda: _generators(survey) if rng else None)
+    staged = team.lead("clearing the way", lambda: place.prepare(by_directory))
     try:
-        _WRITERS[format](team, snapshot, states, staging)
+        _WRITERS[format](team, snapshot, states, staged)
     except BaseException:
         # A rank that only lost touch must not delete files that rank 0 may be about to commit.
         if team.leads or team.failed_together:
-            places.remove(staging)
+            disk.remove(staged.parent)
         raise
-    team.lead("putting the checkpoint in place", lambda: _commit(place, staging))
+    return team.lead("putting the checkpoint in place", lambda: _commit(place, staged))
 
 
-def _commit(place: Place, staging: Path) -> None:
+def _generators(survey: Survey) -> generators.States:
+    return {**generators.states(survey.devices), "loaders": loaders.record(survey.loaders)}
+
+
+def _commit(place: Place, staged: Path) -> list[str]:
     try:
-        place.commit(staging)
+        place.commit(staged)
     finally:
-        places.remove(staging)
+        disk.remove(staged.parent)
+    if place.set_aside.exists():
+        return [f"An interrupted save left an earlier checkpoint at {place.set_aside}. Load it or delete it."]
+    return []

@@ -1,24 +1,28 @@
-"""SIGKILL at every moment of a save leaves the old checkpoint or the new one, whole."""
+"""SIGKILL before each file operation of a save leaves the old checkpoint or the new one at its path, whole."""
 
 import itertools
 import os
+import shutil
 import signal
 import sys
 import traceback
+import warnings
 from pathlib import Path
 
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
 from fsdplint.runtime import load, save
-from fsdplint_runtime.storage import checksums, places
+from fsdplint_runtime.storage import checksums, disk
 from tests.runtime import jobs
 
-CHANGES = ("open", "os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.chmod")
+OPERATIONS = ("open", "os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.chmod", "os.chown", "os.link")
+REMOVALS = ("os.remove", "os.rmdir")  # `rmtree` names a file by its directory's descriptor
 
 
 def state(number):
@@ -43,7 +47,7 @@ def killed_save(rank, victim, moment, number, format):
             os.kill(pids[rank], signal.SIGKILL)
 
     def audit(event, arguments):
-        if event in CHANGES and (event == "os.remove" or "runs" in Path(str(arguments[0])).parts):
+        if event in OPERATIONS and (event in REMOVALS or "runs" in Path(str(arguments[0])).parts):
             touch()
 
     def writing(self, data):
@@ -68,37 +72,45 @@ def forked(*arguments):
     os._exit(0)
 
 
-def kill_at_every_moment(format, can_exchange):
-    if not can_exchange:
-        places.exchange = lambda *_: False
-    numbers, outcomes = itertools.count(1), []
+def resumed_step(format):
+    """As the manual's recipe does it. Stock torch must find the same."""
+    if not os.path.exists("runs/last"):
+        return None
+    loaded, stock = state(-1), {"model": state(-1)["model"].state_dict(), "step": -1}
+    load(loaded, "runs/last", rng=False)
+    if format == "sharded":
+        dcp.load(stock, checkpoint_id="runs/last")
+    else:
+        stock = torch.load("runs/last")
+    assert stock["step"] == loaded["step"]
+    assert all(torch.all(each == loaded["step"]) for each in (*loaded["model"].parameters(), *stock["model"].values()))
+    return loaded["step"]
+
+
+def kill_at_every_moment(format, first):
+    warnings.simplefilter("ignore")
+    disk.exchange = lambda *_: False
+    numbers, outcomes, old = itertools.count(1), set(), None if first else 0
     for victim in (0, 1):
         for moment in itertools.count():
             save(state(0), "runs/last", format=format)
-            assert os.listdir("runs") == ["last"]
+            assert os.listdir("runs") == ["last"] and (format == "full" or len(os.listdir("runs/last")) == 3)
+            if first:
+                shutil.rmtree("runs")
             number = next(numbers)
             pids = [forked(rank, victim, moment, number, format) for rank in (0, 1)]
             codes = {os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) for pid in pids}
             assert codes <= {0, -signal.SIGKILL}
-            there, loaded = os.path.exists("runs/last"), state(-1)
-            load(loaded, "runs/last", rng=False)
-            assert loaded["step"] in (0, number)
-            assert all(torch.all(parameter == loaded["step"]) for parameter in loaded["model"].parameters())
+            step = resumed_step(format)
+            assert step == number or (step == old and codes != {0})
             if codes == {0}:
-                assert loaded["step"] == number
                 break
-            outcomes.append("new" if loaded["step"] else "old" if there else "recovered")
-    assert set(outcomes) == ({"old", "new"} if can_exchange else {"old", "new", "recovered"}), outcomes
+            outcomes.add(step == number)
+    assert outcomes == {False, True}
+    print("kills:", number - 2)
 
 
-@pytest.mark.parametrize(("format", "can_exchange"), [("sharded", True), ("sharded", False), ("full", True)])
-def test_a_killed_save_leaves_one_whole_checkpoint(tmp_path, format, can_exchange):
+@pytest.mark.parametrize(("format", "first"), [("sharded", False), ("sharded", True), ("full", False)])
+def test_a_killed_save_leaves_one_whole_checkpoint_without_a_one_step_exchange(tmp_path, format, first):
     """Always on CPU ranks, since it forks a job for each moment."""
-    if format == "sharded" and can_exchange:
-        (tmp_path / "a").mkdir()
-        (tmp_path / "b").mkdir()
-        if not places.exchange(tmp_path / "a", tmp_path / "b"):
-            pytest.skip("this file system cannot exchange two names")
-    jobs.succeed(
-        kill_at_every_moment, tmp_path, ranks=1, group=False, cpu=True, format=format, can_exchange=can_exchange
-    )
+    print(jobs.succeed(kill_at_every_moment, tmp_path, ranks=1, group=False, cpu=True, format=format, first=first))

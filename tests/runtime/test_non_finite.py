@@ -31,7 +31,7 @@ def test_a_diverged_step_is_refused_on_all_ranks_and_the_old_checkpoint_stays(wr
         assert 'state["model"].scale holds NaN' in refusal(save, state, format, format=format)
         refusal(sanitize, state)
         load(state, format)
-        assert_same(local(state), good)
+        assert_same(local([state["model"], state["optimizer"]]), [good["model"], good["optimizer"]])
     assert sorted(os.listdir()) == ["full", "sharded"]
 
 

@@ -9,16 +9,17 @@ import stat
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 from torch import nn
 
 from fsdplint.runtime import CheckpointError, CheckpointWarning, load, save
-from fsdplint_runtime.storage import places
+from fsdplint_runtime.storage import disk
 from tests.runtime.training import assert_same, local
 
-SAMPLES = Path(__file__).parent / "data" / "v1"
+SAMPLES = Path(__file__).parent / "data"
 
 
 @pytest.fixture(params=["sharded", "full"])
@@ -97,19 +98,19 @@ def test_large_values_and_views_have_the_documented_checksum(tmp_path, format, t
 def test_a_shard_of_another_save_is_refused(tmp_path):
     for name in "ab":
         save({"model": nn.Linear(30, 30), "step": 1}, tmp_path / name)
-    shutil.copy(tmp_path / "a" / "__0_0.distcp", tmp_path / "b")
-    refused(tmp_path / "b", "__0_0.distcp is damaged")
+    shutil.copy(*(next((tmp_path / name).glob("*.distcp")) for name in "ab"))
+    refused(tmp_path / "b", "_0.distcp is damaged")
 
 
 def test_a_newer_version_is_refused(last):
     if last.is_dir():
         file = last / "fsdplint.json"
-        file.write_text(json.dumps({**json.loads(file.read_text()), "version": 2}))
+        file.write_text(json.dumps({**json.loads(file.read_text()), "version": 3}))
     else:
         content = torch.load(last)
-        content["__fsdplint__"]["version"] = 2
+        content["__fsdplint__"]["version"] = 3
         torch.save(content, last)
-    refused(last, "format version 2")
+    refused(last, "format version 3")
 
 
 def test_a_file_that_stock_torch_saved_again_loads_and_is_still_checked(tmp_path):
@@ -193,12 +194,13 @@ def test_files_added_to_a_checkpoint_outlive_it(tmp_path):
     assert os.readlink(last / "config") == "elsewhere"
 
 
-@pytest.mark.parametrize("can_exchange", [True, False])
-def test_formats_replace_each_other_through_a_link_and_keep_the_mode(tmp_path, monkeypatch, can_exchange):
-    if not can_exchange:
-        monkeypatch.setattr(places, "exchange", lambda *_: False)
+def test_formats_replace_each_other_through_a_link_and_keep_the_mode(tmp_path):
     real, link = tmp_path / "a" / "b" / "real", tmp_path / "latest"
     link.symlink_to(real)
+    for name in "xy":
+        (tmp_path / name).touch()
+    if not disk.exchange(tmp_path / "x", tmp_path / "y"):
+        pytest.skip("this file system cannot exchange two names")
     for number, format in enumerate(["sharded", "full", "full", "sharded", "sharded"]):
         save({"step": number}, link, format=format)
         assert step(real) == number and link.is_symlink()
@@ -206,6 +208,66 @@ def test_formats_replace_each_other_through_a_link_and_keep_the_mode(tmp_path, m
         if number in (2, 4):
             assert stat.S_IMODE(real.stat().st_mode) == 0o700
         real.chmod(0o700)
+
+
+def test_a_change_of_format_is_refused_where_it_would_take_two_steps(last, format, monkeypatch):
+    monkeypatch.setattr(disk, "exchange", lambda *_: False)
+    with pytest.raises(CheckpointError, match="Save under another name"):
+        save({"step": 2}, last, format={"sharded": "full", "full": "sharded"}[format])
+    assert os.listdir(last.parent) == ["last"]
+    with pytest.warns(CheckpointWarning):
+        assert step(last) == 1
+
+
+def test_the_files_of_a_checkpoint_keep_their_modes(tmp_path):
+    def modes():
+        return {file.suffix or file.name: stat.S_IMODE(file.stat().st_mode) for file in files(tmp_path / "last")}
+
+    save({"step": 1}, tmp_path / "last")
+    for file, mode in zip(files(tmp_path / "last"), (0o640, 0o600, 0o660), strict=True):
+        file.chmod(mode)
+    save({"step": 2}, tmp_path / "last")
+    assert modes() == {".metadata": 0o640, ".distcp": 0o600, ".json": 0o660}
+
+
+def test_only_a_checkpoint_is_replaced(tmp_path, format):
+    data, archive = tmp_path / "train.jsonl", tmp_path / "arrays.npz"
+    data.write_text('{"text": "my data"}\n')
+    np.savez(archive, np.ones(3))
+    for file in (data, archive):
+        before = file.read_bytes()
+        with pytest.raises(CheckpointError, match="exists and is not a checkpoint"):
+            save({"step": 1}, file, format=format)
+        assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize("kind", ["stock", "legacy", "cut", "empty", "empty directory"])
+def test_what_a_job_has_left_at_its_path_is_replaced(tmp_path, kind):
+    file = tmp_path / "last.pt"
+    torch.save({"weight": torch.ones(999)}, file, _use_new_zipfile_serialization=kind != "legacy")
+    file.write_bytes(file.read_bytes()[: {"cut": 2000, "empty": 0}.get(kind)])
+    if kind == "empty directory":
+        file.unlink()
+        file.mkdir()
+    save({"step": 1}, file, format="full")
+    assert step(file) == 1
+
+
+def test_what_a_killed_save_of_version_1_set_aside_is_loaded_and_never_deleted(tmp_path):
+    aside = shutil.copytree(SAMPLES / "v1" / "sharded", tmp_path / ".last.fsdplint-old")
+    state = {"position": None}
+    with pytest.warns(CheckpointWarning):
+        load(state, tmp_path / "last")
+    assert state["position"] == 10
+    with pytest.warns(CheckpointWarning, match="left an earlier checkpoint"):
+        save({"step": 1}, tmp_path / "last")
+    assert len(files(aside)) == 4
+
+
+def test_a_checkpoint_of_version_1_is_replaced_whole(tmp_path):
+    last = shutil.copytree(SAMPLES / "v1" / "sharded", tmp_path / "last")
+    save({"step": 1}, last)
+    assert step(last) == 1 and len(files(last)) == 3
 
 
 def test_every_file_and_directory_is_synced_when_complete(tmp_path, monkeypatch, format):
@@ -242,8 +304,17 @@ def test_bad_arguments(tmp_path, monkeypatch, arguments, words):
     assert os.listdir() == []
 
 
-@pytest.mark.parametrize("name", ["sharded", "full.pt"])
-def test_version_1_still_loads(name):
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_stock_torch_reads_every_version(version):
+    state = {"model": nn.Linear(3, 2).state_dict(), "position": 0}
+    dcp.load(state, checkpoint_id=SAMPLES / version / "sharded")
+    for loaded in (state, torch.load(SAMPLES / version / "full.pt", weights_only=True)):
+        assert loaded["model"]["weight"].tolist() == [[-0.5, 0.5, 1.5], [2.5, 3.5, 4.5]] and loaded["position"] == 10
+
+
+@pytest.mark.parametrize("name", ["v1/sharded", "v1/full.pt", "v2/sharded", "v2/full.pt"])
+def test_every_version_still_loads(name):
     """The samples were saved by two FSDP1 ranks, after one step on a gradient of ones."""
     model = nn.Linear(3, 2)
     state = {"model": model, "optimizer": torch.optim.SGD(model.parameters(), lr=1, momentum=0.5)}

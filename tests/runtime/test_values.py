@@ -131,7 +131,7 @@ def test_sanitize_gives_plain_data_that_shares_nothing():
 
 def test_containers_and_tensors_are_restored_in_place(trip):
     history, args, count, array = [9, 9, 9], argparse.Namespace(a=0, new=5), torch.zeros(2), np.zeros(2)
-    live = {"history": history, "args": args, "count": count, "twin": count, "array": array, "table": {"stale": 1}}
+    live = {"history": history, "args": args, "count": count, "twin": count, "array": array, "table": {"new": 1}}
     ones = torch.ones(2)
     saved = {
         "history": [1],
@@ -143,7 +143,7 @@ def test_containers_and_tensors_are_restored_in_place(trip):
     }
     trip(saved, live)
     assert (history, args.a, args.new, count.tolist(), array.tolist()) == ([1], 1, 5, [1, 1], [1, 1])
-    assert live["twin"] is count and live["table"] == {}
+    assert live["twin"] is count and live["table"] == {"new": 1}
 
 
 def test_placeholders_that_share_memory_do_not_mix_what_was_saved_apart(trip):
@@ -190,13 +190,13 @@ def test_lazy_modules_and_buffers_that_resize(trip):
 
 
 def test_rng_can_be_left_alone(tmp_path):
-    save({}, tmp_path / "with")
-    save({}, tmp_path / "without", rng=False)
+    save({"step": 1}, tmp_path / "with")
+    save({"step": 1}, tmp_path / "without", rng=False)
     first = torch.rand(1)
-    load({}, tmp_path / "with", rng=False)
-    load({}, tmp_path / "without")
+    load({"step": 0}, tmp_path / "with", rng=False)
+    load({"step": 0}, tmp_path / "without")
     assert torch.rand(1) != first
-    load({}, tmp_path / "with")
+    load({"step": 0}, tmp_path / "with")
     assert torch.rand(1) == first
 
 

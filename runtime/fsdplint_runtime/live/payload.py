@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,6 +51,17 @@ class Found:
 
 def search(payload: object, name: str = "state") -> list[Found]:
     return list(_Search().visit(payload, Place(name)))
+
+
+def loose_tensors(found: Iterable[Found]) -> Iterator[tuple[str, Tensor]]:
+    """Those that lie in the payload's own containers, each with its path."""
+    for each in found:
+        if each.role is Role.TENSORS and not each.place.objects:
+            if isinstance(each.value, Tensor):
+                yield each.place.path, each.value
+            else:
+                held = containers.entries(each.value)
+                yield from ((each.place.under(key).path, value) for key, value in held if isinstance(value, Tensor))
 
 
 def is_scheduler(value: object) -> bool:

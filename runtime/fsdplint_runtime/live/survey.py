@@ -6,9 +6,10 @@ import torch
 
 from fsdplint_rules.facts import Sink
 from fsdplint_rules.findings import Finding
-from fsdplint_runtime.live import checking, finite
+from fsdplint_runtime.live import checking, finite, loaders
 from fsdplint_runtime.live.inspection import Inspection
-from fsdplint_runtime.live.payload import Role, search
+from fsdplint_runtime.live.payload import Role, role_of, search
+from fsdplint_runtime.plain import containers
 
 
 class Survey:
@@ -18,6 +19,11 @@ class Survey:
         self.inspection = Inspection()
         modules = (each for each in self.found if each.role is Role.MODULE and not each.place.objects)
         self.models = [(each.place.keys, self.inspection.layout(each.value)) for each in modules]
+        self.loaders = loaders.among(self.found)
+
+    @property
+    def is_weights_only(self) -> bool:
+        return _holds_only_modules(self.state)
 
     def findings(self) -> list[Finding]:
         return checking.findings(self.found, Sink.GUARD, self.inspection)
@@ -30,3 +36,10 @@ class Survey:
         """The accelerators that hold the modules."""
         found = {weight.held.device for _, layout in self.models for weight in layout.weights}
         return sorted((device for device in found if device.type not in ("cpu", "meta")), key=str)
+
+
+def _holds_only_modules(value: object) -> bool:
+    if role_of(value) is Role.MODULE:
+        return True
+    opened = containers.opened(value)
+    return bool(opened and opened[0] and all(_holds_only_modules(each) for _, each in containers.entries(opened[0])))

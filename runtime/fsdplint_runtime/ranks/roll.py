@@ -20,29 +20,29 @@ from fsdplint_runtime.storage.places import local_path
 class _Request:
     call: str
     keys: tuple[str, ...]
-    paths: tuple[str, ...]  # as given, and with links followed
+    path: Path | None
     options: Mapping[str, object]
 
 
 def roll_call(team: Team, state: object, vet: Callable[[], object] = lambda: None, **options: object) -> None:
-    """`vet` checks this rank's arguments. The option `path` is compared as a place, not as text."""
+    """`vet` checks this rank's arguments. The option `path` is compared as a place, which rank 0 looks up."""
 
     def request() -> _Request:
         vet()
-        place: tuple[Path, ...] = (local_path(options.pop("path"), team.call),) if "path" in options else ()
-        paths = tuple(text for path in place for text in (str(path), os.path.realpath(path)))
+        path = local_path(options.pop("path"), team.call) if "path" in options else None
         keys = tuple(spell((key,)) for key in state) if isinstance(state, Mapping) else ()
-        return _Request(team.call, keys, paths, options)
+        return _Request(team.call, keys, path, options)
 
     team.meet("the roll call", request, _compare)
 
 
 def _compare(requests: list[_Request]) -> None:
     require_same("the function that they call", [request.call for request in requests])
-    if len({request.paths[1:] for request in requests}) > 1:
-        call, path = requests[0].call, facts.Path(requests[0].paths[0], unstable="seen")
+    paths = [request.path for request in requests if request.path]
+    if len(set(map(os.path.realpath, set(paths)))) > 1:
+        call, path = requests[0].call, facts.Path(str(paths[0]), unstable="seen")
         event = facts.Save(facts.At(), facts.Sink.GUARD, path=path, call=call, collective=True)
-        require_same("the path", [each.paths[0] for each in requests], () if call == "load" else verdict([event]))
+        require_same("the path", paths, () if call == "load" else verdict([event]))
     for name in requests[0].options:
         require_same(f"`{name}`", [repr(request.options[name]) for request in requests])
     key_sets = [set(request.keys) for request in requests]

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from fsdplint_runtime import private
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import shards, subclasses
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.plain import arrays
 from fsdplint_runtime.plain.notes import Note
-from fsdplint_runtime.restoring.tensors import Staged, stage
+from fsdplint_runtime.restoring.tensors import Staged, Undo, stage
 from fsdplint_runtime.storage.header import Stored
 from fsdplint_runtime.taking import spread
 from fsdplint_runtime.taking.spread import Spread
@@ -34,7 +34,7 @@ class LooseTensors:
                 return live  # type: ignore[no-any-return]
         like = live if shards.is_distributed(live) else self._sharded_like(saved) if note.get("sharded") else None
         if like is not None:
-            made = torch.empty_like(like, dtype=saved.dtype)
+            made = _blank(like, saved.dtype)
             stage(saved, _spread(made)).write(_spread(made))
             return made
         made = saved.whole().to(self._device(live, note))
@@ -48,10 +48,12 @@ class LooseTensors:
             return live
         return saved
 
-    def apply(self) -> None:
+    def apply(self, undo: Undo) -> None:
         for target, staged in self._writes.values():
-            staged.write(target)
+            staged.write(target, undo)
         for live, saved in self._arrays.values():
+            if undo is not None:
+                undo.callback(live.__setitem__, ..., live.copy())
             live[...] = saved
 
     def _can_write(self, saved: Stored, live: Any) -> bool:
@@ -64,7 +66,7 @@ class LooseTensors:
         if not shards.is_distributed(live) and (live.is_meta or live.is_inference() or 0 in live.stride()):
             return False
         # A "best weights" entry may start as an alias of the model, and have been saved as a copy.
-        return all(shards.storage_id(part.data) not in self._model_storages for part in _spread(live).parts)
+        return self._model_storages.isdisjoint(_storages(live))
 
     @functools.cached_property
     def _model_storages(self) -> set[int]:
@@ -72,8 +74,7 @@ class LooseTensors:
         tensors = [weight.held for layout in layouts for weight in layout.weights]
         tensors += [buffer for layout in layouts for buffer in layout.root.buffers()]
         tensors = [tensor for tensor in tensors if not nn.parameter.is_lazy(tensor)]
-        local = [data for each in tensors if shards.is_distributed(each) for _, data in private.local_chunks(each)]
-        return {shards.storage_id(tensor) for tensor in (*local, *tensors) if shards.is_dense(tensor)}
+        return {storage for tensor in tensors for storage in _storages(tensor)}
 
     def _sharded_like(self, saved: Stored) -> Tensor | None:
         """For a tensor that was sharded and has no live twin, such as an average made at the first step."""
@@ -83,10 +84,30 @@ class LooseTensors:
     def _device(self, live: Any, note: Note) -> torch.device:
         if isinstance(live, Tensor) and not live.is_meta:
             return live.device
-        accelerator = torch.accelerator.current_accelerator(check_available=True) if note.get("device") else None
+        accelerator = _accelerator() if note.get("device") else None
         if accelerator is None or accelerator.type != note["device"]:
             return torch.device("cpu")
         return next(iter(self._survey.devices), accelerator)
+
+
+def _storages(tensor: Tensor) -> list[int]:
+    held = [data for _, data in private.local_chunks(tensor)] if shards.is_distributed(tensor) else [tensor]
+    inner = [storage for each in held for one in private.inner_tensors(each).values() for storage in _storages(one)]
+    return [*inner, *(shards.storage_id(each) for each in held if shards.is_dense(each))]
+
+
+def _blank(like: Any, dtype: torch.dtype) -> Tensor:
+    if all(shards.is_dense(part.data) for part in _spread(like).parts):
+        return torch.empty_like(like, dtype=dtype)
+    local = subclasses.twin(like.detach().to_local())
+    made: Tensor = type(like).from_local(
+        local, like.device_mesh, like.placements, shape=like.shape, stride=like.stride()
+    )
+    return made
+
+
+def _accelerator() -> torch.device | None:
+    return torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
 
 
 def _spread(tensor: Tensor) -> Spread:

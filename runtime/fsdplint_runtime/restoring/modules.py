@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError, listing
 from fsdplint_runtime.live.layout import Layout
-from fsdplint_runtime.restoring.tensors import Staged, stage
+from fsdplint_runtime.restoring.tensors import Staged, Undo, stage
 from fsdplint_runtime.storage.header import Stored
 from fsdplint_runtime.taking.exposure import Exposure
 from fsdplint_runtime.taking.spread import Spread
@@ -28,12 +29,32 @@ class ModuleLoad:
         self._exposure = Exposure(layout)
         self._state = self._exposure.state_dict()
         self._writes: dict[object, tuple[str, Spread, Staged]] = {}
+        self._needing_a_loader = set(self._exposure.needing_a_loader(self._state))
+        self._scales = {
+            module: self._take_scales(prefix, module, saved, decode) for prefix, module in self._exposure.packed.items()
+        }
+        saved = {name: held for name, held in saved.items() if not name.startswith(tuple(self._exposure.packed))}
         _require_keys(self._state, saved)
+        self._before = copy.copy(self._state)
+        modules = [node.module for node in layout.nodes]
+        self.may_fail = any(
+            private.has_own_loader(each) or "_extra_state" in private.stock_entries(each) for each in modules
+        )
         for name, live in list(self._state.items()):
             try:
                 self._stage(name, saved[name], live, decode)
             except CheckpointError as error:
                 raise CheckpointError(f"{name}: {error}") from error
+
+    def _take_scales(self, prefix: str, module: nn.Module, saved: dict[str, Any], decode: Decode) -> Any:
+        live = {name: self._state.pop(name) for name in list(self._state) if name.startswith(prefix)}
+        theirs = {name: held for name, held in saved.items() if name.startswith(prefix)}
+        current = private.quantization(module)
+        if not theirs:  # format 1 has none for a layer under FSDP
+            return current
+        _require_keys(live, theirs)
+        entries = {name.removeprefix(prefix): decode(held, None, name) for name, held in theirs.items()}
+        return type(current).from_dict(entries, current.absmax.device)
 
     def _stage(self, name: str, saved: Any, live: Any, decode: Decode) -> None:
         if nn.parameter.is_lazy(live) and saved is None:
@@ -62,13 +83,32 @@ class ModuleLoad:
         is_parameter = any(name in weight.names for weight in layout.weights)
         return module is not None and not is_parameter and private.resizes_on_load(module)
 
-    def apply(self) -> None:
+    def apply(self, undo: Undo) -> None:
+        if undo is not None:
+            extra = {name: copy.deepcopy(held) for name, held in self._before.items() if name.endswith("_extra_state")}
+            self._before.update(extra)
+            undo.callback(self._exposure.load_state_dict, self._before)
         for unit in self._units:
             private.drop_gathered_copy(unit)
         for _, target, staged in self._writes.values():
-            staged.write(target)
+            staged.write(target, undo)
+        for weight in self._exposure.layout.weights:
+            private.forget_scale(weight.held)
+        for module, scales in self._scales.items():
+            if undo is not None:
+                undo.callback(private.set_quantization, module, private.quantization(module))
+            private.set_quantization(module, scales)
         # Most entries are the live tensors themselves. This is for hooks, extra state and entries that are copies.
-        self._exposure.load_state_dict(self._state)
+        self._run_loaders(self._state)
+
+    def rehearse(self) -> None:
+        """Hand the module the state that it has, to see whether its own code takes it."""
+        if any(private.has_own_loader(node.module) for node in self._exposure.layout.nodes):
+            self._run_loaders(self._before)
+
+    def _run_loaders(self, state: dict[str, Any]) -> None:
+        if lost := self._needing_a_loader.intersection(self._exposure.load_state_dict(state)):
+            raise CheckpointError(f"it saves {listing(sorted(lost))}, and does not load that again")
 
 
 def _require_keys(live: dict[str, Any], saved: dict[str, Any]) -> None:

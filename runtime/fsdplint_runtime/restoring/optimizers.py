@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +12,17 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from fsdplint_runtime import private
-from fsdplint_runtime.errors import CheckpointError, listing
+from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.live import shards
 from fsdplint_runtime.live.paths import Keys
 from fsdplint_runtime.plain.notes import Note
-from fsdplint_runtime.restoring.tensors import Staged
+from fsdplint_runtime.restoring.pairing import pair
+from fsdplint_runtime.restoring.tensors import Undo, as_stored, stage
 from fsdplint_runtime.storage.header import Stored
 from fsdplint_runtime.taking import spread
 from fsdplint_runtime.taking.members import Member
 from fsdplint_runtime.taking.moments import is_ordinary
+from fsdplint_runtime.taking.spread import Part, Spread
 
 Decode = Callable[[Any, Any, Keys], Any]  # a saved value, the live one and its keys in the optimizer, to a new value
 
@@ -38,7 +42,8 @@ class OptimizerLoad:
             raise CheckpointError("it is an optimizer, but the checkpoint has no optimizer state there")
         self._optimizer, self._saved, self._decode = optimizer, saved, decode
         self._require_kind(note or {})
-        self._names = _pair(groups, saved["param_groups"])
+        self._names = pair(groups, saved, note or {})
+        self.may_fail = private.has_own_loader(optimizer)
         sharing: dict[int, list[Member]] = {}
         for member in (member for group in groups for member in group):
             sharing.setdefault(id(member.held), []).append(member)
@@ -84,16 +89,22 @@ class OptimizerLoad:
 
     def _value(self, member: Member, key: str, value: Any) -> Any:
         parameter: Any = member.held
-        if not _is_moment(key, value) or not private.is_a(parameter, private.DTENSOR):
+        sharded, remake = private.is_a(parameter, private.DTENSOR), private.moment_maker(self._optimizer)
+        value = as_stored(value) if sharded else value
+        if not _is_moment(key, value) or not (sharded or remake):
             return self._plain_value(member, key, value)
         if value.shape != parameter.shape:  # a factored moment
             whole = value.whole()
             return _Later(lambda: type(parameter).from_local(whole, parameter.device_mesh))
-        staged = Staged(value.read(spread.distributed(parameter).parts))
+        dtype = value.dtype
+
+        def blank() -> Tensor:
+            return remake(parameter.detach(), key) if remake else torch.zeros_like(parameter, dtype=dtype)
+
+        staged = stage(value, _spread(blank()) if remake else _as_values(parameter, dtype))
 
         def make() -> Tensor:
-            made = torch.zeros_like(parameter, dtype=value.dtype)
-            staged.write(spread.distributed(made))
+            staged.write(_spread(made := blank()))
             return made
 
         return _Later(make)
@@ -127,8 +138,10 @@ class OptimizerLoad:
             state[key].fill(spread.flat(member.weight, run[start : start + member.flat.count]).parts)
         return run
 
-    def apply(self) -> None:
+    def apply(self, undo: Undo) -> None:
         optimizer = self._optimizer
+        if undo is not None:
+            undo.callback(vars(optimizer).update, state=copy.copy(optimizer.state), param_groups=optimizer.param_groups)
         optimizer.state.clear()
         entries = {index: _made(entry) for index, entry in self._entries.items()}
         optimizer.load_state_dict({**self._rest, "state": {**self._rest["state"], **entries}})
@@ -138,6 +151,20 @@ class OptimizerLoad:
 
 
 _OWN_KEYS = ("state", "param_groups")
+
+
+def _spread(moment: Tensor) -> Spread:
+    if shards.is_distributed(moment):
+        return spread.distributed(moment)
+    return Spread(moment.shape, moment.dtype, [Part(torch.Size([0] * moment.dim()), moment)])
+
+
+def _as_values(parameter: Tensor, dtype: torch.dtype) -> Spread:
+    """The boxes of a parameter, for a moment that is an ordinary tensor whatever the parameter is."""
+    held = spread.distributed(parameter).parts
+    return Spread(
+        parameter.shape, dtype, [Part(each.offsets, torch.empty(each.data.shape, device="meta")) for each in held]
+    )
 
 
 def _is_moment(key: str, value: Any) -> bool:
@@ -159,21 +186,3 @@ def _undo_casts(loaded: dict[str, Any], given: dict[str, Any], parameter_dtype: 
             loaded[key] = value
         elif own_dtype and isinstance(now, Tensor) and now.dtype != value.dtype:
             loaded[key] = value.to(now.device)
-
-
-def _pair(groups: list[list[Member]], saved: list[dict[str, Any]]) -> dict[str | int, str | int]:
-    """The saved name of each live parameter."""
-    if len(groups) != len(saved):
-        raise CheckpointError(f"it has {len(groups)} parameter groups, but {len(saved)} in the checkpoint")
-    pairs: dict[str | int, str | int] = {}
-    for index, (members, group) in enumerate(zip(groups, saved, strict=True)):
-        names, wanted = [member.name for member in members], list(group["params"])
-        numbered = any(all(isinstance(name, int) for name in side) for side in (names, wanted))
-        if numbered and len(names) == len(wanted):
-            pairs |= dict(zip(names, wanted, strict=True))
-        elif odd := set(names) ^ set(wanted):
-            sides = (f"{name} is only {'here' if name in names else 'saved'}" for name in sorted(odd, key=str))
-            raise CheckpointError(f"its parameter group {index} is not the saved one: {listing(sides)}")
-        else:
-            pairs |= {name: name for name in names}
-    return pairs

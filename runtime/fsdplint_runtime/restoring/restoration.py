@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, MutableMapping
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,13 +12,15 @@ from torch.optim import Optimizer
 
 from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError, listing
+from fsdplint_runtime.live import loaders
 from fsdplint_runtime.live.paths import Keys, spell
-from fsdplint_runtime.live.payload import Role, search
+from fsdplint_runtime.live.payload import Role, loose_tensors, search
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.plain import arrays, atoms, containers, statefuls
 from fsdplint_runtime.plain.notes import Note, NotPlain, UnknownClass
 from fsdplint_runtime.restoring.loose import LooseTensors
 from fsdplint_runtime.restoring.modules import ModuleLoad
+from fsdplint_runtime.restoring.objects import ObjectLoad, blamed, way_back
 from fsdplint_runtime.restoring.optimizers import OptimizerLoad
 from fsdplint_runtime.storage.header import Saved, Stored
 from fsdplint_runtime.taking import trees
@@ -31,52 +32,53 @@ _NO_ATOMS = (*containers.KINDS, *LIVE_KINDS, "dict", "array", "tensor")
 _MOST_PROBLEMS = 10
 
 
-@dataclass(frozen=True)
-class ObjectLoad:
-    keys: Keys
-    target: object
-    state: Any
-
-    def apply(self, target: object) -> None:
-        access = statefuls.access(target)
-        assert access is not None
-        try:
-            access.set(self.state)
-        except Exception as error:
-            reason = f"{type(error).__name__}: {error}"
-            raise CheckpointError(f"{spell(self.keys)} does not take its saved state: {reason}") from error
-
-
 class Restoration:
     """Making one reads and checks all that is needed, and changes nothing."""
 
-    def __init__(self, survey: Survey, saved: Saved) -> None:
+    def __init__(self, survey: Survey, saved: Saved, world_size: int, adds_keys: bool) -> None:
         self.objects: list[ObjectLoad] = []
+        self.modules: dict[Keys, ModuleLoad] = {}
         self.skipped: list[Keys] = []  # saved, but with no live object to go into
         self.left_plain: list[Keys] = []  # of a class that this process lacks
-        self._survey, self._types = survey, saved.types
+        self._survey, self._saved, self._types, self._world_size = survey, saved, saved.types, world_size
         self._loose = LooseTensors(survey)
-        self._loads: list[ModuleLoad | OptimizerLoad] = []
+        self._optimizers: dict[Keys, OptimizerLoad] = {}
+        self._undo = contextlib.ExitStack()
         self._refills: list[tuple[Any, Any]] = []
         self._refilled: dict[int, Any] = {}
         self._problems: list[str] = []
         self._object_paths = {
             prefix for keys, note in saved.types.items() if _needs_target(note) for prefix in trees.prefixes(keys)
         }
-        self._values = self._top(survey.state, saved.values)  # type: ignore[arg-type]
+        with loaders.left_idle(survey.loaders):
+            self._values = self._top(survey.state, saved.values, adds_keys)  # type: ignore[arg-type]
         if self._problems:
             raise CheckpointError("\n".join(self._problems[:_MOST_PROBLEMS]))
 
     def apply_objects(self) -> None:
         """First, since this is other people's code: if it raises, the weights are still the old ones."""
-        for load in self.objects:
+        for load in sorted(self.objects, key=lambda load: load.before is None):
+            if load.before is not None:
+                self._undo.callback(load.revert)
             load.apply(load.target)
 
     @torch.no_grad()
-    def apply_rest(self) -> None:
-        self._loose.apply()
-        for load in sorted(self._loads, key=lambda load: isinstance(load, OptimizerLoad)):
-            load.apply()
+    def apply_tensors(self) -> None:
+        """The old values are kept only where other people's code takes part, since copying them takes time."""
+        loads: dict[Keys, ModuleLoad | OptimizerLoad] = {**self.modules, **self._optimizers}
+        undo = self._undo if any(load.may_fail for load in loads.values()) else None
+        self._loose.apply(undo)
+        for keys, load in loads.items():
+            with blamed(keys):
+                load.apply(undo)
+
+    @torch.no_grad()
+    def undo(self) -> None:
+        with contextlib.suppress(Exception):  # a loader that raised may raise again; the other steps are still taken
+            self._undo.close()
+
+    def apply_values(self) -> None:
+        self._undo.pop_all()
         for live, contents in self._refills:
             containers.refill(live, contents)
         state: Any = self._survey.state
@@ -84,13 +86,13 @@ class Restoration:
             if key not in state or state[key] is not value:
                 state[key] = value
 
-    def _top(self, state: MutableMapping[Any, Any], saved: dict[Any, Any]) -> dict[Any, Any]:
+    def _top(self, state: MutableMapping[Any, Any], saved: dict[Any, Any], adds_keys: bool) -> dict[Any, Any]:
         live = _by_plain_key(dict(state))
         if missing := [spell((key,)) for key in live if key not in saved]:
             raise CheckpointError(f"the checkpoint lacks {listing(missing)}; it has {listing(map(repr, saved))}")
         unasked = [key for key in saved if key not in live and (key,) in self._object_paths]
         self.skipped += [(key,) for key in unasked]
-        wanted = {key: value for key, value in saved.items() if key not in unasked}
+        wanted = {key: value for key, value in saved.items() if key in live or (adds_keys and key not in unasked)}
         return dict(self._children(wanted, live, self._types.get(()), (), in_place=True))
 
     def value(self, saved: Any, live: Any, keys: Keys, in_place: bool) -> Any:
@@ -123,15 +125,15 @@ class Restoration:
     def _module(self, module: nn.Module, saved: Any, keys: Keys) -> None:
         layout = self._survey.inspection.layout(module)
         load = ModuleLoad(layout, saved, lambda entry, live, name: self.value(entry, live, (*keys, name), False))
-        self._loads.append(load)
+        self.modules[keys] = load
 
     def _optimizer(self, optimizer: Optimizer, saved: Any, note: Note | None, keys: Keys) -> None:
-        groups = members(optimizer, self._survey.models, self._survey.inspection.heap)
+        groups = members(optimizer, self._survey)
 
         def decode(value: Any, live: Any, below: Keys) -> Any:
             return self.value(value, live, (*keys, *below), False)
 
-        self._loads.append(OptimizerLoad(optimizer, groups, saved, note, decode))
+        self._optimizers[keys] = OptimizerLoad(optimizer, groups, saved, note, decode)
 
     def _object(self, target: object, get: Callable[[], Any], saved: Any, note: Note | None, keys: Keys) -> None:
         current = None
@@ -142,13 +144,26 @@ class Restoration:
             note = note["state"]
         elif isinstance(current, dict) and not isinstance(saved, dict):
             raise CheckpointError(f"it is a {type(target).__name__}, but the checkpoint has a {type(saved).__name__}")
-        self.objects.append(ObjectLoad(keys, target, self._convert(saved, current, note, keys, False)))
+        self._require_position_holds(target, saved, keys)
+        state = self._convert(saved, current, note, keys, False)
+        self.objects.append(ObjectLoad(keys, target, state, way_back(target, current)))
+
+    def _require_position_holds(self, target: object, saved: Any, keys: Keys) -> None:
+        then, now = self._saved.world_size, self._world_size
+        per_rank = any(path[: len(keys)] == keys for path in self._saved.per_rank)
+        if then != now and loaders.is_bound_to_world_size(target, saved, per_rank):
+            raise CheckpointError(
+                f"it holds a position in the data for each of {then} ranks, and on {now} it would skip or repeat "
+                "samples. Leave it out of the state for this load, and it starts its epoch anew; or put None in its "
+                "place, to get the saved state as plain data."
+            )
 
     def _data(self, saved: Any, live: Any, note: Note | None, keys: Keys, in_place: bool) -> Any:
         is_atom = note is not None and note["kind"] not in _NO_ATOMS
         if trees.is_branch(saved) and not is_atom:
             return self._container(saved, live, note, keys, in_place)
-        self._require_no_objects(live, keys)
+        is_tensor = isinstance(live, Tensor) and isinstance(saved, Stored | Tensor)
+        self._require_no_objects(live, keys, parameters=in_place and not is_tensor)
         if isinstance(saved, Stored) and not (note and note["kind"] == "array"):
             return self._loose.restore(saved, live, note or {}, in_place)
         if isinstance(saved, Tensor):
@@ -162,10 +177,14 @@ class Restoration:
         opened = containers.opened(live)
         children = _by_plain_key(opened[0]) if opened else {}
         places = saved.keys() if isinstance(saved, dict) else range(len(saved))
-        for plain, (_, child) in children.items():
-            if plain not in places:
-                self._require_no_objects(child, (*keys, plain))
-        contents = containers.rebuilt(saved, self._children(saved, children, note, keys, in_place))
+        new = {plain: pair for plain, pair in children.items() if plain not in places}
+        for plain, (_, child) in new.items():
+            self._require_no_objects(child, (*keys, plain), parameters=in_place)
+        if not opened:
+            self._require_no_objects(live, keys, parameters=in_place)
+        # A setting that the program has gained since the save keeps its value.
+        kept = new.values() if in_place and isinstance(saved, dict) and opened and isinstance(opened[0], dict) else ()
+        contents = containers.rebuilt(saved, [*self._children(saved, children, note, keys, in_place), *kept])
         if note and note["kind"] == "array":
             return self._revived(lambda: arrays.revive(list(contents), note), contents, keys)
         if in_place and containers.can_refill(live, contents):
@@ -200,13 +219,19 @@ class Restoration:
             self.left_plain.append(keys)
             return plain
 
-    def _require_no_objects(self, live: Any, keys: Keys) -> None:
-        """A live object must never be replaced by plain data, or dropped, behind the caller's back."""
-        if containers.opened(live) is None and not statefuls.access(live):
+    def _require_no_objects(self, live: Any, keys: Keys, parameters: bool) -> None:
+        """A live object must never be replaced by plain data, or left as it is, behind the caller's back."""
+        if containers.opened(live) is None and not statefuls.access(live) and not isinstance(live, Tensor):
             return
-        found = [each for each in search(live, spell(keys)) if each.role in _LIVE_ROLES and not each.place.objects]
-        if found:
-            raise CheckpointError(f"the checkpoint has no state for {listing(each.place.path for each in found)}")
+        found = search(live, spell(keys))
+        paths = [each.place.path for each in found if each.role in _LIVE_ROLES and not each.place.objects]
+        paths += [path for path, tensor in loose_tensors(found) if parameters and _is_parameter(tensor)]
+        if paths:
+            raise CheckpointError(f"the checkpoint has no state for {listing(paths)}")
+
+
+def _is_parameter(tensor: Tensor) -> bool:
+    return isinstance(tensor, nn.Parameter) or (tensor.requires_grad and tensor.is_leaf)
 
 
 def _needs_target(note: Note) -> bool:

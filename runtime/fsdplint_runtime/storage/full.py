@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import re
+import socket
 import zipfile
 import zlib
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 import torch
 
 from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.live.generators import States
 from fsdplint_runtime.live.paths import Keys
 from fsdplint_runtime.ranks.team import Team
 from fsdplint_runtime.storage import header
@@ -20,7 +22,6 @@ from fsdplint_runtime.storage.checksums import crc_of, created, damaged
 from fsdplint_runtime.storage.header import RESERVED, Saved
 from fsdplint_runtime.taking import trees
 from fsdplint_runtime.taking.gathering import gather
-from fsdplint_runtime.taking.generators import States
 from fsdplint_runtime.taking.snapshot import Snapshot
 from fsdplint_runtime.taking.spread import Spread
 
@@ -69,11 +70,13 @@ class FullReader:
             self._size = stream.seek(0, os.SEEK_END)
             stream.seek(max(0, self._size - 256))
             self._end = stream.read()
+            status = os.fstat(stream.fileno())
+        self.copy = socket.gethostname(), status.st_dev, status.st_ino  # each machine may have its own
         self.identity = f"{zlib.crc32(self._end, self._size):08x}"
 
     def verify(self, rank: int, world_size: int) -> None:
-        """One rank of each machine checks the file, which may be that machine's own copy."""
-        if rank and os.environ.get("LOCAL_RANK", "0") != "0":
+        """The first of the ranks that read this copy checks it."""
+        if rank:
             return
         if seal := _SEAL.search(self._end):
             with self._file.open("rb") as stream:
@@ -96,7 +99,7 @@ class FullReader:
         if member is not None:
             raise damaged(self._file, f"the checksum of {member} does not match")
 
-    def read(self, rank: int) -> Saved:
+    def read(self, rank: int, world_size: int) -> Saved:
         try:
             content = torch.load(self._file, map_location="cpu", weights_only=True, mmap=True)
         except pickle.UnpicklingError as error:
@@ -109,4 +112,4 @@ class FullReader:
             raise CheckpointError(f"{self._file} was not written by `save`; read it with `torch.load`")
         head = content.pop(RESERVED)
         header.require_version(head.get("version"), self._file)
-        return header.seen_by(rank, head, content, head["ranks"].__getitem__)
+        return header.seen_by(rank, world_size, head, content, head["ranks"].__getitem__)

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import shards, subclasses
+from fsdplint_runtime.live.generators import States
 from fsdplint_runtime.live.paths import Keys
 from fsdplint_runtime.plain.notes import Note
 from fsdplint_runtime.taking import trees
-from fsdplint_runtime.taking.generators import States
-from fsdplint_runtime.taking.spread import Part
+from fsdplint_runtime.taking.spread import Box, Part
 
 if TYPE_CHECKING:
     from fsdplint_runtime.taking.snapshot import Snapshot
 
-VERSION = 1
+VERSION = 2
 RESERVED = "__fsdplint__"
 
 
@@ -31,7 +32,14 @@ class Stored:
 
     shape: torch.Size
     dtype: torch.dtype
-    fill: Callable[[Sequence[Part]], None]
+    fill_from_whole: Callable[[Sequence[Part]], None]
+    own: Mapping[Box, Mapping[str, Tensor]] = field(default_factory=dict)  # the leaves of parts that this rank kept
+
+    def fill(self, parts: Sequence[Part]) -> None:
+        self.fill_from_whole(parts)
+        for part in parts:
+            if (kept := self.own.get(part.box, {}).get("")) is not None:
+                part.data.copy_(kept)
 
     def read(self, like: Sequence[Part]) -> list[Part]:
         """New CPU tensors with the saved values of these boxes."""
@@ -64,14 +72,19 @@ def header(snapshot: Snapshot, world_size: int) -> dict[str, Any]:
 def record(snapshot: Snapshot, rng: States | None) -> dict[str, Any]:
     """This rank's own values. Their tensors are still `Spread`s."""
     values = {keys: trees.at(snapshot.tree, keys) for keys in snapshot.own}
-    return {"values": values, "types": None if snapshot.types == snapshot.base.types else snapshot.types, "rng": rng}
+    types = None if snapshot.types == snapshot.base.types else snapshot.types
+    return {"values": values, "parts": snapshot.parts, "types": types, "rng": rng}
 
 
-def seen_by(rank: int, head: Mapping[str, Any], values: Any, record_of: Callable[[int], Mapping[str, Any]]) -> Saved:
+def seen_by(
+    rank: int, size: int, head: Mapping[str, Any], values: Any, record_of: Callable[[int], Mapping[str, Any]]
+) -> Saved:
     """A rank that did not take part in the save gets rank 0's values, but not its generators."""
     took_part = rank < head["world_size"]
     own = record_of(rank if took_part else 0)
-    tree = trees.mapped(trees.replaced(values, own["values"]), Tensor, _in_memory)
+    tree = trees.mapped(trees.replaced(values, own["values"]), Tensor, in_memory)
+    parts = own.get("parts", {}) if size == head["world_size"] else {}
+    tree = trees.replaced(tree, {keys: replace(trees.at(tree, keys), own=boxes) for keys, boxes in parts.items()})
     types = head["types"] if own["types"] is None else own["types"]
     return Saved(tree, types, head["world_size"], head["per_rank"], own["rng"] if took_part else None, bool(own["rng"]))
 
@@ -86,9 +99,13 @@ def require_version(version: object, file: Path) -> None:
         )
 
 
-def _in_memory(tensor: Tensor) -> Stored | Tensor:
+def in_memory(tensor: Tensor) -> Stored | Tensor:
     def fill(parts: Sequence[Part]) -> None:
         for part in parts:
             part.data.copy_(part.of(tensor.detach()))
 
-    return Stored(tensor.shape, tensor.dtype, fill) if shards.is_dense(tensor) else tensor.clone()
+    return Stored(tensor.shape, tensor.dtype, fill) if shards.is_dense(tensor) else _copy(tensor)
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return subclasses.twin(tensor) if private.inner_tensors(tensor) else tensor.clone()

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
+import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -15,10 +18,12 @@ from fsdplint_runtime.storage.header import VERSION, require_version
 
 NAME = "fsdplint.json"
 METADATA = ".metadata"
+PENDING = re.compile(r"fsdplint\.[0-9a-f]{12}\.json\Z")
 
 
 @dataclass(frozen=True)
 class Manifest:
+    name: str
     files: Mapping[str, Checksum]
     checksum: str
 
@@ -30,11 +35,33 @@ def write(directory: Path, files: Mapping[str, Checksum], world_size: int) -> No
         file.write(json.dumps({**content, "checksum": _checksum(content)}, indent=1, sort_keys=True).encode())
 
 
+def pending_name(token: str) -> str:
+    """The manifest's name while the checkpoint before it still has `NAME`."""
+    return f"fsdplint.{token}.json"
+
+
 def read(directory: Path) -> Manifest:
+    """The manifest of the `.metadata` that is there."""
+    for name in filter(PENDING.match, os.listdir(directory)):
+        with contextlib.suppress(CheckpointError, FileNotFoundError):
+            if describes(pending := _parsed(directory / name), directory):
+                return pending
     file = directory / NAME
     if not file.is_file():
         stock = " It may be one of stock DCP, for `dcp.load`." if (directory / METADATA).is_file() else ""
         raise CheckpointError(f"{file} is missing, so this is not a complete checkpoint written by `save`.{stock}")
+    return _parsed(file)
+
+
+def describes(manifest: Manifest, directory: Path) -> bool:
+    try:
+        verify(directory / METADATA, manifest.files[METADATA])
+    except CheckpointError:
+        return False
+    return True
+
+
+def _parsed(file: Path) -> Manifest:
     try:
         content = json.loads(file.read_bytes())
         require_version(content["version"], file)
@@ -46,7 +73,7 @@ def read(directory: Path) -> Manifest:
         raise damaged(file, "its checksum does not match")
     if METADATA not in files or any(Path(name).name != name for name in files):
         raise damaged(file, "it does not list the files of a checkpoint")
-    return Manifest(files, checksum)
+    return Manifest(file.name, files, checksum)
 
 
 def require_size(file: Path, expected: Checksum) -> None:

@@ -1,26 +1,29 @@
-"""Where a checkpoint goes, and how it replaces the one before it without a moment at which neither is whole."""
+"""Where a checkpoint goes, and how it replaces the one before it with a single rename.
+
+A save is written beside its place. A file, or a first directory, is then renamed into it. POSIX cannot rename one
+directory over another, so a later save moves its shards and its manifest into the directory, under names of their own,
+where no reader looks at them. Renaming `.metadata` commits: stock DCP finds the shards through it, and `load` the
+manifest.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import errno
+import functools
 import os
 import re
 import secrets
-import shutil
-import sys
-import zipfile
 from pathlib import Path
 
 from fsdplint_rules import facts
 from fsdplint_runtime.errors import CheckpointError, listing
 from fsdplint_runtime.live.checking import verdict
-from fsdplint_runtime.storage import manifest
+from fsdplint_runtime.storage import disk, manifest
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+:[/:]")  # `Path` turns "s3://b" into "s3:/b"
-_SHARD = re.compile(r"__\d+_\d+\.distcp")
-_AT_CWD, _EXCHANGE = -100, 2
+_SHARD = re.compile(r"__\d+_([0-9a-f]{12}_)?\d+\.distcp")
+# How `torch.save` starts a file: with the zip header of its pickle, or with the magic number of its older format.
+_TORCH_FILE = re.compile(rb"PK\x03\x04.{26}[^/]*/data\.pkl|\x80.{1,10}\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19", re.DOTALL)
 
 
 def is_url(text: str) -> bool:
@@ -44,161 +47,138 @@ def new_token() -> str:
 
 
 class Place:
-    """The name of a checkpoint. Only one rank may call the methods that change the disk."""
+    """The name of a checkpoint. Only rank 0 uses it: another NFS client would remember a name that it found missing."""
 
     def __init__(self, path: Path) -> None:
-        self.path = Path(os.path.realpath(path))  # a link such as `latest` stays a link
-        self._old = self._beside("old")
+        self._given = path
 
-    def staging(self, token: str) -> Path:
-        """Each attempt has a name of its own, which a straggler from an earlier one cannot write to."""
-        return self._beside(f"tmp-{token}")
+    @functools.cached_property
+    def path(self) -> Path:
+        disk.refresh(self._given)
+        return Path(os.path.realpath(self._given))  # a link such as `latest` stays a link
 
     def _beside(self, suffix: str) -> Path:
         return self.path.parent / f".{self.path.name}.fsdplint-{suffix}"
 
-    def recover(self) -> Path:
-        """Undo a swap that was cut off between its two renames. Returns where the checkpoint can be read."""
-        if self.path.exists() or not self._old.exists():
-            return self.path
-        try:
-            os.rename(self._old, self.path)
-        except OSError:  # a read-only mount, or another reader was first
-            return self._old if self._old.exists() else self.path
-        sync_directory(self.path.parent)
-        return self.path
+    @property
+    def set_aside(self) -> Path:
+        """Where a save of format 1 has left the previous checkpoint, if it was killed between its two renames."""
+        return self._beside("old")
+
+    def find(self) -> Path:
+        return self.set_aside if not self.path.exists() and self.set_aside.exists() else self.path
 
     def require_replaceable(self, by_directory: bool) -> None:
         path = self.path
         if path.is_dir():
             if os.path.ismount(path) or path in (Path.cwd(), *Path.cwd().parents):
                 raise CheckpointError(f"{path} is a mount point or holds the working directory; save under it instead")
-            strangers = self._strangers()
-            if strangers and not _is_checkpoint(path):
+            ours = self._own_files()
+            strangers = sorted(set(os.listdir(path)) - ours)
+            if strangers and (len(ours) < 2 or ours.isdisjoint((manifest.NAME, manifest.METADATA))):
                 raise CheckpointError(f"{path} is a directory that is not a checkpoint: it holds {listing(strangers)}")
             if strangers and not by_directory:
                 raise CheckpointError(
                     f"{path} is a directory that also holds {listing(strangers)}; a file would lose them"
                 )
-        elif path.exists() and (not path.is_file() or (by_directory and not _is_torch_file(path))):
+        elif path.exists() and not (path.is_file() and (_is_empty(path) or _is_torch_file(path))):
             raise CheckpointError(f"{path} exists and is not a checkpoint")
 
-    def prepare(self) -> None:
-        """Make the parents, and remove what killed saves left."""
-        make_directory(self.path.parent)
-        if self.recover() != self.path:
-            raise CheckpointError(f"cannot move {self._old} back to {self.path}")
-        prefix = self._beside("tmp-").name
-        for name in os.listdir(self.path.parent):
-            if name.startswith(prefix) or name == self._old.name:
-                self._discard(self.path.parent / name)
+    def prepare(self, by_directory: bool) -> Path:
+        """Remove what killed saves left. Returns where to write, which is named by the attempt's token."""
+        disk.make_directory(self.path.parent)
+        self._sweep()
+        token = new_token()
+        staging = self._beside(f"tmp-{token}")
+        staging.mkdir(0o700)  # the files in it do not have the mode of those that they replace yet
+        try:
+            if self._changes_kind(by_directory) and not _is_empty(self.path):
+                self._require_exchange(staging)
+            if by_directory:
+                (staging / token).mkdir()
+        except BaseException:
+            disk.remove(staging)
+            raise
+        return staging / token
 
     def commit(self, staged: Path) -> None:
-        """Put a finished checkpoint in place. What was there is left at `staged`, for the caller to remove."""
         by_directory = staged.is_dir()
         self.require_replaceable(by_directory)
-        if self.path.exists() and self.path.is_dir() == by_directory:
-            with contextlib.suppress(OSError):
-                shutil.copymode(self.path, staged)
+        if by_directory and self.path.is_dir():
+            self._merge(staged)
+            return
         if by_directory:
-            self._carry_over(staged)
-            sync_directory(staged)
-        if not self.path.exists() or not (by_directory or self.path.is_dir()):
+            disk.sync_directory(staged)
+        if self._changes_kind(by_directory) and _is_empty(self.path):
+            disk.remove(self.path)
+        if not self._changes_kind(by_directory):
+            disk.copy_access(self.path, staged)
             os.replace(staged, self.path)
-        elif not exchange(staged, self.path):
-            self._swap(staged)
-        sync_directory(self.path.parent)
+        elif not disk.exchange(staged, self.path):
+            raise CheckpointError(f"cannot put the new checkpoint in the place of {self.path}")
+        disk.sync_directory(self.path.parent)
 
-    def _swap(self, staged: Path) -> None:
-        os.rename(self.path, self._old)
-        try:
-            os.rename(staged, self.path)
-        except OSError:
-            os.rename(self._old, self.path)
-            raise
-        sync_directory(self.path.parent)
-        os.rename(self._old, staged)
+    def _changes_kind(self, by_directory: bool) -> bool:
+        return self.path.exists() and self.path.is_dir() != by_directory
 
-    def _discard(self, path: Path) -> None:
-        """Deleting takes a while. Under a new name, nobody can recover or commit what is half gone."""
-        doomed = self.staging(new_token())
-        with contextlib.suppress(OSError):
-            os.rename(path, doomed)
-        remove(doomed)
+    def _require_exchange(self, staging: Path) -> None:
+        trial = staging / "a", staging / "b"
+        for file in trial:
+            file.touch()
+        if not disk.exchange(*trial):
+            raise CheckpointError(
+                f"{self.path} is a checkpoint of the other format, and this file system cannot swap a file and a "
+                "directory in one step. Save under another name."
+            )
 
-    def _strangers(self) -> list[str]:
-        names = os.listdir(self.path) if self.path.is_dir() else []
-        return sorted(name for name in names if not _is_ours(self.path / name))
+    def _merge(self, staged: Path) -> None:
+        own = self._own_files()
+        shard = min(filter(_SHARD.fullmatch, own), default=manifest.METADATA)
+        names = {name: name for name in os.listdir(staged)} | {manifest.NAME: manifest.pending_name(staged.name)}
+        for name in names:
+            disk.copy_access(self.path / (name if name in own else shard), staged / name)
+        for name in sorted(names.keys() - {manifest.METADATA}):
+            os.rename(staged / name, self.path / names[name])
+        disk.sync_directory(self.path)
+        os.replace(staged / manifest.METADATA, self.path / manifest.METADATA)
+        disk.sync_directory(self.path)
+        self._sweep()
 
-    def _carry_over(self, staged: Path) -> None:
-        """Files that the user put into the checkpoint, such as a tokenizer, outlive it."""
-        for name in self._strangers():
-            source = self.path / name
-            if source.is_dir() and not source.is_symlink():
-                shutil.copytree(source, staged / name, symlinks=True, copy_function=_link_or_copy)
-                for folder, _, _ in os.walk(staged / name):
-                    sync_directory(Path(folder))
-            else:
-                _link_or_copy(source, staged / name)
+    def _sweep(self) -> None:
+        """The order keeps this safe beside a straggler's commit: once its staging directory is gone, it cannot
+        commit the files that are deleted here, and if it committed before, they are the current ones."""
+        own = self._own_files()
+        prefix = self._beside("tmp-").name
+        for name in os.listdir(self.path.parent):
+            if name.startswith(prefix):
+                doomed = self._beside(f"tmp-{new_token()}")
+                with contextlib.suppress(OSError):
+                    os.rename(self.path.parent / name, doomed)
+                disk.remove(doomed)
+        with contextlib.suppress(CheckpointError, OSError):  # nothing says which files count, or they can wait
+            current = manifest.read(self.path)
+            if manifest.describes(current, self.path):
+                for name in own - {*current.files, current.name, manifest.NAME}:
+                    disk.remove(self.path / name)
+                if current.name != manifest.NAME:
+                    os.replace(self.path / current.name, self.path / manifest.NAME)
+
+    def _own_files(self) -> set[str]:
+        if not self.path.is_dir():
+            return set()
+        with os.scandir(self.path) as entries:
+            return {entry.name for entry in entries if _is_own(entry.name) and entry.is_file()}
 
 
-def _is_ours(file: Path) -> bool:
-    return file.is_file() and (file.name in (manifest.NAME, manifest.METADATA) or bool(_SHARD.fullmatch(file.name)))
+def _is_own(name: str) -> bool:
+    return name in (manifest.NAME, manifest.METADATA) or bool(_SHARD.fullmatch(name) or manifest.PENDING.match(name))
 
 
-def _is_checkpoint(directory: Path) -> bool:
-    ours = {name for name in os.listdir(directory) if _is_ours(directory / name)}
-    return len(ours) > 1 and not ours.isdisjoint((manifest.NAME, manifest.METADATA))
+def _is_empty(path: Path) -> bool:
+    return not (os.listdir(path) if path.is_dir() else path.stat().st_size)
 
 
 def _is_torch_file(file: Path) -> bool:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            return any(name.endswith("/data.pkl") for name in archive.namelist())
-    except zipfile.BadZipFile:
-        return False
-
-
-def _link_or_copy(source: str | Path, target: str | Path) -> None:
-    try:
-        os.link(source, target, follow_symlinks=False)
-    except OSError:
-        shutil.copy2(source, target, follow_symlinks=False)
-        if not os.path.islink(target):
-            with open(target, "rb") as file:
-                os.fsync(file.fileno())
-
-
-def exchange(one: Path, other: Path) -> bool:
-    """Swap two names in one step, where the system and the file system can."""
-    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    return renameat2 is not None and renameat2(_AT_CWD, bytes(one), _AT_CWD, bytes(other), _EXCHANGE) == 0
-
-
-def make_directory(path: Path) -> None:
-    missing = [folder for folder in (path, *path.parents) if not folder.exists()]
-    path.mkdir(parents=True, exist_ok=True)
-    for folder in missing:
-        sync_directory(folder.parent)
-
-
-def sync_directory(path: Path) -> None:
-    if sys.platform == "win32":
-        return
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):  # some network mounts have no such call
-            raise
-    finally:
-        os.close(descriptor)
-
-
-def remove(path: Path) -> None:
-    """Whatever cannot be removed now, the next save tries again."""
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        with contextlib.suppress(OSError):
-            path.unlink()
+    """By its start, so that one that was cut short can be replaced too."""
+    with file.open("rb") as stream:
+        return bool(_TORCH_FILE.match(stream.read(1024)))

@@ -52,17 +52,18 @@ class ShardedReader:
         self._directory = directory
         self._manifest = manifest.read(directory)
         self.identity = self._manifest.checksum
+        self.copy = None  # all ranks read the same files
 
     def verify(self, rank: int, world_size: int) -> None:
         """Each rank checks its share of the files."""
         for name in sorted(self._manifest.files)[rank::world_size]:
             manifest.verify(self._directory / name, self._manifest.files[name])
 
-    def read(self, rank: int) -> Saved:
+    def read(self, rank: int, world_size: int) -> Saved:
         head = self._value(f"{RESERVED}.header")
         header.require_version(head["version"], self._directory)
         values = trees.replaced(head["values"], {keys: self._stored(name) for keys, name in head["tensors"].items()})
-        return header.seen_by(rank, head, values, self._record)
+        return header.seen_by(rank, world_size, head, values, self._record)
 
     def _record(self, rank: int) -> dict[str, Any]:
         record: dict[str, Any] = self._value(f"{RESERVED}.ranks.{rank}")

@@ -21,15 +21,17 @@ from torch.distributed.checkpoint.metadata import ChunkStorageMetadata, Metadata
 from torch.distributed.checkpoint.planner import SavePlan, TensorWriteData, WriteItem, WriteItemType
 from torch.distributed.checkpoint.storage import WriteResult
 
+from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.live import subclasses
+from fsdplint_runtime.live.generators import States
 from fsdplint_runtime.plain.trials import serialized
 from fsdplint_runtime.ranks.team import Team
-from fsdplint_runtime.storage import header, manifest
+from fsdplint_runtime.storage import disk, header, manifest
 from fsdplint_runtime.storage.checksums import Checksum, created
 from fsdplint_runtime.storage.header import RESERVED
 from fsdplint_runtime.storage.naming import Naming
 from fsdplint_runtime.taking import trees
-from fsdplint_runtime.taking.generators import States
 from fsdplint_runtime.taking.outline import Stub
 from fsdplint_runtime.taking.snapshot import Snapshot
 from fsdplint_runtime.taking.spread import Spread
@@ -40,6 +42,7 @@ Written = tuple[list[WriteResult], dict[str, Checksum]]
 
 
 def write(team: Team, snapshot: Snapshot, rng: States | None, directory: Path) -> None:
+    """The directory's name becomes part of each shard's."""
     job = _Job(team, snapshot, directory)
     plan = team.deal("planning", lambda: job.local_plan(rng), job.global_plan)
     reports: list[Written] = []
@@ -82,7 +85,7 @@ class _Planner(DefaultSavePlanner):
 
     def resolve_data(self, write_item: WriteItem) -> Tensor | io.BytesIO:
         data = self._data[write_item.index]
-        return io.BytesIO(data) if isinstance(data, bytes) else _compact(data)
+        return io.BytesIO(data) if isinstance(data, bytes) else _compact(subclasses.values(data))
 
 
 def _compact(data: Tensor) -> Tensor:
@@ -138,9 +141,10 @@ class _Job:
     def global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
         plans, metadata = self._planner.create_global_plan(plans)
         self._metadata = dataclasses.replace(metadata, planner_data=self._nesting)
-        return self._writer.prepare_global_plan(plans)
+        return [private.tag_files(plan, self._directory.name) for plan in self._writer.prepare_global_plan(plans)]
 
     def write(self, plan: SavePlan) -> Written:
+        disk.refresh(self._directory)
         self._directory.mkdir(parents=True, exist_ok=True)
         with torch.cuda.device(self._gpu) if self._gpu else contextlib.nullcontext():
             return self._writer.write_data(plan, self._planner).wait(), dict(self._files.checksums)

@@ -7,12 +7,12 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from fsdplint_rules.facts import Wrapper
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError, explain
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import shards, subclasses
 from fsdplint_runtime.live.checking import value_findings
+from fsdplint_runtime.live.finite import is_packed
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.plain import arrays, atoms, containers, statefuls, trials
@@ -75,11 +75,11 @@ class Capture:
         if isinstance(value, Tensor):
             return self._tensor(value)
         if isinstance(value, nn.Module):
-            return self._module(value, keys), {"kind": "module"}
+            return self._module(value, keys)
         if access := statefuls.access(value):
             state = access.get()
             if isinstance(value, Optimizer) and is_ordinary(state, value):
-                groups = members(value, self._survey.models, self._survey.inspection.heap)
+                groups = members(value, self._survey)
                 moments = self.optimizers[keys] = Moments(value, state, groups, keys, self.add)
                 return moments.tree, moments.note
             node, note = self._encode(state, keys)
@@ -122,15 +122,16 @@ class Capture:
         }
         return node, {"kind": "tensor", **traits} if any(traits.values()) else None
 
-    def _module(self, module: nn.Module, keys: Keys) -> dict[str, Any]:
+    def _module(self, module: nn.Module, keys: Keys) -> Encoded:
         layout = self._survey.inspection.layout(module)
         exposure = Exposure(layout)
         weights = {name: weight for weight in layout.weights for name in weight.names}
         tree: dict[str, Any] = {}
-        for name, value in exposure.state_dict().items():
+        state = exposure.state_dict()
+        for name, value in state.items():
             weight = weights.get(name)
             try:
-                node = exposure.spread(value, synced=weight is not None and weight.wrapper is Wrapper.DDP)
+                node = exposure.spread(value)
             except CheckpointError as error:
                 raise CheckpointError(f"{name}: {error}") from None
             if node is None:
@@ -138,7 +139,10 @@ class Capture:
                 continue
             first = tree.get(weight.names[0]) if weight else None
             tree[name] = first if isinstance(first, Spread) and first.memory == node.memory else node
-        return tree
+        exposure.require_loadable(state)
+        parameters = {name: weight for name, weight in weights.items() if name in tree and not is_packed(weight)}
+        frozen = [name for name, weight in parameters.items() if not weight.held.requires_grad]
+        return tree, {"kind": "module", "buffers": [name for name in tree if name not in parameters], "frozen": frozen}
 
 
 def _holds_nan(key: object) -> bool:
@@ -147,7 +151,8 @@ def _holds_nan(key: object) -> bool:
 
 def _special(tensor: Tensor) -> Tensor:
     """A sparse or quantized tensor, or one of a subclass, is kept as it is if it loads."""
-    copy = tensor.detach().to("cpu").clone()
+    moved = tensor.detach().to("cpu")
+    copy = subclasses.twin(moved) if private.inner_tensors(moved) else moved.clone()
     if not trials.loads_safely(copy):
         raise NotPlain(tensor)
     return copy

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from fsdplint_rules.facts import Wrapper
 from fsdplint_runtime import private
-from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.errors import CheckpointError, listing
 from fsdplint_runtime.live import shards
 from fsdplint_runtime.live.layout import Layout, Weight, bare
 from fsdplint_runtime.taking import spread
@@ -38,6 +38,12 @@ class Exposure:
                     self._children.setdefault(node.module, {})[name] = inner
             if private.flat_parameters(node.module):
                 self._parameters[node.module] = {}
+        # The 4-bit layers of bitsandbytes, by what the keys of their scales start with. It has no loader for those.
+        self.packed = {
+            _joined(node.name, "weight."): node.module
+            for node in layout.nodes
+            if private.is_packed(node.module, "weight") and private.quantization(node.module)
+        }
         for weight in layout.weights:
             if weight.flat:
                 self._stand_in_for(weight, weight.flat.data.dtype)
@@ -50,13 +56,34 @@ class Exposure:
 
     def state_dict(self) -> dict[str, Any]:
         with private.rearranged(self._children, self._parameters):
-            return self.layout.root.state_dict()
+            state = self.layout.root.state_dict()
+        for prefix, module in self.packed.items():
+            state |= {prefix + key: held for key, held in private.quantization(module).as_dict(packed=True).items()}
+        return state
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any]) -> list[str]:
+        """Returns the keys that no loader took. A module may well leave parameters out of its state, or rename them."""
+        root = self.layout.root
+        options = {"strict": False} if type(root).load_state_dict is nn.Module.load_state_dict else {}
         with private.rearranged(self._children, self._parameters):
-            self.layout.root.load_state_dict(state)
+            result = root.load_state_dict(state, **options)
+        return list(getattr(result, "unexpected_keys", ()))
 
-    def spread(self, value: object, synced: bool = False) -> Spread | None:
+    def needing_a_loader(self, state: Mapping[str, Any]) -> list[str]:
+        """The entries that torch's loader does not know, and that are no live memory to write to either."""
+        stock = {name for weight in self.layout.weights for name in weight.names}
+        stock |= {_joined(node.name, key) for node in self.layout.nodes for key in private.stock_entries(node.module)}
+        added = [name for name in state if name not in stock and not name.startswith(tuple(self.packed))]
+        again = self.state_dict() if added else {}
+        spreads = {name: (self.spread(state[name]), self.spread(again.get(name))) for name in added}
+        return [name for name, (one, other) in spreads.items() if not (one and other and one.memory == other.memory)]
+
+    def require_loadable(self, state: Mapping[str, Any]) -> None:
+        loaders = tuple(_joined(node.name, "") for node in self.layout.nodes if private.has_own_loader(node.module))
+        if lost := [name for name in self.needing_a_loader(state) if not name.startswith(loaders)]:
+            raise CheckpointError(f"it saves {listing(lost)}, and has nothing that would load that again")
+
+    def spread(self, value: object) -> Spread | None:
         """The live memory behind an entry of the state dict. None if it is no ordinary or sharded tensor."""
         if not isinstance(value, Tensor) or nn.parameter.is_lazy(value):
             return None
@@ -65,8 +92,12 @@ class Exposure:
         if not shards.is_dense(value):
             return None
         if not (value.is_meta and self._stand_ins):
-            return spread.whole(value, synced)
+            return spread.whole(value)
         weight, stand_in = self._stand_ins.get(shards.storage_id(value), (None, value))
         if weight is None or not weight.flat or (value.shape, value.stride()) != (stand_in.shape, stand_in.stride()):
             raise CheckpointError("it has no data: it is on the meta device, or a hook computes it from FSDP1's shards")
         return spread.flat(weight, weight.flat.data)
+
+
+def _joined(module: str, key: str) -> str:
+    return f"{module}.{key}" if module else key

@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from fsdplint_runtime.live import subclasses
 from fsdplint_runtime.ranks.team import Team
 from fsdplint_runtime.taking.snapshot import Snapshot
 from fsdplint_runtime.taking.spread import Spread
@@ -58,7 +59,7 @@ def _fill(team: Team, snapshot: Snapshot, wholes: dict[Spread, Tensor], buffer: 
 
 def _place(tensor: Spread, whole: Tensor) -> None:
     for part in tensor.parts:
-        part.of(whole).copy_(part.data)
+        part.of(whole).copy_(subclasses.values(part.data))
 
 
 def _bytes(tensor: Spread) -> int:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from fsdplint_rules.facts import Wrapper
@@ -16,6 +16,8 @@ from fsdplint_runtime.live.heap import Heap
 from fsdplint_runtime.live.inspection import parameters
 from fsdplint_runtime.live.layout import Layout, Weight, managed_by
 from fsdplint_runtime.live.paths import Keys
+from fsdplint_runtime.live.payload import loose_tensors
+from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.private import FlatSlice
 
 Models = Sequence[tuple[Keys, Layout]]
@@ -28,6 +30,13 @@ class Member:
     name: str | int
     held: Tensor
     weight: Weight | None
+    alias: str | None = None  # for one that no module in the state names, and that is numbered
+
+    @property
+    def shape(self) -> torch.Size:
+        return (
+            self.weight.shape if self.weight else torch.Size(() if nn.parameter.is_lazy(self.held) else self.held.shape)
+        )
 
     @property
     def flat(self) -> FlatSlice | None:
@@ -37,9 +46,9 @@ class Member:
         return None if self.weight.flat.original and self.weight.wrapper is not Wrapper.FSDP1 else self.weight.flat
 
 
-def members(optimizer: Optimizer, models: Models, heap: Heap) -> list[list[Member]]:
+def members(optimizer: Optimizer, survey: Survey) -> list[list[Member]]:
     """By parameter group."""
-    held = parameters(optimizer)
+    held, models, heap = parameters(optimizer), survey.models, survey.inspection.heap
     known = _named(held, models)
     if not _has_all_flat(held, known):
         known = _named(held, [*models, *(((f"fsdp{i}",), root) for i, root in enumerate(_roots(heap)))])
@@ -49,10 +58,13 @@ def members(optimizer: Optimizer, models: Models, heap: Heap) -> list[list[Membe
     by_parameter: dict[int, list[Member]] = {}
     for member in known:
         by_parameter.setdefault(id(member.held), []).append(member)
-    numbers = itertools.count()
+    unnamed = [parameter for parameter in held if id(parameter) not in by_parameter]
+    aliases = _aliases(unnamed, optimizer, survey) if unnamed else {}
+    for number, parameter in enumerate(unnamed):
+        by_parameter[id(parameter)] = [Member(number, parameter, None, aliases.get(id(parameter)))]
     groups = []
     for group in optimizer.param_groups:
-        found = [each for p in group["params"] for each in by_parameter.get(id(p)) or [Member(next(numbers), p, None)]]
+        found = [each for p in group["params"] for each in by_parameter[id(p)]]
         # Stock `load_state_dict` pairs by position, and a plain model lists its parameters in another order.
         if any(member.flat and not member.flat.original for member in found):
             found.sort(key=lambda member: rank.get(member.name, len(rank)))
@@ -73,6 +85,27 @@ def _named(held: list[Tensor], models: Models) -> list[Member]:
             name = ".".join((*map(str, keys), weight.names[0]))
             found.setdefault(_identity(weight), Member(name, weight.held, weight))
     return list(found.values())
+
+
+def _aliases(unnamed: list[Tensor], optimizer: Optimizer, survey: Survey) -> dict[int, str]:
+    """A parameter's place in the state, or else its name in the optimizer, or else in a module outside the state."""
+    found = {
+        id(parameter): name
+        for group in optimizer.param_groups
+        for parameter, name in zip(group["params"], group.get("param_names", ()), strict=False)
+    }
+    found |= {id(tensor): path for path, tensor in reversed(list(loose_tensors(survey.found)))}
+    if not (rest := set(map(id, unnamed)) - found.keys()):
+        return found
+    owners = [module for module in survey.inspection.heap.modules if rest <= _parameters_under(module)]
+    if owners:
+        layout = Layout(min(owners, key=lambda module: len(list(module.modules()))), survey.inspection.heap)
+        found |= {id(weight.held): weight.names[0] for weight in layout.weights if id(weight.held) in rest}
+    return found
+
+
+def _parameters_under(module: nn.Module) -> set[int]:
+    return {id(parameter) for each in module.modules() for parameter in private.own_parameters(each).values()}
 
 
 def _identity(weight: Weight) -> object:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from fsdplint_rules.facts import Wrapper
+from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.live import shards
 from fsdplint_runtime.live.paths import Keys
@@ -40,6 +40,7 @@ class Moments:
         add: Callable[[Any, Keys], Any],
     ) -> None:
         self._keys, self._add = keys, add
+        self._remakes = private.moment_maker(optimizer) is not None
         self._members = [member for group in groups for member in group]
         packed = zip(optimizer.param_groups, state["param_groups"], strict=True)
         index = {id(p): i for live, group in packed for p, i in zip(live["params"], group["params"], strict=True)}
@@ -55,7 +56,10 @@ class Moments:
         rest = {**state, "state": {}, "param_groups": settings}
         self.tree = {key: entries if key == "state" else add(held, (*keys, key)) for key, held in rest.items()}
         dtypes = {each.name: (each.flat.data if each.flat else each.held).dtype for each in self._members}
-        self.note = {"kind": "optimizer", "class": type(optimizer).__name__, "dtypes": dtypes}
+        shapes = {each.name: tuple(each.shape) for each in self._members}
+        aliases = {each.name: each.alias for each in self._members if each.alias}
+        kind = type(optimizer).__name__
+        self.note = {"kind": "optimizer", "class": kind, "dtypes": dtypes, "shapes": shapes, "aliases": aliases}
 
     def _entry(self, member: Member, entry: Any) -> Any:
         keys = (*self._keys, "state", member.name)
@@ -72,9 +76,12 @@ class Moments:
         if flat and not isinstance(value, Tensor) and trees.holds(value, Tensor):
             raise CheckpointError(f"`{key}` of {member.name} nests tensors of FSDP1's shard, so it has no whole")
         if isinstance(value, Tensor) and shards.is_distributed(value):
-            return spread.distributed(value)
+            moment = spread.distributed(value)
+            if not self._remakes and not all(shards.is_dense(part.data) for part in moment.parts):
+                raise CheckpointError(f"`{key}` of {member.name} is of a tensor class that `load` could not make again")
+            return moment
         if isinstance(value, Tensor) and shards.is_dense(value):
-            return spread.whole(value, synced=weight is not None and weight.wrapper is Wrapper.DDP)
+            return spread.whole(value)
         return self._add(value, keys)
 
     def offer(self) -> Entries:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,9 +13,8 @@ from fsdplint_runtime.live.paths import Keys
 from fsdplint_runtime.plain import trials
 from fsdplint_runtime.plain.containers import entries
 from fsdplint_runtime.taking import trees
+from fsdplint_runtime.taking.digests import digest
 from fsdplint_runtime.taking.spread import Spread
-
-_SAMPLE = 2048
 
 
 @dataclass(frozen=True)
@@ -30,17 +27,9 @@ class Stub:
 def outline(tree: Any, compare: bool) -> Any:
     def stub(tensor: Spread) -> Stub:
         known = compare and not tensor.sharded
-        return Stub(tensor.shape, tensor.dtype, digest(tensor.parts[0].data, tensor.synced) if known else None)
+        return Stub(tensor.shape, tensor.dtype, digest(tensor.parts[0].data) if known else None)
 
     return trees.mapped(tree, Spread, stub)
-
-
-def digest(tensor: Tensor, sample: bool = False) -> int:
-    """A sample is enough where copies are meant to be equal: once they drift, they differ nearly everywhere."""
-    if sample:
-        tensor = tensor.reshape(-1)[:: tensor.numel() // _SAMPLE | 1]
-    data = tensor.cpu().contiguous()
-    return zlib.crc32((ctypes.c_char * data.nbytes).from_address(data.data_ptr())) if data.numel() else 0
 
 
 def differences(own: Any, base: Any, keys: Keys = ()) -> Iterator[Keys]:

@@ -7,17 +7,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from fsdplint_runtime.errors import CheckpointError, listing
+from fsdplint_runtime.live import loaders, shards, subclasses
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.plain.notes import Note
 from fsdplint_runtime.ranks.failures import named
 from fsdplint_runtime.ranks.team import Team
-from fsdplint_runtime.taking import trees
+from fsdplint_runtime.taking import spread, trees
 from fsdplint_runtime.taking.capture import LIVE_KINDS, Capture
+from fsdplint_runtime.taking.digests import digest
 from fsdplint_runtime.taking.moments import Entries
-from fsdplint_runtime.taking.outline import differences, digest, outline
+from fsdplint_runtime.taking.outline import differences, outline
 from fsdplint_runtime.taking.spread import Spread
 
 Box = tuple[int, torch.Size]  # which sharded tensor, and the offsets in it
@@ -41,6 +44,7 @@ class Snapshot:
     own: list[Keys]  # where this rank differs from rank 0
     per_rank: list[Keys]  # where any rank does; known on rank 0
     sharded: list[Spread]  # in the same order on all ranks; each box is on one rank only
+    parts: dict[Keys, dict[spread.Box, dict[str, Tensor]]]  # this rank's, where the whole would not give them back
 
     @property
     def devices(self) -> list[torch.device]:
@@ -52,11 +56,19 @@ class Snapshot:
 @dataclass(frozen=True)
 class _Claim:
     own: list[Keys]
+    subgroups: set[int]  # the tensors that only some ranks share
     boxes: dict[Box, tuple[int, int | None]]  # the number of elements, and a digest where copies may differ
 
 
+@dataclass
+class _Share:
+    spare: set[Box]  # left to another rank that has them too
+    apart: set[Box]  # those of them that differ from that rank's
+    per_rank: list[Keys]
+
+
 def take(team: Team, survey: Survey) -> Snapshot:
-    capture = team.each("taking the state", lambda: Capture(survey))
+    capture = team.each("taking the state", lambda: _capture(survey))
     offers = team.meet("reading the optimizers", lambda: _offers(capture), _merge)
     mine = team.each("describing the state", lambda: _view(capture, offers, compare=team.size > 1))
     base = team.lead("describing the state", lambda: mine)
@@ -65,19 +77,37 @@ def take(team: Team, survey: Survey) -> Snapshot:
     def claim() -> _Claim:
         _require_structure(mine.structure, base.structure)
         own.extend(() if team.leads else differences(mine.outline, base.outline))
-        tensors = (trees.at(capture.tree, keys) for keys in base.sharded)
+        tensors = [trees.at(capture.tree, keys) for keys in base.sharded]
         boxes = {
-            (index, part.offsets): (part.data.numel(), digest(part.data, sample=True) if tensor.subgroup else None)
+            (index, part.offsets): (part.data.numel(), digest(part.data) if tensor.replicated else None)
             for index, tensor in enumerate(tensors)
             for part in tensor.parts
         }
-        return _Claim(own, boxes)
+        return _Claim(own, {index for index, tensor in enumerate(tensors) if tensor.subgroup}, boxes)
 
-    spare, per_rank = team.deal("comparing the state", claim, lambda claims: _assign(claims, base))
+    share = team.deal("comparing the state", claim, lambda claims: _assign(claims, base))
     sharded = [trees.at(capture.tree, keys) for keys in base.sharded]
+    parts = team.each("copying its own parts", lambda: _own_parts(capture.tree, sharded, share.apart))
     for index, tensor in enumerate(sharded):
-        tensor.parts = [part for part in tensor.parts if (index, part.offsets) not in spare]
-    return Snapshot(capture.tree, capture.types, base, own, per_rank, sharded)
+        tensor.parts = [part for part in tensor.parts if (index, part.offsets) not in share.spare]
+    return Snapshot(capture.tree, capture.types, base, own, share.per_rank, sharded, parts)
+
+
+def _capture(survey: Survey) -> Capture:
+    with loaders.left_idle(survey.loaders):
+        return Capture(survey)
+
+
+def _own_parts(tree: Any, sharded: list[Spread], apart: set[Box]) -> dict[Keys, Any]:
+    """Those in which a replica has gone its own way, and quantized ones, of which the whole has only the values."""
+    found: dict[Spread, dict[spread.Box, dict[str, Tensor]]] = collections.defaultdict(dict)
+    for index, tensor in enumerate(sharded):
+        for part in tensor.parts:
+            if (index, part.offsets) in apart or not shards.is_dense(part.data):
+                subclasses.values(part.data)  # if this fails, it must not be between two collectives
+                held = subclasses.leaves(part.data).items()
+                found[tensor][part.box] = {name: spread.whole(leaf).copy() for name, leaf in held}
+    return {keys: found[tensor] for keys, tensor in trees.leaves(tree, Spread) if tensor in found}
 
 
 def _offers(capture: Capture) -> dict[Keys, Entries]:
@@ -116,26 +146,32 @@ def _require_structure(own: dict[Keys, str], base: dict[Keys, str]) -> None:
         raise CheckpointError(f"the ranks differ in their keys: {listing(texts, 4)}")
 
 
-def _assign(claims: list[_Claim], base: Base) -> list[tuple[set[Box], list[Keys]]]:
-    """For each rank, the boxes that it leaves to another rank that has them too."""
+def _assign(claims: list[_Claim], base: Base) -> list[_Share]:
+    """Where replicas differ, the whole tensor is the first one's, and never a mixture."""
     holders: dict[Box, list[int]] = collections.defaultdict(list)
     for rank, claim in enumerate(claims):
         for box in claim.boxes:
             holders[box].append(rank)
-    spare: list[set[Box]] = [set() for _ in claims]
+    shares = [_Share(set(), set(), []) for _ in claims]
+    per_rank = [keys for claim in claims for keys in claim.own]
     load, filled = [0] * len(claims), [0] * len(base.sharded)
     for box, ranks in holders.items():
-        if len({claims[rank].boxes[box] for rank in ranks}) > 1:
+        apart = {rank for rank in ranks if claims[rank].boxes[box] != claims[ranks[0]].boxes[box]}
+        if apart and box[0] in claims[ranks[0]].subgroups:
             where = spell(base.sharded[box[0]])
             raise CheckpointError(f"{where} is sharded over subgroups, and {named(ranks)} differ in one part of it")
-        writer = min(ranks, key=load.__getitem__)
+        if apart:
+            per_rank.append(base.sharded[box[0]])
+        writer = min((rank for rank in ranks if rank not in apart), key=load.__getitem__)
         load[writer] += claims[writer].boxes[box][0]
         filled[box[0]] += claims[writer].boxes[box][0]
         for rank in ranks:
             if rank != writer:
-                spare[rank].add(box)
+                shares[rank].spare.add(box)
+            if rank in apart:
+                shares[rank].apart.add(box)
     for keys, count in zip(base.sharded, filled, strict=True):
         if count != (size := trees.at(base.outline, keys).shape.numel()):
             raise CheckpointError(f"the ranks hold {count} elements of {spell(keys)}, which has {size}")
-    per_rank = list(dict.fromkeys(keys for claim in claims for keys in claim.own))
-    return [(boxes, per_rank if rank == 0 else []) for rank, boxes in enumerate(spare)]
+    shares[0].per_rank = list(dict.fromkeys(per_rank))
+    return shares

@@ -11,15 +11,23 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from fsdplint_rules.facts import Wrapper
 from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.live import subclasses
 from fsdplint_runtime.live.layout import Weight
+
+Box = tuple[torch.Size, torch.Size]  # offsets and sizes
 
 
 @dataclass(frozen=True)
 class Part:
     offsets: torch.Size
-    data: Tensor  # a view of live memory
+    data: Tensor  # a view of live memory; that of a DTensor may be quantized
+
+    @property
+    def box(self) -> Box:
+        return self.offsets, self.data.shape
 
     def of(self, whole: Tensor) -> Tensor:
         return whole[tuple(slice(at, at + size) for at, size in zip(self.offsets, self.data.shape, strict=True))]
@@ -31,13 +39,13 @@ class Spread:
     dtype: torch.dtype
     parts: list[Part]
     sharded: bool = False  # the ranks' parts make one tensor; otherwise each rank has a whole one, maybe its own
-    synced: bool = False  # DDP keeps the ranks' copies equal
+    replicated: bool = False  # another rank may hold the same part
     subgroup: bool = False  # only some ranks share it, and nothing says that the others have the same
 
     @property
     def memory(self) -> tuple[object, ...]:
         """Equal for two names of one tensor."""
-        views = (part.data for part in self.parts)
+        views = (leaf for part in self.parts for leaf in subclasses.leaves(part.data).values())
         return self.shape, self.dtype, *((view.device, view.data_ptr(), view.shape, view.stride()) for view in views)
 
     def copy(self) -> Tensor:
@@ -46,21 +54,24 @@ class Spread:
         return torch.empty(self.shape, dtype=self.dtype, device="cpu").copy_(data)
 
 
-def whole(tensor: Tensor, synced: bool = False) -> Spread:
+def whole(tensor: Tensor) -> Spread:
     _require_data(tensor)
     data = tensor.detach().as_subclass(Tensor).resolve_conj().resolve_neg()
-    return Spread(data.shape, data.dtype, [Part(torch.Size([0] * data.dim()), data)], synced=synced)
+    return Spread(data.shape, data.dtype, [Part(torch.Size([0] * data.dim()), data)])
 
 
 def distributed(tensor: Any) -> Spread:
     """For a DTensor or a ShardedTensor."""
-    shape, subgroup = torch.Size(tensor.size()), False
+    chunks = private.local_chunks(tensor)
     if private.is_a(tensor, private.DTENSOR):
         if any(placement.is_partial() for placement in tensor.placements):
             raise CheckpointError("it is a DTensor that still awaits a reduction; call `full_tensor()` on all ranks")
         subgroup = tensor.device_mesh.size() < dist.get_world_size()
-    parts = [Part(offsets, data) for offsets, data in private.local_chunks(tensor) if data.numel()]
-    return _sharded(shape, tensor.dtype, parts, subgroup)
+        replicated = subgroup or any(placement.is_replicate() for placement in tensor.placements)
+    else:
+        subgroup, replicated = False, len(tensor.metadata().shards_metadata) < dist.get_world_size()
+    parts = [Part(offsets, subclasses.unwrapped(data)) for offsets, data in chunks if data.numel()]
+    return _sharded(torch.Size(tensor.size()), tensor.dtype, parts, replicated, subgroup)
 
 
 def flat(weight: Weight, run: Tensor) -> Spread:
@@ -77,7 +88,9 @@ def flat(weight: Weight, run: Tensor) -> Spread:
         data = run[used : used + math.prod(sizes)].view(sizes).permute(back)
         parts.append(Part(torch.Size(offsets[dim] for dim in back), data))
         used += data.numel()
-    return _sharded(weight.shape, run.dtype, parts, private.spans_subgroup(weight.unit))
+    unit: Any = weight.unit
+    replicated = weight.wrapper is Wrapper.DDP or unit.world_size < dist.get_world_size()
+    return _sharded(weight.shape, run.dtype, parts, replicated, private.spans_subgroup(unit))
 
 
 def boxes(shape: Sequence[int], start: int, count: int) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
@@ -95,12 +108,13 @@ def boxes(shape: Sequence[int], start: int, count: int) -> Iterator[tuple[tuple[
         start, count = start + taken, count - taken
 
 
-def _sharded(shape: torch.Size, dtype: torch.dtype, parts: list[Part], subgroup: bool) -> Spread:
+def _sharded(shape: torch.Size, dtype: torch.dtype, parts: list[Part], replicated: bool, subgroup: bool) -> Spread:
     if shape.numel() == 0:
         return whole(torch.empty(shape, dtype=dtype, device="cpu"))
     for part in parts:
-        _require_data(part.data)
-    return Spread(shape, dtype, parts, sharded=True, subgroup=subgroup)
+        for leaf in subclasses.leaves(part.data).values():
+            _require_data(leaf)
+    return Spread(shape, dtype, parts, sharded=True, replicated=replicated, subgroup=subgroup)
 
 
 def _require_data(tensor: Tensor) -> None:

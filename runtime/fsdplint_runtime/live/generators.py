@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -30,6 +31,16 @@ def restore(saved: States, devices: Sequence[torch.device]) -> None:
     for device, (kind, state) in zip(_in_use(devices), saved["devices"], strict=False):
         if device.type == kind:
             torch.get_device_module(device).set_rng_state(state.clone(), device)
+
+
+@contextlib.contextmanager
+def forked(others: Sequence[torch.Generator] = (), devices: Sequence[torch.device] = ()) -> Iterator[None]:
+    """What is drawn within this, from the global generators or the others, is as if it had not been."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(restore, states(devices), devices)
+        for generator in others:
+            stack.callback(generator.set_state, generator.get_state())
+        yield
 
 
 def _in_use(devices: Sequence[torch.device]) -> Sequence[torch.device]:
