@@ -145,7 +145,9 @@ class Evidence:
         if kind != "config":
             # A `.job` or `.sub` file may be binary, and no script at all.
             return file in files.unreadable and (kind == "versions" or ".py" in text)
-        if "distributed_type" in text and _LAUNCHER_CONFIG.search(text) and not documents.TEMPLATE.search(text):
+        launcher = "distributed_type" in text and _LAUNCHER_CONFIG.search(text)
+        deepspeed = file.endswith(".json") and '"zero_optimization"' in text
+        if (launcher or deepspeed) and not documents.TEMPLATE.search(text):
             return not files.document(file) and file in files.unreadable
         # Any other config may be a template, which no parser reads. Bytes that are not text have no such excuse.
         if text.isascii() or not _TRAINING_CONFIG.search(text) or files.document(file):

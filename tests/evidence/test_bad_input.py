@@ -113,6 +113,12 @@ def test_json_that_is_not_yaml(entry, encoding):
     assert place(launch.site) == ("ds.json", config.count("\n") + 1)
 
 
+def test_a_deepspeed_config_that_is_cut_is_a_problem():
+    cut = '{"zero_optimization": {"stage": 3},\n"bf16": {'
+    found = evidence({"ds.json": cut, "template.json": cut + "{{ rest }}", "data.json": '{"rows": ['})
+    assert found.problems == ((f"{ROOT}/ds.json", "not valid JSON: line 2: Expecting `}`"),)
+
+
 def test_anchors_and_merges_are_followed():
     text = "base: &base {fsdp_version: 2, a: 1}\n" + HEAD + "fsdp_config:\n  <<: *base\n  a: 2\n"
     assert launches({"a.yaml": text})[0].wrapper is Wrapper.FSDP2
