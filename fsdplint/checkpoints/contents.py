@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from fsdplint.checkpoints.floats import FINITE, Tally
@@ -62,7 +62,7 @@ class Entry:
     storage: str | None = None  # the key of its data in a `torch.save` archive
     views: tuple[View, ...] = ()
     non_finite: Tally = FINITE
-    trainable: bool | None = None  # `requires_grad`, if it was pickled as a parameter
+    trainable: bool | None = None  # `requires_grad`, if the file says that it is a parameter
     buffers: frozenset[str] | None = None  # for a module's state dict, if the file names its non-parameters
     judged: bool = False  # its reader knows better than the general checks what belongs in it
     source: object = field(default=None, compare=False, repr=False)  # of a root: the inert pickle, or the metadata
@@ -77,13 +77,28 @@ class Entry:
         for key, child in self.children:
             yield from child.walk((*keys, key))
 
-    def with_buffers(self, path: tuple[object, ...], buffers: Iterable[object]) -> Entry:
-        """Marks the entry at `path` as a module's state dict. Keys are compared as text, which is how DCP has them."""
-        if not path:
-            return replace(self, buffers=frozenset(name for name in buffers if isinstance(name, str)))
-        wanted = str(path[0])
-        children = [(k, e.with_buffers(path[1:], buffers) if str(k) == wanted else e) for k, e in self.children]
-        return replace(self, children=tuple(children))
+    def with_module(self, path: tuple[object, ...], buffers: object, frozen: object = None) -> Entry:
+        """Marks the entry at `path` as a module's state dict, if the file has a list of its buffers' names.
+
+        Keys are compared as text, which is how DCP has them.
+        """
+        if not isinstance(buffers, list):
+            return self
+        if path:
+            below = [
+                (key, child.with_module(path[1:], buffers, frozen) if str(key) == str(path[0]) else child)
+                for key, child in self.children
+            ]
+            return replace(self, children=tuple(below))
+        names, children = _strings(buffers), self.children
+        if isinstance(frozen, list):
+            fixed = _strings(frozen)
+            children = tuple((k, e if k in names else replace(e, trainable=k not in fixed)) for k, e in children)
+        return replace(self, children=children, buffers=names)
+
+
+def _strings(values: list[object]) -> frozenset[str]:
+    return frozenset(value for value in values if isinstance(value, str))
 
 
 def container(type_name: str, children: list[tuple[Key, Entry]]) -> Entry:

@@ -36,6 +36,9 @@ class _StandIn:
     def __init__(self, *arguments: object, **keywords: object) -> None:
         pass
 
+    def __call__(self, *arguments: object) -> _StandIn:
+        return _StandIn()  # it stands for a method that makes an object
+
     def __setstate__(self, state: Any) -> None:
         self.state = state
 
@@ -162,7 +165,7 @@ def _confine(size: int) -> None:
                 resource.setrlimit(kind, (most, resource.getrlimit(kind)[1]))
 
 
-def _answer(message: tuple[object, ...]) -> None:
+def _answer(message: tuple[Any, ...]) -> None:
     sys.stdout.buffer.write(marshal.dumps(message))
     sys.stdout.buffer.flush()
     os._exit(0)  # freeing millions of objects would take seconds

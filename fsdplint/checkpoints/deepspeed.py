@@ -66,8 +66,7 @@ def read_tag(directory: Path, limits: Limits, describer: Describer) -> Checkpoin
         member = read_member(directory / name, limits, describer if shown else Describer(limits), restricted=False)
         if member.root:
             state = named(member.root.source)
-            if isinstance(buffers := state.get("buffer_names"), list):
-                member.root = member.root.with_buffers(("module",), buffers)
+            member.root = member.root.with_module(("module",), state.get("buffer_names"))
             member.problems += find_divergence(member)
             ranks = max(ranks, _partitions(state))
             uses_zero = uses_zero or bool(state.get("param_shapes"))

@@ -85,7 +85,9 @@ def _role(suspect: _Suspect, trained: set[str]) -> str | None:
     if not suspect.declared and _MOMENT.fullmatch(words[-1]) and _is_per_parameter(suspect):
         return _MOMENTS
     if suspect.optimizer is not None:
-        return _MOMENTS if _MOMENT_IN_OPTIMIZER.fullmatch(words[-1]) else None
+        # A scalar there is a count or a best value, and an optimizer of one's own may track a minimum.
+        per_element = tensor.shape and tensor.non_finite.nan and suspect.keys[len(suspect.optimizer)] == "state"
+        return _MOMENTS if per_element or _MOMENT_IN_OPTIMIZER.fullmatch(words[-1]) else None
     if _may_hold_other_bytes(suspect) and 2 * (tensor.non_finite.nan + tensor.non_finite.infinite) < _elements(tensor):
         return None
     if any(word in _PARTITIONS for word in words):

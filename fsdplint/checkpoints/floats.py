@@ -74,8 +74,11 @@ def _matches(block: bytes, size: int, mask: int, wanted: int) -> int:
     for place in range(size):
         if byte_mask := mask >> 8 * place & 0xFF:
             flags = block[place::size].translate(_flags(byte_mask, wanted >> 8 * place & 0xFF))
-            found &= int.from_bytes(flags, "little")
-    return found.bit_count()
+            if 1 not in flags:
+                return 0
+            if 0 in flags:
+                found &= int.from_bytes(flags, "little")
+    return len(block) // size if found < 0 else found.bit_count()
 
 
 @functools.cache

@@ -73,6 +73,7 @@ def require_manifest(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def recovery_hint(path: Path) -> str:
+    """A save in format version 1 swaps two directories, and may be killed in between."""
     previous = path.parent / f".{path.name}.fsdplint-old"
     if not os.path.exists(previous):
         return ""
@@ -150,7 +151,8 @@ def _fold_header(checkpoint: Checkpoint) -> bool:
     folded = replace(root, children=tuple((key, line if e is own else e) for key, e in root.children))
     types = named(stored.source or named(root.source).get(_RESERVED)).get("types")
     for path, description in types.pairs if isinstance(types, Built) else ():
-        if isinstance(buffers := named(description).get("buffers"), (list, tuple)) and isinstance(path, tuple):
-            folded = folded.with_buffers(tuple(map(key_of, path)), buffers)
+        if isinstance(path, tuple):
+            known = named(description)
+            folded = folded.with_module(tuple(map(key_of, path)), known.get("buffers"), known.get("frozen"))
     checkpoint.root = folded
     return True

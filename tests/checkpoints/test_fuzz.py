@@ -20,6 +20,7 @@ from tests.checkpoints.asking import MARK
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 ZIP, DCP, LEGACY, SAFE = "marked.pt", "dcp", "legacy.pt", "model.safetensors"
+HF_SHARD = "hf-shards/shard-00002-model-00001-of-00001.safetensors"
 PICKLED = ["fsdp2-shard.pt", "fsdp1-shard.pt", "flat-parameters.pt", "original-optimizer-shard.pt"]
 INSTRUCTIONS = [
     *(opcode.code.encode("latin-1") for opcode in pickletools.opcodes if opcode.arg is None and opcode.name != "STOP"),
@@ -37,6 +38,7 @@ def samples(native, guarded, tmp_path_factory):
     save_file(state, folder / SAFE)
     shutil.copytree(native / "dcp", folder / DCP)
     shutil.copytree(native / "dcp-objects", folder / "objects")
+    shutil.copytree(native / "hf-shards", folder / "hf-shards")
     shutil.copytree(guarded, folder, dirs_exist_ok=True)
     for name in PICKLED:
         shutil.copy(native / name, folder)
@@ -91,10 +93,11 @@ def test_any_flipped_bit_in_tensor_data_is_found(samples, name, byte, bit):
     assert judged(samples, file.relative_to(samples).as_posix(), damaged) == ["damaged-data"]
 
 
-@pytest.mark.parametrize("name", ["sharded/__0_0.distcp", "sharded/.metadata"])
+@pytest.mark.parametrize("name", ["sharded/__0_*.distcp", "sharded/.metadata"])
 @settings(seeded, max_examples=40)
 @given(random=st.randoms(use_true_random=True))
 def test_any_flipped_bit_at_all_is_found_in_the_guards_directory(samples, name, random):
+    name = next(samples.glob(name)).relative_to(samples).as_posix()
     data = (samples / name).read_bytes()
     assert "damaged-data" in judged(samples, name, flipped(data, random.randrange(len(data)), random.randrange(8)))
 
@@ -108,7 +111,8 @@ def test_any_cut_is_found(samples, name, random):
 
 
 @pytest.mark.parametrize(
-    "name", [ZIP, LEGACY, SAFE, "full.pt", "objects/.metadata", "objects/__0_0.distcp", "sharded/fsdplint.json"]
+    "name",
+    [ZIP, LEGACY, SAFE, HF_SHARD, "full.pt", "objects/.metadata", "objects/__0_0.distcp", "sharded/fsdplint.json"],
 )
 @settings(seeded, max_examples=100)
 @given(random=st.randoms(use_true_random=True))

@@ -17,4 +17,15 @@ scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
 state = {"model": model, "optimizer": optimizer, "scheduler": scheduler, "position": dist.get_rank()}
 save(state, "sharded")
 save(state, "full.pt", format="full")
+
+masked = nn.Module()
+masked.register_buffer("weight", torch.tensor([torch.nan, -torch.inf]))
+masked.head = nn.Linear(2, 2).requires_grad_(False)
+masked.head.weight[0, 0] = -torch.inf
+masked.gate = nn.Parameter(torch.ones(2))
+for name, format in (("sharded", "sharded"), ("full.pt", "full")):
+    nn.init.ones_(masked.gate)
+    save({"nets": {0: masked}, "best": torch.inf}, f"masked-{name}", format=format)
+    nn.init.constant_(masked.gate, torch.inf)
+    save({"nets": {0: masked}}, f"diverged-{name}", format=format, allow_non_finite=True)
 dist.destroy_process_group()
