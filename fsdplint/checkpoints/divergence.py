@@ -133,6 +133,6 @@ def _problem(role: str, found: list[_Suspect]) -> Problem:
     tally = found[0].tensor.non_finite
     counts = " and ".join(f"{n:,} {what}" for n, what in ((tally.nan, "NaN"), (tally.infinite, "infinite")) if n)
     values = "value" if tally.nan + tally.infinite == 1 else "values"
-    more = f", and {len(found) - 1:,} more of the {role} are not finite" if len(found) > 1 else ""
+    more = f", and is the first of {len(found):,} tensors that are not finite" if len(found) > 1 else ""
     text = f"it holds {counts} {values}{more}. A run cannot recover from such {role}: resume from an earlier checkpoint"
     return Problem("non-finite-weights", text, found[0].keys)

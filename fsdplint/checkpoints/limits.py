@@ -13,7 +13,7 @@ class Refusal(Exception):
 @dataclass(frozen=True)
 class Limits:
     pickle_bytes: int = 64 * 2**20  # everything but tensor data, for one pickle or header
-    instructions: int = 4_000_000  # in one pickle
+    instructions: int = 7_000_000  # in one pickle; the guard's full format takes about 1,400 for each rank
     index_bytes: int = 2**31  # DCP's index grows by about 200 bytes for each tensor of each rank
     entries: int = 1_000_000  # with each reference to a shared container counted in full
     inflated_bytes: int = 2**30  # what decompression may add to one archive
