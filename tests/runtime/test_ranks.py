@@ -83,6 +83,7 @@ def test_a_write_error_on_one_rank_keeps_the_old_checkpoint():
             resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
         fails(lambda format=format: save(state, format, format=format), f"rank {writer}", "File too large")
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        state["losses"].clear()  # a load keeps the keys that the checkpoint lacks
         load(state, format)
         assert_same(local(state), old)
         assert sorted(os.listdir()) == ["full", "sharded"]
@@ -93,11 +94,12 @@ def test_damage_to_one_shard_changes_no_rank():
     save(train(build("fsdp2"), 1), "last")
     state = build("fsdp2", start=50)
     before = local(state)
+    [shard] = Path("last").glob("__1_*.distcp")
     if rank() == 0:
-        data = bytearray(Path("last/__1_0.distcp").read_bytes())
+        data = bytearray(shard.read_bytes())
         data[len(data) // 2] ^= 1
-        Path("last/__1_0.distcp").write_bytes(data)
-    fails(lambda: load(state, "last"), "__1_0.distcp is damaged")
+        shard.write_bytes(data)
+    fails(lambda: load(state, "last"), f"{shard.name} is damaged")
     assert_same(local(state), before)
 
 
@@ -144,20 +146,24 @@ def test_a_rank_that_never_calls_is_named_and_the_job_goes_on(absent):
     state = train(build("fsdp1"), 1)
     notices = logging.handlers.BufferingHandler(100)
     logging.getLogger("fsdplint").addHandler(notices)
-    team._FIRST_NOTICE = 0.1
+    team._NOTICE = 0.1
     calls = [lambda format=format: save(state, "last", format, timeout=1.5) for format in FORMATS]
     for call in [*calls, lambda: load(state, "last", timeout=1.5)]:
         if rank() != absent:
             fails(call, f"rank {absent} did not call", codes=["FSDP201"])
         train(state, 1)  # the absent rank waits in here meanwhile
-    assert rank() == absent or any(f"rank {absent} to call `save`" in note.getMessage() for note in notices.buffer)
+    told = [None] * 3
+    dist.all_gather_object(told, [note.getMessage() for note in notices.buffer])
+    for name in ("save", "load"):
+        [notice] = [text for texts in told for text in texts if f"to call `{name}`" in text]
+        assert f"rank {absent}" in notice.partition(" for ")[2]
     assert os.listdir() == []
     save(state, "last")
     load(state, "last")
 
 
 def test_the_first_notice_comes_within_half_a_minute():
-    assert team._FIRST_NOTICE < 30
+    assert team._NOTICE < 30
 
 
 class Stuck(Broken):

@@ -1,5 +1,7 @@
 """Ranks that do not come are named, and ranks that are only slow are left alone."""
 
+import pytest
+
 
 def test_a_wait_that_lasts_names_the_absent_rank_and_the_job_goes_on(script):
     ran = script(
@@ -116,3 +118,59 @@ def test_calls_on_a_subgroup_wait_for_its_members_only(script):
         ranks=3,
     )
     assert "fsdplint" not in ran.output, ran
+
+
+@pytest.mark.parametrize(
+    ("attempt", "fault"),
+    [(1, "TimeoutError"), (1, "ConnectionRefusedError"), (2, "TimeoutError"), (2, "socket.gaierror"), (2, None)],
+)
+def test_a_connection_that_fails_or_is_cut_is_no_finding(script, attempt, fault):
+    """The first connection either fails, or is cut after a barrier."""
+    ran = script(f"""
+        import socket
+        connect, attempts, made = socket.create_connection, [], []
+
+        def unreliable(*args, **kwargs):
+            attempts.append(args)
+            if len(attempts) == {attempt} and {fault}:
+                raise {fault}
+            made.append(connect(*args, **kwargs))
+            return made[-1]
+
+        socket.create_connection = unreliable
+        watch(mode="raise")
+        dist.init_process_group("gloo")
+        for _ in range(4):
+            dist.barrier()
+            if made and made[0].fileno() >= 0:
+                made[0].shutdown(socket.SHUT_RDWR)
+        assert len(attempts) == ({attempt} if rank else 0)
+    """)
+    assert "fsdplint" not in ran.output, ran
+
+
+def test_meetings_that_a_rank_passed_before_rank_0_was_watched_still_count(script):
+    ran = script(
+        """
+        from fsdplint_runtime.watch import peers, presence
+        peers.LATE_START = presence.LATE_START = 0.1 if rank else 60
+        dist.init_process_group("gloo")
+        issued = dist.group.WORLD._get_sequence_number_for_group()
+        if rank == 1:
+            import threading
+            def announce():
+                while dist.group.WORLD._get_sequence_number_for_group() == issued:
+                    time.sleep(0.02)
+                open("inside", "w").close()
+            threading.Thread(target=announce).start()
+        while rank == 0 and not os.path.exists("inside"):
+            time.sleep(0.02)
+        watch(mode="raise")
+        dist.barrier()
+        dist.barrier()
+        if rank == 0:
+            dist.barrier()  # here
+    """,
+        ok=False,
+    )
+    assert ran.findings == [("FSDP201", ran.row())], ran

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import pickle
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from torch.distributed import PrefixStore  # type: ignore[attr-defined]
@@ -13,6 +12,7 @@ from torch.distributed import PrefixStore  # type: ignore[attr-defined]
 from fsdplint_runtime import private
 
 _PIECE = 4 << 20  # a value of over 8 MB breaks the client's connection for good
+_KEYS_AT_ONCE = 64
 
 R = TypeVar("R")
 
@@ -25,45 +25,74 @@ class Board:
     """The keys of one round. The round's number lives in the store, so a rank that missed a call is not out of step."""
 
     def __init__(self) -> None:
-        # Under torchrun the store, and so the keys of earlier workers, outlives a restart.
-        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        self._job = PrefixStore(f"fsdplint/guard/{attempt}", private.default_store())
+        self._job = PrefixStore("fsdplint/guard", private.default_store())
+        self._own: set[str] = set()
+        self._shared: set[str] = set()
+        self.enter_round()
+
+    def enter_round(self) -> None:
+        """Move to the round that is open."""
         self._round = int(self._job.compare_set("round", "", "0"))
         self._store = PrefixStore(str(self._round), self._job)
-        self._keys: set[str] = set()
 
     def close_round(self) -> None:
-        """Whoever calls from now on starts the next round."""
+        """Whoever enters from now on starts the next round."""
         self._job.compare_set("round", str(self._round), str(self._round + 1))
 
-    def put(self, key: str, data: bytes) -> None:
-        pieces = [data[start : start + _PIECE] for start in range(0, len(data), _PIECE)]
-        for index, piece in enumerate(pieces[1:], 1):
-            self._store.set(self._used(f"{key}+{index}"), piece)  # type: ignore[arg-type]
-        self._store.set(self._used(key), len(pieces).to_bytes(4, "big") + pieces[0])  # type: ignore[arg-type]
+    def put(self, values: Mapping[str, bytes]) -> None:
+        for batch in _batches(list(values)):
+            heads = []
+            for key in batch:
+                pieces = [values[key][start : start + _PIECE] for start in range(0, len(values[key]), _PIECE)]
+                for index, piece in enumerate(pieces[1:], 1):
+                    self._store.set(self._note(f"{key}+{index}", self._own), piece)  # type: ignore[arg-type]
+                heads.append(len(pieces).to_bytes(4, "big") + pieces[0])
+            self._store.multi_set([self._note(key, self._own) for key in batch], heads)  # type: ignore[arg-type]
 
-    def get(self, key: str) -> Any:
-        first = self._store.get(self._used(key))
-        rest = (self._store.get(self._used(f"{key}+{index}")) for index in range(1, int.from_bytes(first[:4], "big")))
-        return pickle.loads(b"".join((first[4:], *rest)))
+    def get(self, keys: list[str]) -> list[Any]:
+        values = []
+        for batch in _batches(keys):
+            for key, head in zip(batch, self._store.multi_get(batch), strict=True):
+                rest = (self._store.get(f"{key}+{index}") for index in range(1, int.from_bytes(head[:4], "big")))
+                values.append(pickle.loads(b"".join((head[4:], *rest))))
+        return values
 
-    def has(self, *keys: str) -> bool:
-        return self._store.check(list(keys))
+    def has(self, key: str) -> bool:
+        return self._store.check([key])
 
     def settle(self, key: str, proposal: str) -> str:
         """The first proposal for a key stands, and every rank gets that one."""
-        return self._store.compare_set(self._used(key), "", proposal).decode()
+        return self._store.compare_set(self._note(key, self._shared), "", proposal).decode()
 
     def count(self, key: str, more: int) -> int:
-        return self._store.add(self._used(key), more)
+        return self._store.add(self._note(key, self._shared), more)
 
-    def erase(self) -> None:
-        for key in self._keys:
-            self._store.delete_key(key)
+    def sign(self, key: str, rank: int) -> None:
+        self._store.append(self._note(key, self._shared), f"{rank} ")
 
-    def _used(self, key: str) -> str:
-        self._keys.add(key)
+    def signed(self, key: str) -> set[int]:
+        return set(map(int, self._store.get(key).split()))
+
+    def first_in_job(self, what: str) -> bool:
+        return self._job.add(f"once/{what}", 1) == 1
+
+    def erase_own(self) -> None:
+        self._erase(self._own)
+
+    def erase_shared(self) -> None:
+        self._erase(self._shared)
+
+    def _erase(self, keys: set[str]) -> None:
+        for key in keys:
+            self._job.delete_key(key)
+
+    def _note(self, key: str, keys: set[str]) -> str:
+        keys.add(f"{self._round}/{key}")
         return key
+
+
+def _batches(keys: list[str]) -> Iterator[list[str]]:
+    return (keys[start : start + _KEYS_AT_ONCE] for start in range(0, len(keys), _KEYS_AT_ONCE))
 
 
 def bounded(talk: Callable[[], R], seconds: float) -> R:

@@ -5,23 +5,27 @@ from __future__ import annotations
 import contextlib
 import json
 import logging
+import math
 import os
 import pickle
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch.distributed as dist
 
 from fsdplint_runtime import private
+from fsdplint_runtime.ranks import polling, sets
 from fsdplint_runtime.ranks.board import Board, StoreLost, bounded
 from fsdplint_runtime.ranks.failures import Failure, absence, joined, named
 
 logger = logging.getLogger("fsdplint")
 
-_FIRST_NOTICE, _NEXT_NOTICE = 10.0, 60.0
+_NOTICE = 10.0  # seconds before a wait is logged
 _GRACE = 10.0  # for store traffic, on top of any wait
+_TO_FOLLOW = 2.0
 _LEADER = 0
+_AGAIN = {"again": True}
 
 R = TypeVar("R")
 A = TypeVar("A")
@@ -31,6 +35,10 @@ class Team:
     """A call is a series of steps. In each, every rank works alone, and then all go on or all raise.
 
     No rank waits longer than `timeout` for another to reach a step. The first step is the roll call.
+
+    Under torchrun the store outlives a restart, so the open round may hold the reports of workers that are dead, and no
+    variable counts restarts alike on all nodes. Rank 0 therefore trusts only a round that it has opened itself: it ends
+    the one that it finds, and those who wait there come again.
     """
 
     def __init__(self, call: str, timeout: float) -> None:
@@ -110,7 +118,7 @@ class Team:
         answer = bounded(lambda: self._collect(verdict), patience)
         if "late" not in verdict:
             return answer
-        return self._late(doing, verdict["late"], report if isinstance(report, Failure) else None)
+        return self._late(doing, sets.unpack(verdict["late"]), report if isinstance(report, Failure) else None)
 
     @property
     def _store(self) -> Board:
@@ -123,44 +131,70 @@ class Team:
 
     def _report(self, doing: str, data: bytes) -> tuple[dict[str, Any] | None, list[Any]]:
         """The verdict; or, on rank 0 when all have reported in time, their reports."""
-        store, everyone = self._store, [self._key(rank) for rank in range(self.size)]
-        store.put(everyone[self.rank], data)
-        start, notice = time.monotonic(), min(_FIRST_NOTICE, self.timeout / 2)
-        while not store.has(self._key("verdict")):
-            if self.leads and store.has(*everyone):
-                return None, [store.get(key) for key in everyone]
-            waited = time.monotonic() - start
-            if waited >= min(notice, self.timeout):
-                late = [rank for rank, key in enumerate(everyone) if not store.has(key)]
-                if waited >= self.timeout + (0 if late else _GRACE):
-                    return self._settle({"late": late or [_LEADER]}), []
-                if late:
-                    self._announce(doing, late, waited)
-                notice = waited + _NEXT_NOTICE
-            time.sleep(min(max(waited / 50, 0.0003), 0.1))
-        return self._settle({}), []
+        store, start = self._store, time.monotonic()
+        self._hand_in(data)
+        verdict = self._settle(_AGAIN) if self.leads and self._step == 0 else self._wait(doing, start)
+        while verdict == _AGAIN:
+            # Rank 0 may have come at the last moment, and the others need time to follow it.
+            start = max(start, time.monotonic() - max(self.timeout - _TO_FOLLOW, 0))
+            store.enter_round()
+            self._hand_in(data)
+            verdict = self._wait(doing, start)
+        return verdict, [] if verdict else store.get([self._key(rank) for rank in range(self.size)])
 
-    def _announce(self, doing: str, late: list[int], waited: float) -> None:
+    def _hand_in(self, data: bytes) -> None:
+        self._store.put({self._key(self.rank): data})
+        self._store.sign(self._key("ranks"), self.rank)
+        self._store.count(self._key("count"), 1)
+
+    def _wait(self, doing: str, start: float) -> dict[str, Any] | None:
+        """Each rank asks about one key at a time. Only one, the first to grow impatient, asks who is missing."""
+        store, notice, overdue = self._store, min(_NOTICE, self.timeout / 2), 0
+        while not store.has(self._key("verdict")):
+            if self.leads and store.count(self._key("count"), 0) >= self.size:
+                return None
+            waited = time.monotonic() - start
+            if waited >= notice:
+                notice = math.inf
+                self._announce(doing, waited)
+            if waited >= self.timeout + overdue * _GRACE:
+                self._end_roll_call()
+                # When all have reported, rank 0 is deciding, and gets a little longer.
+                if store.count(self._key(f"overdue/{overdue}"), 1) == 1 and ((late := self._missing()) or overdue):
+                    return self._settle({"late": sets.pack(late or [_LEADER])})
+                overdue += 1
+            time.sleep(polling.pause(waited / 50, self.size))
+        verdict: dict[str, Any] = json.loads(store.settle(self._key("verdict"), ""))
+        return verdict
+
+    def _missing(self) -> list[int]:
+        return sorted(set(range(self.size)) - self._store.signed(self._key("ranks")))
+
+    def _announce(self, doing: str, waited: float) -> None:
         task = f"to call `{self.call}`" if self._step == 0 else f"to finish {doing} in `{self.call}`"
-        text = "fsdplint: this rank has waited %.0f s for %s %s, and gives up after %g s"
-        logger.warning(text, waited, named(late), task, self.timeout)
+        if self._store.first_in_job(task):
+            text = "fsdplint: rank %d has waited %.0f s for %s %s, and gives up after %g s"
+            logger.warning(text, self.rank, waited, named(self._missing() or [_LEADER]), task, self.timeout)
 
     def _publish(self, answers: list[bytes]) -> dict[str, Any]:
-        for index, answer in enumerate(answers):
-            self._store.put(self._key(f"answer/{index}"), answer)
+        self._store.put({self._key(f"answer/{index}"): answer for index, answer in enumerate(answers)})
         return self._settle({"answers": len(answers)})
 
-    def _settle(self, proposal: dict[str, Any]) -> dict[str, Any]:
+    def _settle(self, proposal: Mapping[str, Any]) -> dict[str, Any]:
         """One verdict for all: otherwise a rank that comes at the deadline would go on while the others raise."""
+        self._end_roll_call()
         verdict: dict[str, Any] = json.loads(self._store.settle(self._key("verdict"), json.dumps(proposal)))
+        return verdict
+
+    def _end_roll_call(self) -> None:
+        """Before any word on its outcome, so that workers killed in between leave none in the round that is open."""
         if self._step == 0:
             self._store.close_round()
-        return verdict
 
     def _collect(self, verdict: dict[str, Any]) -> Any:
         if "late" in verdict:
             return None
-        return self._store.get(self._key(f"answer/{self.rank % verdict['answers']}"))
+        return self._store.get([self._key(f"answer/{self.rank % verdict['answers']}")])[0]
 
     def _late(self, doing: str, late: list[int], own: Failure | None) -> Failure:
         self._present = self.size - len(late)
@@ -183,12 +217,17 @@ class Team:
 
     def _leave(self) -> None:
         """Rank 0 may serve the store, so it stays until the others have read their last answer."""
-        left, deadline = self._store.count("left", 1), time.monotonic() + _GRACE
-        while self.leads and left < self._present and time.monotonic() < deadline:
-            time.sleep(0.0005)
-            left = self._store.count("left", 0)
-        if self.leads and left == self.size:
-            self._store.erase()
+        store, start = self._store, time.monotonic()
+        whole = self._present == self.size  # otherwise a rank that is late may yet read the keys
+        if whole and not self.leads:
+            store.erase_own()
+        left = store.count("left", 1)
+        while self.leads and left < self._present and (waited := time.monotonic() - start) < _GRACE:
+            time.sleep(polling.pause(waited / 50, self.size))
+            left = store.count("left", 0)
+        if whole and self.leads and left == self.size:
+            store.erase_own()
+            store.erase_shared()
 
 
 def _attempt(work: Callable[[], R], causes: list[BaseException]) -> R | Failure:

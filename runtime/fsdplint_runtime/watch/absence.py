@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from fsdplint_rules.conditions import Test, holds
 from fsdplint_rules.facts import Collective
 from fsdplint_rules.findings import Finding, Note
+from fsdplint_runtime.ranks import sets
 from fsdplint_runtime.watch import frames
 from fsdplint_runtime.watch.probes import at
 from fsdplint_runtime.watch.reporter import Reporter
@@ -58,10 +59,18 @@ class Absence:
             Note(frames.site_at(file, row), f"{_ranks(ranks)}: {doing}") for (file, row, doing), ranks in places.items()
         ]
 
+    def to_json(self) -> dict[str, Any]:
+        """Every waiting rank reads this, so it holds each place once, with only what a finding tells of it."""
+        places: dict[Status, list[int]] = {}
+        for rank, status in self.absent.items():
+            places.setdefault(Status(status.file, status.row, status.call, left=status.left), []).append(rank)
+        absent = [(asdict(status), sets.pack(ranks)) for status, ranks in places.items()]
+        return {"waiting": asdict(self.waiting), "absent": absent, "certain": self.certain, "sometimes": self.sometimes}
+
     @staticmethod
     def from_json(data: Mapping[str, Any]) -> Absence:
-        absent = {int(rank): Status(**status) for rank, status in data["absent"].items()}
-        return Absence(Status(**data["waiting"]), absent, data["certain"], data["sometimes"])
+        absent = {rank: Status(**status) for status, ranks in data["absent"] for rank in sets.unpack(ranks)}
+        return Absence(Status(**data["waiting"]), dict(sorted(absent.items())), data["certain"], data["sometimes"])
 
 
 def from_meeting(mine: Status, others: dict[int, Status], attended: Mapping[str, int]) -> Absence | None:

@@ -19,14 +19,14 @@ from fsdplint_rules.places import Site
 from fsdplint_runtime import private
 from fsdplint_runtime.watch import absence, frames
 from fsdplint_runtime.watch.absence import Absence, Status
-from fsdplint_runtime.watch.peers import Peers, digest, wait_for
+from fsdplint_runtime.watch.peers import LATE_START, Peers, digest
 from fsdplint_runtime.watch.probes import Call
-from fsdplint_runtime.watch.reporter import Options, Reporter, error_for, log_fault
+from fsdplint_runtime.watch.reporter import Options, Reporter, error_for
 from fsdplint_runtime.watch.stalls import Sampler, Stall
 
 _PATIENCE = 29.0  # seconds; the report comes at the next tick
 _TICK = 0.5
-_LATE_START = 5.0  # how long, once, ranks wait for the others' `watch()`
+_MOST_UNTOLD = 100  # meetings of one kind that are kept for a rank 0 that may never be watched
 _EVERY_KIND = "*"
 _RUNS = (".fit", ".validate", ".test", ".predict", ".train")  # a Trainer's, which hold all its other calls
 
@@ -63,8 +63,7 @@ class Presence:
     @contextmanager
     def meeting(self, call: Call, kind: str, ranks: Sequence[int]) -> Iterator[bool]:
         """Wait for `ranks` to make a call of this kind too. Yields whether they all did."""
-        inner = self._meeting is not None or threading.current_thread() is not threading.main_thread()
-        if inner or self._closed & {kind, _EVERY_KIND}:
+        if self._meeting is not None or self._closed & {kind, _EVERY_KIND}:
             yield False
             return
         try:
@@ -91,6 +90,8 @@ class Presence:
     def stop(self, leaving: bool) -> None:
         self._stopping.set()
         self._thread.join(timeout=2)
+        with suppress(dist.DistError):
+            self._peers.wait_for(lambda: self._peers.introduced, 1)
         if leaving:
             self._publish(Status(left=True))
         else:
@@ -105,7 +106,7 @@ class Presence:
         meeting = self._arrive(call, kind, ranks)
         if not self._waited_for_start:
             self._waited_for_start = True
-            wait_for(lambda: peers.everyone, _LATE_START)
+            peers.wait_for(lambda: peers.everyone, LATE_START)
         self._meeting = meeting
 
         def settled() -> bool:
@@ -113,7 +114,7 @@ class Presence:
             return meeting.over or meeting.verdict is not None or bool(self._closed & {kind, _EVERY_KIND})
 
         if peers.everyone:
-            wait_for(settled, self._options.timeout + 10 * _TICK if raises else self._patience)
+            peers.wait_for(settled, self._options.timeout + 10 * _TICK if raises else self._patience)
         if meeting.verdict and raises:
             raise error_for(meeting.verdict.findings(self._reporter))
         # Barriers pair up across lines, and a Trainer makes all its calls from one line of the user's.
@@ -132,32 +133,43 @@ class Presence:
             status = replace(status, number=self._attended[series])
             meeting = _Meeting(kind, ranks, status, call.chain in self._met_at, time.monotonic())
             # The others have raised and left that meeting. If the job goes on, the next one is where they will be.
-            if not (self._options.raises and peers.has(meeting.key("verdict"))):
+            if not (self._options.raises and peers.admitted and peers.has(meeting.key("verdict"))):
                 break
+        peers.tell(lambda: self._sign(meeting))
+        if status.number > _MOST_UNTOLD and not peers.admitted:
+            self.close(kind)
+        return meeting
+
+    def _sign(self, meeting: _Meeting) -> None:
+        peers = self._peers
         peers.append(meeting.key("ranks"), peers.rank)
         count = peers.add(meeting.key("count"))
-        meeting.leads, meeting.over = count == 1, count >= len(ranks)
-        if count == len(ranks):
+        meeting.leads, meeting.over = count == 1, count >= len(meeting.ranks)
+        if count == len(meeting.ranks):
             peers.delete(meeting.key("count", back=1))
             peers.delete(meeting.key("ranks", back=1))
-        return meeting
 
     def _run(self) -> None:
         sampler = Sampler()
-        while not self._stopping.wait(_TICK) and _EVERY_KIND not in self._closed:
-            try:
-                meeting = self._meeting
-                if meeting and not meeting.over and meeting.verdict is None:
-                    self._judge_meeting(meeting)
-                elif stall := sampler.sample():
-                    self._judge_stall(stall)
-                else:
-                    self._publish(Status())
-            except Exception as error:
-                # The group may be destroyed, or its store lost, between any two lines of this thread.
-                if not isinstance(error, dist.DistError) and self._peers.current:
-                    log_fault("absent ranks", error)
-                self.close()
+        try:
+            self._peers.wait_for(lambda: self._stopping.is_set() or self._peers.introduced, LATE_START)
+            while not self._stopping.wait(_TICK) and _EVERY_KIND not in self._closed:
+                if self._peers.introduced and self._peers.reachable:
+                    self._look(sampler)
+        except Exception as error:
+            # The group may be destroyed, or its store lost, between any two lines of this thread.
+            if not isinstance(error, dist.DistError) and self._peers.current:
+                self._reporter.fault("absent ranks", error)
+            self.close()
+
+    def _look(self, sampler: Sampler) -> None:
+        meeting = self._meeting
+        if meeting and not meeting.over and meeting.verdict is None:
+            self._judge_meeting(meeting)
+        elif stall := sampler.sample():
+            self._judge_stall(stall)
+        else:
+            self._publish(Status())
 
     def _judge_meeting(self, meeting: _Meeting) -> None:
         peers = self._peers
@@ -190,7 +202,7 @@ class Presence:
             return
         if not self._options.raises:
             self._warn(found)
-        peers.put(meeting.key("verdict"), asdict(found))
+        peers.put(meeting.key("verdict"), found.to_json())
         meeting.verdict = found
 
     def _judge_stall(self, stall: Stall) -> None:
@@ -229,4 +241,4 @@ class Presence:
     def _tell(self, write: Callable[[], None]) -> None:
         with suppress(dist.DistError):
             if self._peers.reachable:
-                write()
+                self._peers.tell(write)

@@ -13,8 +13,6 @@ from fsdplint_rules.places import Site
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.watch.frames import row_of
 
-_faulty: set[str] = set()
-
 
 @dataclass
 class Options:
@@ -40,11 +38,20 @@ class Reporter:
 
     def log(self, findings: Sequence[Finding]) -> None:
         for finding in findings:
-            key = f"{finding.code} {place(finding.site)} {finding.path}"
-            if key not in self._told:
-                self._told.add(key)
-                if self._claim(key):
-                    _logger().warning("%s", describe(finding))
+            if self._is_news(f"{finding.code} {place(finding.site)} {finding.path}"):
+                _logger().warning("%s", describe(finding))
+
+    def fault(self, check: str, error: Exception) -> None:
+        # A store that has ended with rank 0 is no fault of a check, and no news to the job.
+        if type(error).__name__ != "DistNetworkError" and self._is_news(f"fault {check}"):
+            log_fault(check, error)
+
+    def _is_news(self, key: str) -> bool:
+        """True once, on one rank of the job."""
+        if key in self._told:
+            return False
+        self._told.add(key)
+        return self._claim(key)
 
 
 def error_for(findings: Sequence[Finding]) -> CheckpointError:
@@ -61,10 +68,7 @@ def place(site: Site | None) -> str:
 
 
 def log_fault(check: str, fault: Exception) -> None:
-    # A store that has ended with rank 0 is no fault of a check, and no news to the job.
-    if check not in _faulty and type(fault).__name__ != "DistNetworkError":
-        _faulty.add(check)
-        _logger().warning("fsdplint: the check %r failed and is now off; the job goes on", check, exc_info=fault)
+    _logger().warning("fsdplint: the check %r failed and is now off; the job goes on", check, exc_info=fault)
 
 
 def _logger() -> logging.Logger:

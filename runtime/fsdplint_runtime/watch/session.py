@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import atexit
 import enum
+import itertools
 import os
 import sys
+import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 
@@ -21,9 +23,11 @@ from fsdplint_runtime.watch.memory import Memory
 from fsdplint_runtime.watch.peers import Peers
 from fsdplint_runtime.watch.presence import Presence
 from fsdplint_runtime.watch.probes import Call, Probe
-from fsdplint_runtime.watch.reporter import Options, Reporter, log_fault
+from fsdplint_runtime.watch.reporter import Options, Reporter
 from fsdplint_runtime.watch.switchboard import Switchboard
 from fsdplint_runtime.watch.taps import unwatched
+
+_groups = itertools.count()
 
 
 class Moment(enum.Enum):
@@ -72,7 +76,7 @@ class Session:
             self._end_with_process()
         group = dist.group.WORLD
         if group is not None and group.size() > 1 and backends.use_store():
-            self._peers = Peers(group)
+            self._peers = Peers(group.rank(), group.size(), next(_groups))
             self._presence = Presence(self._peers, self.options, self.reporter)
 
     def end(self) -> None:
@@ -80,16 +84,12 @@ class Session:
         if os.getpid() == self._pid and not self._stopped:
             with unwatched():
                 self.reporter.log(self.answers(Moment.END))
-            peers = self._peers
             # The others must not take a rank that crashed for one that skipped their call.
-            self._part(leaving=frames.fatal_error() is None)
-            with suppress(dist.DistError):
-                if peers:
-                    peers.leave()
+            self._part(leaving=frames.fatal_error() is None, ending=True)
 
     @property
     def peers(self) -> Peers | None:
-        return self._peers if self._peers and self._peers.reachable else None
+        return self._peers if self._peers and self._peers.ready else None
 
     @property
     def presence(self) -> Presence | None:
@@ -101,11 +101,13 @@ class Session:
             return nullcontext(False)
         if not self._presence or not self._peers or not self._peers.current:
             return nullcontext(False)
-        return self.meeting_of(call, kind, dist.get_process_group_ranks(group))
+        return self.meeting_of(call, kind, dist.get_process_group_ranks(group or dist.group.WORLD))
 
     def meeting_of(self, call: Call, kind: str, ranks: Sequence[int]) -> AbstractContextManager[bool]:
-        presence = self.presence if len(ranks) > 1 else None
-        return presence.meeting(call, kind, sorted(ranks)) if presence else nullcontext(False)
+        attends = len(ranks) > 1 and threading.current_thread() is threading.main_thread()
+        if attends and self._presence and self._peers and self._peers.reachable:
+            return self._presence.meeting(call, kind, sorted(ranks))
+        return nullcontext(False)
 
     def stop_attending(self, kind: str) -> None:
         if self._presence:
@@ -141,21 +143,25 @@ class Session:
                 with suppress(dist.DistError):
                     answer = question(moment)
             except Exception as error:
-                log_fault(question.__qualname__.partition(".")[0], error)
+                self.reporter.fault(question.__qualname__.partition(".")[0], error)
             if answer is not None or moment is Moment.END:
                 self.drop(key)
                 findings += answer or ()
         return findings
 
-    def _claim(self, finding: str) -> bool:
-        with suppress(dist.DistError):
-            return not self._peers or self._peers.claim(finding)
+    def _claim(self, news: str) -> bool:
+        with suppress(Exception):  # the news may be that the store cannot be used
+            return not self._peers or self._peers.claim(news)
         return True
 
-    def _part(self, leaving: bool) -> None:
-        presence, self._presence, self._peers = self._presence, None, None
-        if presence:
+    def _part(self, leaving: bool, ending: bool = False) -> None:
+        presence, peers, self._presence, self._peers = self._presence, self._peers, None, None
+        if presence and peers:
             presence.stop(leaving)
+            with suppress(dist.DistError):
+                if ending:
+                    peers.leave()
+            peers.close()
 
     def _end_with_process(self) -> None:
         # A process that `multiprocessing` forked runs no `atexit` handlers.

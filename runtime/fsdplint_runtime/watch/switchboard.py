@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from fsdplint_runtime.watch.imports import ImportHooks
 from fsdplint_runtime.watch.probes import Probe
-from fsdplint_runtime.watch.reporter import log_fault
 from fsdplint_runtime.watch.taps import Tap
 
 if TYPE_CHECKING:
@@ -63,7 +62,7 @@ class Switchboard:
     def turn_off(self, probe: Probe, fault: Exception) -> None:
         if probe not in self._broken:
             self._broken.add(probe)
-            log_fault(probe.body.__name__, fault)
+            self._session.reporter.fault(probe.body.__name__, fault)
             self.disarm(probe)
 
     def disarm(self, probe: Probe) -> None:
@@ -90,4 +89,4 @@ class Switchboard:
         except AttributeError:
             pass  # this version of the library has no such call
         except Exception as error:  # it would surface in the job's import statement
-            log_fault(target, error)
+            self._session.reporter.fault(target, error)

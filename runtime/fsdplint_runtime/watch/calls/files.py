@@ -16,7 +16,7 @@ from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
 from fsdplint_runtime.watch import frames, payloads, sharing
 from fsdplint_runtime.watch.calls import states
-from fsdplint_runtime.watch.peers import Peers, wait_for
+from fsdplint_runtime.watch.peers import Peers
 from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, at, probe
 from fsdplint_runtime.watch.session import Moment, Session
 from fsdplint_runtime.watch.sharing import Access
@@ -124,11 +124,11 @@ def _check_parts(session: Session, peers: Peers, event: Save, named: bool) -> No
         if not peers.reachable or not peers.everyone:
             return ()
         passed = private.collectives_issued() > issued
-        passed = passed or wait_for(lambda: others_wrote() or others_went_on(), _FOR_OTHER_WRITERS)
+        passed = passed or peers.wait_for(lambda: others_wrote() or others_went_on(), _FOR_OTHER_WRITERS)
         return session.reporter.judge([alone], _SHARD_CODES) if passed and not others_wrote() else ()
 
     # Ranks that write files of their own may take turns, with a barrier between them.
-    if not named and wait_for(lambda: others_wrote() or others_went_on(), _FOR_OTHER_WRITERS):
+    if not named and peers.wait_for(lambda: others_wrote() or others_went_on(), _FOR_OTHER_WRITERS):
         session.report([] if others_wrote() else [alone], *_SHARD_CODES)
     elif not others_wrote():
         session.ask_later(("parts", event.at.site), question)
@@ -150,7 +150,7 @@ def _written_too_late(session: Session, read: Access, moment: Moment) -> Sequenc
     peers = session.peers
     if peers is None or peers.add(ended) == peers.size:
         return ()
-    wait_for(
+    peers.wait_for(
         lambda: _writes(session, read) or not session.peers or peers.add(ended, 0) == peers.size, _FOR_A_LATE_WRITE
     )
     writes = _writes(session, read)
