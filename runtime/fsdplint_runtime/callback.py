@@ -13,14 +13,12 @@ from fsdplint_runtime import private
 from fsdplint_runtime.errors import listing, warn
 from fsdplint_runtime.live.layout import Layout
 from fsdplint_runtime.live.paths import Keys, spell
+from fsdplint_runtime.plain import hyperparameters
 from fsdplint_runtime.plain.scrubbing import Scrubber
 from fsdplint_runtime.rehearsal import preflight
 from fsdplint_runtime.storage.places import is_url
 
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
-_HPARAMS = ("hyper_parameters", "datamodule_hyper_parameters")
-# With OmegaConf, Lightning stores the class to rebuild them with. That would not load, and they become dicts here.
-_HPARAMS_CLASSES = ("hparams_type", "datamodule_hparams_type")
 # The strategy gathers or shards these itself, and they hold tensors only.
 _TENSORS = ("state_dict", "optimizer_states")
 
@@ -68,11 +66,12 @@ class GuardCallback(_Callback):
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         """It neither communicates nor raises: the ranks are in the middle of Lightning's own save."""
         scrubber = Scrubber()
-        for key in _HPARAMS_CLASSES:
-            checkpoint.pop(key, None)
+        for owner in (pl_module, trainer.datamodule):
+            if owner is not None:
+                hyperparameters.scrub(checkpoint, owner, scrubber)
         for key, value in list(checkpoint.items()):
             if key not in _TENSORS:
-                checkpoint[key] = scrubber.scrub(value, (key,), strict=key in _HPARAMS)
+                checkpoint[key] = scrubber.scrub(value, (key,), strict=False)
         for message in _remarks(scrubber):
             self._say(trainer, message)
 

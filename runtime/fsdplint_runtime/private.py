@@ -198,9 +198,19 @@ def moment_maker(optimizer: Any) -> Callable[[Tensor, str], Tensor] | None:
     return lambda parameter, key: optimizer._new_buffer(parameter, key == "exp_avg")
 
 
+def quantizes_moments(optimizer: object) -> bool:
+    kinds = ("torchao.optim.adam:_AdamBase", "bitsandbytes.optim.optimizer:Optimizer8bit")
+    return any(is_a(optimizer, kind) for kind in kinds) and not is_a(optimizer, "torchao.optim.adam:_AdamW")
+
+
 def is_packed(module: nn.Module, attribute: str) -> bool:
     """Whether this is a weight of bitsandbytes' 4-bit layer, whose bytes may pass for any dtype."""
     return attribute == "weight" and is_a(module, "bitsandbytes.nn.modules:Linear4bit")
+
+
+def keys_without_loader(module: nn.Module) -> tuple[str, ...]:
+    """The scales of bitsandbytes' 8-bit layer are live memory. Its own loader takes them only before a forward."""
+    return ("SCB",) if is_a(module, "bitsandbytes.nn.modules:Linear8bitLt") else ()
 
 
 def quantization(module: Any) -> Any:
@@ -433,6 +443,7 @@ def saves_directory(strategy: object) -> bool:
 OPTIMIZER_STEPPED = "torch.optim:Optimizer._optimizer_step_code"
 COPIES_FSDP2 = "torch.distributed.fsdp._fully_shard._fully_shard:_unimplemented_deepcopy"
 LOADS_MODULE = "core.saving:_load_from_checkpoint"  # under a Trainer's package
+INSTANTIATOR = "_instantiator"  # among a checkpoint's hyperparameters, from Lightning 2.3
 CONFIGURES_MODEL = "trainer.call:_call_configure_model"  # under a Trainer's package
 
 

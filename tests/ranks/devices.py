@@ -105,6 +105,24 @@ def _give_cpu_streams_events():
         stream.wait_event = lambda *_: None
 
 
+@functools.cache
+def gather_float8_as_bytes():
+    """Gloo knows no float8."""
+    import torch
+    import torch.distributed as dist
+
+    name = "all_gather_single" if hasattr(dist, "all_gather_single") else "all_gather_into_tensor"
+    gather = getattr(dist, name)
+
+    def as_bytes(*args, **kwargs):
+        def plain(value):
+            return value.view(torch.uint8) if isinstance(value, torch.Tensor) and value.itemsize == 1 else value
+
+        return gather(*map(plain, args), **{key: plain(value) for key, value in kwargs.items()})
+
+    setattr(dist, name, as_bytes)
+
+
 def _adapt_lightning():
     import torch
     from lightning_utilities.core.rank_zero import rank_zero_only

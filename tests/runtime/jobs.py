@@ -1,4 +1,4 @@
-"""Runs a function of a test module on real ranks: on CUDA and NCCL if there is a GPU, else on CPU and gloo.
+"""Runs a function of a test module on real ranks: with CUDA tensors if there is a GPU, and on NCCL if each has its own.
 
 FSDPLINT_TEST_DEVICE=cpu keeps the tests off a GPU.
 """
@@ -15,6 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
 import torch
 import torch.distributed as dist
 
@@ -47,6 +48,8 @@ def lightning_devices():
 def launch(function, folder, ranks=2, family="torch", group=True, cpu=False, **arguments):
     """`folder` is the ranks' working directory. Without `group`, the function makes its own process group, or none."""
     call = [function.__module__, function.__name__, json.dumps(arguments), json.dumps(group and family == "torch")]
+    if family != "torch":
+        pytest.importorskip(family)
     if gpus() and not cpu:
         return _spawn(folder, call, ranks)
     return cpu_ranks.run(folder, __file__, ranks=ranks, family=family, args=call, env={"FSDPLINT_TEST_DEVICE": "cpu"})
@@ -120,7 +123,7 @@ def _be_rank(module, name, arguments, group):
         torch.cuda.set_device(device())
         torch.use_deterministic_algorithms(True, warn_only=True)
     if json.loads(group):
-        dist.init_process_group("nccl" if gpus() else "gloo")
+        dist.init_process_group("nccl" if gpus() >= int(os.environ["WORLD_SIZE"]) else "gloo")
     inspect.unwrap(getattr(importlib.import_module(module), name))(**json.loads(arguments))
     if dist.is_initialized():
         dist.destroy_process_group()

@@ -134,6 +134,7 @@ def test_the_callback_lets_a_module_in_the_hyperparameters_save_and_resume(packa
         )
         assert '["options"]["parts"]["first"]' in removed and "argparse.Namespace" in converted
     stored = torch.load("final.ckpt/meta.pt" if format == "sharded" else "final.ckpt", weights_only=True)
+    assert "as they were: options;" in stored["hyper_parameters"].pop("_instantiator")
     assert stored["hyper_parameters"] == {"options": {"args": {"out": "runs"}, "parts": {"depth": 2}}}
     assert model.hparams.net is model.net and "first" in model.hparams.options["parts"]
     assert len(os.listdir("checkpoints")) == 1

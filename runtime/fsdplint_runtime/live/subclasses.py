@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -30,16 +33,21 @@ def values(tensor: Tensor) -> Tensor:
     """The numbers that it stands for, as an ordinary tensor."""
     if shards.is_dense(tensor):
         return tensor
-    try:
-        plain = torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device)
-        plain.copy_(tensor)
-    except Exception:
-        plain = tensor.dequantize()
-    return plain.to(tensor.dtype)
+    # No one way is common to them all.
+    ways: list[Callable[[], Tensor]] = [
+        lambda: tensor.dequantize(),
+        lambda: torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device).copy_(tensor),
+        lambda: tensor.to(torch.float64),
+    ]
+    for way in ways:
+        with contextlib.suppress(Exception):
+            if shards.is_dense(plain := way()) and plain.shape == tensor.shape:
+                return plain.to(tensor.dtype)
+    raise CheckpointError(f"a {type(tensor).__name__} does not give its values as an ordinary tensor")
 
 
-def twin(tensor: Tensor) -> Tensor:
-    """A copy with memory of its own. Few of these classes implement `clone`."""
-    if shards.is_dense(tensor):
-        return tensor.detach().clone()
-    return private.rewrapped(tensor, {name: twin(held) for name, held in private.inner_tensors(tensor).items()})
+def twin(tensor: Tensor, device: torch.device | str | None = None) -> Tensor:
+    """A copy with memory of its own. Few of these classes implement `clone`, and some dequantize in `to`."""
+    if not (inner := private.inner_tensors(tensor)):
+        return tensor.detach().to(device or tensor.device, copy=True)
+    return private.rewrapped(tensor, {name: twin(held, device) for name, held in inner.items()})

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import enum
+from pathlib import PurePath
 from typing import Any
 
 from torch import Tensor
@@ -19,6 +21,7 @@ class Scrubber:
         self.converted: dict[Keys, str] = {}  # each with the name of its type
         self.removed: dict[Keys, str] = {}
         self.kept: dict[Keys, str] = {}
+        self.changed: list[Keys] = []  # removed, or converted to something that code could tell from what it was
         self._open: set[int] = set()
 
     def scrub(self, value: Any, keys: Keys, strict: bool) -> Any:
@@ -51,16 +54,26 @@ class Scrubber:
                 self._open.remove(id(value))
         if type(plain) is not type(value):
             self.converted[keys] = type_name(value)
+            if opened or not _stands_for(plain, value):
+                self.changed.append(keys)
         return plain
 
     def _contents(self, contents: containers.Container, keys: Keys, strict: bool) -> containers.Container:
         pairs = []
         for key, child in containers.entries(contents):
             try:
-                pairs.append((atoms.flatten(key)[0], self.scrub(child, (*keys, key), strict)))
+                if not _stands_for(plain := atoms.flatten(key)[0], key):
+                    self.changed.append((*keys, key))
+                pairs.append((plain, self.scrub(child, (*keys, key), strict)))
             except NotPlain:
                 # A list with a gap would shift its members, so all of it goes.
                 if not (strict and isinstance(contents, dict)):
                     raise
                 self.removed[(*keys, key)] = type_name(child)
+                self.changed.append((*keys, key))
         return containers.rebuilt(contents, pairs)
+
+
+def _stands_for(plain: object, value: object) -> bool:
+    """As a float does for NumPy's, and text for a path. An enum's member is compared by identity."""
+    return plain is value or isinstance(value, PurePath) or (not isinstance(value, enum.Enum) and plain == value)

@@ -7,7 +7,6 @@ import json
 import logging
 import math
 import os
-import pickle
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -18,6 +17,7 @@ from fsdplint_runtime import private
 from fsdplint_runtime.ranks import polling, sets
 from fsdplint_runtime.ranks.board import Board, StoreLost, bounded
 from fsdplint_runtime.ranks.failures import Failure, absence, joined, named
+from fsdplint_runtime.ranks.messages import encoded
 
 logger = logging.getLogger("fsdplint")
 
@@ -87,7 +87,7 @@ class Team:
         if self.size == 1:
             answer = self._answers([_attempt(work, causes)], decide, causes)[0]
         else:
-            report = _attempt(lambda: pickle.dumps(work()), causes)
+            report = _attempt(lambda: encoded(work()), causes)
             try:
                 answer = self._exchange(doing, report, decide, causes)
             except StoreLost as error:
@@ -110,10 +110,10 @@ class Team:
         self, doing: str, report: bytes | Failure, decide: Callable[[Any], Sequence[Any]], causes: list[BaseException]
     ) -> Any:
         patience = self.timeout + 2 * _GRACE
-        data = pickle.dumps(report) if isinstance(report, Failure) else report
+        data = encoded(report) if isinstance(report, Failure) else report
         verdict, reports = bounded(lambda: self._report(doing, data), patience)
         if verdict is None:
-            answers = [pickle.dumps(answer) for answer in self._answers(reports, decide, causes)]
+            answers = [encoded(answer) for answer in self._answers(reports, decide, causes)]
             verdict = bounded(lambda: self._publish(answers), patience)
         answer = bounded(lambda: self._collect(verdict), patience)
         if "late" not in verdict:

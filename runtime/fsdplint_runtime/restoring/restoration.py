@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 
 from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError, listing
-from fsdplint_runtime.live import loaders
+from fsdplint_runtime.live import loaders, subclasses
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.payload import Role, loose_tensors, search
 from fsdplint_runtime.live.survey import Survey
@@ -167,7 +167,7 @@ class Restoration:
         if isinstance(saved, Stored) and not (note and note["kind"] == "array"):
             return self._loose.restore(saved, live, note or {}, in_place)
         if isinstance(saved, Tensor):
-            return saved.to(live.device) if isinstance(live, Tensor) else saved
+            return subclasses.twin(saved, live.device) if isinstance(live, Tensor) else saved
         plain = saved.whole() if isinstance(saved, Stored) else saved
         if note and note["kind"] == "array":
             return self._revived(lambda: self._loose.array(arrays.revive(plain, note), live, in_place), plain, keys)

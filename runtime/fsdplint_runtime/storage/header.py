@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.live import shards, subclasses
 from fsdplint_runtime.live.generators import States
@@ -104,8 +103,4 @@ def in_memory(tensor: Tensor) -> Stored | Tensor:
         for part in parts:
             part.data.copy_(part.of(tensor.detach()))
 
-    return Stored(tensor.shape, tensor.dtype, fill) if shards.is_dense(tensor) else _copy(tensor)
-
-
-def _copy(tensor: Tensor) -> Tensor:
-    return subclasses.twin(tensor) if private.inner_tensors(tensor) else tensor.clone()
+    return Stored(tensor.shape, tensor.dtype, fill) if shards.is_dense(tensor) else subclasses.twin(tensor)

@@ -90,7 +90,7 @@ class _Planner(DefaultSavePlanner):
 
 def _compact(data: Tensor) -> Tensor:
     """DCP copies each view of a larger storage, and keeps all the copies. A window on the storage needs none."""
-    data = data.contiguous()
+    data = data.resolve_conj().resolve_neg().contiguous()
     if not data.is_cpu or not data.numel() or data.untyped_storage().nbytes() == data.nbytes:
         return data
     start = int(data.storage_offset()) * data.itemsize

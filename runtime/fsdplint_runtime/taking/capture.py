@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor, nn
@@ -21,7 +22,7 @@ from fsdplint_runtime.taking import spread, trees
 from fsdplint_runtime.taking.exposure import Exposure
 from fsdplint_runtime.taking.members import members
 from fsdplint_runtime.taking.moments import Moments, is_ordinary
-from fsdplint_runtime.taking.spread import Spread
+from fsdplint_runtime.taking.spread import Part, Spread
 
 LIVE_KINDS = ("module", "optimizer", "stateful")
 _MOST_PROBLEMS = 10
@@ -39,6 +40,11 @@ class Capture:
         self._open: set[int] = set()
         self._tensors: dict[int, tuple[Tensor, Spread]] = {}
         self.tree = self.add(survey.state, ())
+        for keys, tensor in {type(part.data): (keys, part.data) for keys, part in _parts(self.tree)}.values():
+            try:
+                subclasses.values(tensor)  # once for each class, now: later it would fail between two collectives
+            except CheckpointError as error:
+                self._problems.append(f"{spell(keys)}: {error}")
         if self._problems:
             raise CheckpointError("\n".join(self._problems[:_MOST_PROBLEMS]), self._findings)
 
@@ -145,14 +151,17 @@ class Capture:
         return tree, {"kind": "module", "buffers": [name for name in tree if name not in parameters], "frozen": frozen}
 
 
+def _parts(tree: Any) -> Iterator[tuple[Keys, Part]]:
+    return ((keys, part) for keys, tensor in trees.leaves(tree, Spread) for part in tensor.parts)
+
+
 def _holds_nan(key: object) -> bool:
     return any(map(_holds_nan, key)) if isinstance(key, tuple) else key != key
 
 
 def _special(tensor: Tensor) -> Tensor:
     """A sparse or quantized tensor, or one of a subclass, is kept as it is if it loads."""
-    moved = tensor.detach().to("cpu")
-    copy = subclasses.twin(moved) if private.inner_tensors(moved) else moved.clone()
+    copy = subclasses.twin(tensor.detach(), "cpu")
     if not trials.loads_safely(copy):
         raise NotPlain(tensor)
     return copy

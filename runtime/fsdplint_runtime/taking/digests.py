@@ -21,7 +21,9 @@ def digest(tensor: Tensor) -> int:
     for leaf in subclasses.leaves(tensor).values():
         if not leaf.numel():
             continue
-        data = leaf.detach().contiguous().view(-1).as_strided((leaf.numel(),), (1,)).view(torch.uint8)
+        data = (
+            leaf.detach().resolve_conj().resolve_neg().contiguous().as_strided((leaf.numel(),), (1,)).view(torch.uint8)
+        )
         size = len(data) - len(data) % _ROW
         pieces = [data[size:]]
         if size:

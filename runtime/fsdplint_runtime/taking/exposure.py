@@ -7,6 +7,7 @@ state work as usual, the keys come out clean, and nothing communicates.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -61,9 +62,12 @@ class Exposure:
             state |= {prefix + key: held for key, held in private.quantization(module).as_dict(packed=True).items()}
         return state
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> list[str]:
+    def load_state_dict(self, state: dict[str, Any]) -> list[str]:
         """Returns the keys that no loader took. A module may well leave parameters out of its state, or rename them."""
-        root = self.layout.root
+        root, state = self.layout.root, copy.copy(state)
+        for node in self.layout.nodes:
+            for key in private.keys_without_loader(node.module):
+                state.pop(_joined(node.name, key), None)
         options = {"strict": False} if type(root).load_state_dict is nn.Module.load_state_dict else {}
         with private.rearranged(self._children, self._parameters):
             result = root.load_state_dict(state, **options)

@@ -42,6 +42,11 @@ class Moments:
         self._keys, self._add = keys, add
         self._remakes = private.moment_maker(optimizer) is not None
         self._members = [member for group in groups for member in group]
+        # Said before the first step, when there are no moments yet to show it.
+        if private.quantizes_moments(optimizer) and any(member.flat for member in self._members):
+            raise CheckpointError(
+                "its moments are kept in blocks, which do not follow the parameters in FSDP1's flat shards"
+            )
         packed = zip(optimizer.param_groups, state["param_groups"], strict=True)
         index = {id(p): i for live, group in packed for p, i in zip(live["params"], group["params"], strict=True)}
         entries: Entries = {}

@@ -104,7 +104,6 @@ def _own_parts(tree: Any, sharded: list[Spread], apart: set[Box]) -> dict[Keys, 
     for index, tensor in enumerate(sharded):
         for part in tensor.parts:
             if (index, part.offsets) in apart or not shards.is_dense(part.data):
-                subclasses.values(part.data)  # if this fails, it must not be between two collectives
                 held = subclasses.leaves(part.data).items()
                 found[tensor][part.box] = {name: spread.whole(leaf).copy() for name, leaf in held}
     return {keys: found[tensor] for keys, tensor in trees.leaves(tree, Spread) if tensor in found}

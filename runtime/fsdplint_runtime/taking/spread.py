@@ -56,7 +56,7 @@ class Spread:
 
 def whole(tensor: Tensor) -> Spread:
     _require_data(tensor)
-    data = tensor.detach().as_subclass(Tensor).resolve_conj().resolve_neg()
+    data = tensor.detach().as_subclass(Tensor)
     return Spread(data.shape, data.dtype, [Part(torch.Size([0] * data.dim()), data)])
 
 

@@ -1,0 +1,156 @@
+"""A load changes what it was asked to, pairs it rightly, and changes nothing if it fails."""
+
+import random
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+from fsdplint.runtime import CheckpointError, load, preflight, save
+from tests.runtime.jobs import on_ranks, rank
+from tests.runtime.training import Net, assert_same, build, local, seed, train
+
+pytestmark = pytest.mark.filterwarnings("ignore::fsdplint.runtime.CheckpointWarning")
+
+
+def draws():
+    return torch.rand(1).item(), random.random()
+
+
+@pytest.mark.parametrize(
+    ("state", "rng", "resumes"),
+    [
+        (lambda: {"model": nn.Linear(2, 2)}, None, False),
+        (lambda: {"parts": [nn.Linear(2, 2)]}, None, False),
+        (lambda: {"model": nn.Linear(2, 2)}, True, True),
+        (lambda: {"model": nn.Linear(2, 2), "epoch": 0}, None, True),
+    ],
+)
+def test_only_a_resume_restores_the_generators_and_adds_keys(tmp_path, state, rng, resumes):
+    save({"model": nn.Linear(2, 2), "parts": [nn.Linear(2, 2)], "epoch": 1, "step": 7}, tmp_path / "last")
+    after_saving, state = draws(), state()
+    seed(3)
+    own = draws()
+    seed(3)
+    load(state, tmp_path / "last", rng=rng)
+    assert (draws(), state.get("step")) == ((after_saving, 7) if resumes else (own, None))
+
+
+def test_a_new_plain_key_keeps_its_value(tmp_path):
+    save({"config": {"lr": 0.1, "inner": {}}}, tmp_path / "last")
+    config = {"clip": 1.0, "lr": 0.5, "inner": {"mask": torch.ones(1)}}
+    load({"config": config}, tmp_path / "last")
+    assert config == {"lr": 0.1, "clip": 1.0, "inner": {"mask": 1}}
+
+
+@pytest.mark.parametrize("saved", [{}, {"new": None}, [], None])
+@pytest.mark.parametrize("new", [nn.Parameter(torch.ones(1)), torch.ones(1, requires_grad=True), nn.Linear(1, 1)])
+def test_a_new_live_object_is_refused(tmp_path, saved, new):
+    save({"extra": saved}, tmp_path / "last")
+    state = {"extra": {"new": new}}
+    with pytest.raises(CheckpointError, match=r'state\["extra"\]\["new"\]'):
+        load(state, tmp_path / "last")
+    assert state["extra"]["new"] is new
+
+
+def stepped(groups):
+    optimizer = torch.optim.Adam(groups)
+    for number, parameter in enumerate(each for group in optimizer.param_groups for each in group["params"]):
+        parameter.grad = torch.full_like(parameter, number + 1)
+    optimizer.step()
+    return optimizer
+
+
+@pytest.mark.parametrize("model_is_saved", [True, False])
+def test_an_optimizer_alone_is_paired_by_the_names_in_its_model(tmp_path, model_is_saved):
+    def net():
+        return nn.ModuleDict({"net": nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)), "other": nn.Linear(1, 1)})
+
+    old, new = net(), net()
+    optimizer = stepped([{"params": layer.parameters()} for layer in old.net])
+    save({"optimizer": optimizer, "model": old if model_is_saved else None}, tmp_path / "last")
+    reordered = torch.optim.Adam([{"params": [layer.bias, layer.weight]} for layer in new.net])
+    load({"optimizer": reordered}, tmp_path / "last")
+    for before, after in zip(old.net.parameters(), new.net.parameters(), strict=True):
+        assert_same(reordered.state[after], optimizer.state[before])
+    swapped = torch.optim.Adam([{"params": layer.parameters()} for layer in new.net[::-1]])
+    with pytest.raises(CheckpointError, match="is in another group"):
+        load({"optimizer": swapped}, tmp_path / "last")
+
+
+@pytest.mark.parametrize("named_in", ["state", "optimizer"])
+def test_parameters_of_no_module_are_paired_by_their_names(tmp_path, named_in):
+    def state(order):
+        named = {name: nn.Parameter(torch.ones(3)) for name in order}
+        optimizer = stepped(named.items() if named_in == "optimizer" else named.values())
+        return {"optimizer": optimizer, **(named if named_in == "state" else {})}, named
+
+    (old, before), (new, after) = state("ab"), state("ba")
+    save(old, tmp_path / "last")
+    load(new, tmp_path / "last")
+    for name in "ab":
+        assert_same(new["optimizer"].state[after[name]], old["optimizer"].state[before[name]])
+
+
+def test_parameters_without_names_must_have_the_saved_shapes(tmp_path):
+    def optimizer(*shapes):
+        return torch.optim.SGD([nn.Parameter(torch.ones(shape)) for shape in shapes], lr=1)
+
+    save({"optimizer": optimizer(2, 3)}, tmp_path / "last")
+    load({"optimizer": optimizer(2, 3)}, tmp_path / "last")
+    with pytest.raises(CheckpointError, match=r"has shape \(3,\), but the saved one in its place, 0, has \(2,\)"):
+        load({"optimizer": optimizer(3, 2)}, tmp_path / "last")
+    with pytest.raises(CheckpointError, match=r"has shape \(3, 2\), but .* has \(2, 3\)"):
+        load({"optimizer": optimizer((3, 2), 2)}, Path(__file__).parent / "data" / "v1" / "sharded")
+
+
+@pytest.mark.parametrize("wrapper", ["ddp", "fsdp1", "fsdp2"])
+@on_ranks()
+def test_a_loader_that_raises_on_one_rank_leaves_every_rank_as_it_was(wrapper):
+    def refuse(*_):
+        if rank() == 1:
+            raise ValueError("not mine")
+
+    save(train(build(wrapper), 4), "last")
+    expected = local(train(build(wrapper, start=50), 3))
+    for culprit in ("model", "optimizer"):
+        state = train(build(wrapper, start=50), 1)
+        net = next(each for each in state["model"].modules() if isinstance(each, Net))
+        (net if culprit == "model" else state[culprit]).register_load_state_dict_post_hook(refuse)
+        with pytest.raises(CheckpointError, match=rf'rank 1: state\["{culprit}"\] does not take .* not mine'):
+            load(state, "last")
+        assert net.calls == 1
+        assert_same(local(train(state, 2)), expected)
+
+
+class Stamped(nn.Linear):
+    def _save_to_state_dict(self, destination, prefix, keep_vars):
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        destination[f"{prefix}norm"] = self.weight.detach().norm()
+
+
+class Forgetful(Stamped):
+    def _load_from_state_dict(self, *arguments):
+        super()._load_from_state_dict(*arguments)
+
+
+def test_an_entry_that_nothing_would_load_is_refused_before_the_first_step(tmp_path):
+    for call in (preflight, save):
+        with pytest.raises(CheckpointError, match=r"it saves 0\.norm, and has nothing that would load"):
+            call({"model": nn.Sequential(Stamped(2, 2))}, tmp_path / "last")
+    with pytest.raises(CheckpointError, match="it saves norm, and does not load"):
+        preflight({"model": Forgetful(2, 2)}, tmp_path)
+
+
+def test_a_module_may_rename_its_entries_and_leave_some_out(tmp_path):
+    def adapter():
+        model = nn.Linear(2, 2)
+        model.register_state_dict_post_hook(lambda _, state, *__: state.update(kernel=state.pop("weight")))
+        model.register_state_dict_post_hook(lambda _, state, *__: state.__delitem__("bias"))
+        return model
+
+    old, new = adapter(), adapter()
+    save({"model": old}, tmp_path / "last")
+    load({"model": new}, tmp_path / "last")
+    assert torch.equal(old.weight, new.weight) and not torch.equal(old.bias, new.bias)
