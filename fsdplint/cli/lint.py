@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from fsdplint.cli import terminal
@@ -13,6 +13,7 @@ from fsdplint.diagnostics import Diagnostic
 from fsdplint.engine import Checker
 from fsdplint.project.discovery import is_excluded
 from fsdplint.project.documents import Documents
+from fsdplint.reports.formats import WITH_FIXES
 from fsdplint.reports.selection import visible
 
 if TYPE_CHECKING:
@@ -34,9 +35,12 @@ def lint(project: Project, options: Options, baseline: Baseline | None, stdin: M
     run = _Run(project, options, baseline, stdin)
     found = run.check({})
     shown = run.shown(found, {})
-    if (options.fix or options.diff) and any(diagnostic.repair for diagnostic in shown):
-        return run.fix(found, len(shown))
-    return run.result(shown, (), 0)
+    if not any(diagnostic.repair for diagnostic in shown):
+        return run.result(shown, (), 0)
+    linted = run.fix(found, len(shown)) if options.fix or options.diff else run.result(shown, (), 0)
+    # With --output-file, the closing lines go to the terminal in any format.
+    tells_of_fixes = options.output_format in WITH_FIXES or options.output_file or linted.fixed
+    return run.with_tried_repairs(linted, found) if tells_of_fixes and not options.diff else linted
 
 
 class _Run:
@@ -80,8 +84,28 @@ class _Run:
         )
         return self.result(fixed.remaining, fixed.changes, max(shown_before - len(fixed.remaining), len(fixed.applied)))
 
+    def with_tried_repairs(self, linted: Linted, found: Sequence[Diagnostic]) -> Linted:
+        """A report offers only what `--fix` would apply. Trying that is as slow as a check, so the answer is kept."""
+        fixed = {change.file: change.after for change in linted.changes}
+        shown = [each if self._can_edit(each) else replace(each, repair=None) for each in linted.diagnostics]
+
+        def tried() -> list[bool]:
+            from fsdplint.fixing.apply import offered
+
+            def check(edited: Mapping[str, bytes]) -> Sequence[Diagnostic]:
+                return self.check({**fixed, **edited}) if fixed or edited else found
+
+            return [bool(each.repair) for each in offered(check, shown, Documents({**self._stdin, **fixed}).data)]
+
+        passed = tried() if fixed else self._checker.remembered(repr(shown), tried)
+        offers = [each if stays else replace(each, repair=None) for each, stays in zip(shown, passed, strict=True)]
+        return replace(linted, diagnostics=offers)
+
     def result(self, diagnostics: Sequence[Diagnostic], changes: Sequence[Change], fixed: int) -> Linted:
         return Linted(diagnostics, self._files, changes, fixed, self._in_baseline, self._fixed_in_version)
 
     def _is_editable(self, file: str) -> bool:
         return file in self._stdin if self._stdin else not is_excluded(self._project.settings, file)
+
+    def _can_edit(self, diagnostic: Diagnostic) -> bool:
+        return all(self._is_editable(edit.file) for edit in (diagnostic.repair.edits if diagnostic.repair else ()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from fsdplint.engine import records
@@ -42,11 +42,13 @@ class Checker:
         self._store = Store(_cache_folder(cache, settings.root), settings.root)
         self._stamps: Stamps = self._store.load("stamps") or {}
         self._pipeline: Pipeline | None = None
+        self._state: str | None = None  # stands for all that the last check of the files on disk read
 
     def check(self, paths: Paths, overlay: Overlay | None = None, progress: Progress | None = None) -> Report:
         """Those findings of the whole project that lie under `paths`, or that name such a file as related."""
         # Unsaved text changes with each key, and is not worth writing down. The rest of the project is, once.
         scope, saving = Scope(paths), not overlay or self._pipeline is None
+        self._state = self._state if overlay else None
         with collector_paused():
             files = self._discover(scope, overlay)
             key = self._report_key(scope, files)
@@ -61,6 +63,16 @@ class Checker:
             if saving:
                 self._save(key, report, contents, whole=not overlay)
             return report
+
+    def remembered(self, question: str, work: Callable[[], list[bool]]) -> list[bool]:
+        """An answer that follows from the files as they were last checked on disk. It is kept until one changes."""
+        if self._state is None:
+            return work()
+        key, stored = digest_of(self._state + question), self._store.load("answer")
+        if not stored or stored["key"] != key:
+            stored = {"key": key, "answer": work()}
+            self._store.save("answer", stored)
+        return list(stored["answer"])
 
     def sites(self, paths: Paths, overlay: Overlay | None = None, progress: Progress | None = None) -> list[Sighted]:
         """Every wrap, save and load under `paths`."""
@@ -85,6 +97,7 @@ class Checker:
         if not stored or stored["key"] != key or not contents.unchanged(stored["reads"]):
             return None
         self._keep_stamps(contents, saving=True)
+        self._state = _state(key, stored["reads"])
         report: Report = records.loads(stored["report"])
         return report
 
@@ -109,6 +122,11 @@ class Checker:
             self._pipeline.save()
             if whole and all(problem.lasting for problem in self._pipeline.problems):
                 self._store.save("report", {"key": key, "reads": contents.seen, "report": records.dumps(report)})
+                self._state = _state(key, contents.seen)
+
+
+def _state(key: str, reads: Mapping[str, str]) -> str:
+    return digest_of(repr((key, sorted(reads.items()))))
 
 
 def _cache_folder(cache: bool | str | os.PathLike[str], root: str) -> str | None:

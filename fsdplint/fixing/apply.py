@@ -50,6 +50,20 @@ def fix_all(
     return Fixed(tuple(changes), tuple(run.applied), tuple(remaining))
 
 
+def offered(check: Check, shown: Sequence[Diagnostic], read: Callable[[str], bytes] = read_file) -> list[Diagnostic]:
+    """`shown`, with each repair taken off that `fix_all` would refuse. All are tried on the text as it is."""
+    if not any(each.repair for each in shown):
+        return list(shown)
+    run, passed = _Run(check, read), set[Diagnostic]()
+    for safe in (True, False):  # `--fix` cannot count on an unsafe repair to clear up after a safe one
+        pending = [each for each in shown if each.repair and each.repair.safe == safe]
+        while pending:
+            batch = _batch(pending, set())
+            passed.update(run.sift(batch))
+            pending = [each for each in pending if each not in batch]
+    return [each if each in passed else replace(each, repair=None) for each in shown]
+
+
 class _Run:
     """Every accepted step leaves fewer findings, so a run ends, and a second one finds nothing to do."""
 
@@ -73,18 +87,28 @@ class _Run:
         self.suspects.add(_likeness(batch[0]))
         return False
 
+    def sift(self, batch: Sequence[Diagnostic]) -> list[Diagnostic]:
+        """Those that would be accepted. None is applied."""
+        if self._try(batch):
+            return list(batch)
+        middle = len(batch) // 2
+        return self.sift(batch[:middle]) + self.sift(batch[middle:]) if middle else []
+
     def _accept(self, batch: Sequence[Diagnostic]) -> bool:
-        try:
-            overlay = {**self.overlay, **self._edited(batch)}
-        except (OSError, ValueError):
-            return False
-        found = self._check(overlay)
-        if _tally(found) - (_tally(self.found) - _tally(batch)):
+        if not (tried := self._try(batch)):
             return False
         repairs = {each.repair for each in batch}
         self.applied += [each for each in self.found if each.repair in repairs]
-        self.overlay, self.found, self.refused = overlay, found, set()
+        (self.overlay, self.found), self.refused = tried, set()
         return True
+
+    def _try(self, batch: Sequence[Diagnostic]) -> tuple[dict[str, bytes], Sequence[Diagnostic]] | None:
+        try:
+            overlay = {**self.overlay, **self._edited(batch)}
+        except (OSError, ValueError):
+            return None
+        found = self._check(overlay)
+        return None if _tally(found) - (_tally(self.found) - _tally(batch)) else (overlay, found)
 
     def _edited(self, batch: Sequence[Diagnostic]) -> dict[str, bytes]:
         by_file: dict[str, list[Edit]] = defaultdict(list)
@@ -101,11 +125,15 @@ def _offered(diagnostic: Diagnostic, unsafe: bool, editable: Callable[[str], boo
     return repair is not None and (repair.safe or unsafe) and all(editable(edit.file) for edit in repair.edits)
 
 
+def _is_safe(diagnostic: Diagnostic) -> bool:
+    return diagnostic.repair is not None and diagnostic.repair.safe
+
+
 def _batch(offers: Sequence[Diagnostic], suspects: set[object]) -> list[Diagnostic]:
     """Repairs that cannot disturb each other. Safe ones go first, as they may settle the others' findings too."""
     batch: list[Diagnostic] = []
     taken: dict[str, list[Edit]] = defaultdict(list)
-    for offer in sorted(offers, key=lambda each: not (each.repair and each.repair.safe)):
+    for offer in sorted(offers, key=lambda each: not _is_safe(each)):
         edits = _edits(offer)
         if _likeness(offer) not in suspects and all(_apart(a, b) for a in edits for b in taken[a.file]):
             batch.append(offer)

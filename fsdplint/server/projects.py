@@ -44,7 +44,8 @@ class Project:
             return [each for each in self.shown(found, files, {**overlay, **fixed}) if each.file == target]
 
         return fix_all(
-            lambda fixed: self.check(files, {**overlay, **fixed}),
+            # As on the command line, a new finding counts in whichever file it is.
+            lambda fixed: self.check([self.settings.root, *files], {**overlay, **fixed}),
             unsafe=isinstance(target, Diagnostic),
             visible=chosen,
             read=Documents(overlay).data,

@@ -41,3 +41,21 @@ model, optimizer = fabric.setup(model, torch.optim.Adam(model.parameters()))
 scheduler = torch.optim.lr_scheduler.StepLR(optimizer, step_size=10)
 fabric.save("last.ckpt", {"model": model, "optimizer": optimizer, "scheduler": scheduler})
 """
+
+# Its fix can be built, but leaves the caller with the original, so the finding stays.
+DROPPED_IN_A_HELPER = """\
+import torch
+from accelerate import Accelerator, FullyShardedDataParallelPlugin
+
+
+def set_up(model):
+    accelerator.prepare(model)
+
+
+accelerator = Accelerator(fsdp_plugin=FullyShardedDataParallelPlugin(fsdp_version=1))
+model = torch.nn.Linear(8, 8)
+set_up(model)
+optimizer = torch.optim.AdamW(model.parameters())
+model(torch.randn(4, 8)).sum().backward()
+optimizer.step()
+"""

@@ -3,7 +3,9 @@ import subprocess
 
 import pytest
 
-from tests.cli.sources import CLIP, CLIP_FIXED, RAW_MODULE
+from fsdplint.engine import Checker
+from fsdplint.settings import Settings
+from tests.cli.sources import CLIP, CLIP_FIXED, DROPPED_IN_A_HELPER, RAW_MODULE
 
 FORMS = {
     "plain": str.encode,
@@ -32,6 +34,41 @@ def test_the_report_covers_what_remains(project):
     assert project.found("--fix", "--unsafe-fixes") == []
     assert "model.state_dict()" in project.read("b.py")
     assert "Fixed" not in project.run("--fix", "--unsafe-fixes").out
+
+
+def test_every_report_offers_just_what_would_be_applied(project):
+    project.write({"a.py": CLIP, "b.py": RAW_MODULE, "c.py": DROPPED_IN_A_HELPER})
+    built = Checker(Settings(str(project.root)), cache=False).check([project.root]).diagnostics
+    assert [bool(each.repair) for each in built] == [True, True, True]
+    for _ in ("cold", "cached"):
+        assert [each["fix"] and each["fix"]["applicability"] for each in project.findings()] == ["safe", "unsafe", None]
+        results = json.loads(project.run("--output-format", "sarif").out)["runs"][0]["results"]
+        assert ["fixes" in each for each in results] == [True, True, False]
+        text = project.run().out
+        assert "1 can be fixed with --fix, and 1 can be fixed with --fix --unsafe-fixes." in text
+        assert "Assign the results back" not in text
+    assert "1 can be fixed with --fix --unsafe-fixes." in project.run("--fix").out
+    assert project.found("--fix", "--unsafe-fixes") == ["c.py FSDP409"]
+    assert project.read("c.py") == DROPPED_IN_A_HELPER
+
+
+def test_an_offer_is_tried_again_when_any_file_changes(project):
+    helper, _, script = DROPPED_IN_A_HELPER.partition("\n\n\naccelerator = ")
+    helper = helper.replace("set_up(model)", "set_up(accelerator, model)") + "\n    return model\n"
+    imports = helper.partition("\n\n")[0] + "\nfrom helper import set_up\naccelerator = "
+    for call, offered in (("set_up", False), ("model = set_up", True)):
+        main = imports + script.replace("set_up(model)", f"{call}(accelerator, model)")
+        project.write({"helper.py": helper, "main.py": main})
+        assert [bool(each["fix"]) for each in project.findings()] == [offered]
+
+
+def test_no_edit_is_offered_in_a_file_that_would_not_be_written(project):
+    save = 'import torch\n\ndef save(model):\n    torch.save({"model": model}, "last.pt")\n'
+    main = "import torch\nfrom saving import save\n\nsave(torch.nn.Linear(2, 2))\n"
+    project.write({"saving.py": save, "main.py": main})
+    assert [bool(each["fix"]) for each in project.findings()] == [True]
+    finished = project.run("-", "--stdin-filename", "main.py", "--output-format", "json", stdin=main.encode())
+    assert [each["fix"] for each in json.loads(finished.out)] == [None]
 
 
 def test_only_what_is_shown_is_fixed(project):

@@ -1,6 +1,7 @@
 import pytest
 from lsprotocol import types
 
+from tests.cli.sources import DROPPED_IN_A_HELPER
 from tests.server.editor import codes, covered
 from tests.server.sources import CLIP, FIXED_CLIP, PICKLES_MODULE, TRAIN
 
@@ -23,6 +24,11 @@ async def test_unsafe_fix_is_labelled(editor):
     assert "(unsafe)" in fix.title and not fix.is_preferred
     assert await editor.change("train.py", editor.edited("train.py", fix)) == []
     assert "model.state_dict()" in editor.texts["train.py"]
+
+
+async def test_a_fix_that_leaves_its_finding_is_not_offered(editor):
+    [found] = await editor.open("train.py", DROPPED_IN_A_HELPER)
+    assert [each.title for each in await editor.actions("train.py", found.range)] == ["FSDP409: Ignore on this line"]
 
 
 async def test_ignore_on_this_line(editor):

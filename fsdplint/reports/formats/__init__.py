@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from fsdplint.reports.results import Results
 
 FOR_PEOPLE = ("full", "concise")
-FORMATS = (*FOR_PEOPLE, "json", "sarif", "github", "gitlab", "junit")
+WITH_FIXES = (*FOR_PEOPLE, "json", "sarif")
+FORMATS = (*WITH_FIXES, "github", "gitlab", "junit")
 
 
 def render(name: str, results: Results, paint: Paint) -> str:
