@@ -55,9 +55,11 @@ def test(run: Run, node: ir.Expr) -> tuple[Condition, tuple[Guard, ...]]:
         return run.tests.bounded(going if both else ~going), guards
     site = run.site(node)
     run.guess, run.tests.site, run.saw_rank = None, site, False
+    run.tests.one_sided = False
     value = evaluate(run, node)
     run.tests.site = site
     passes = logic.truth(run, value)
+    run.tests.one_sided = False
     return passes, (run.guard(site),) if passes.by_rank or (run.saw_rank and run.pc.by_rank) else ()
 
 

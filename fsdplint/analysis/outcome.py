@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from fsdplint.analysis.shared_code import Visit, fit_for_all
 from fsdplint_rules.findings import Finding
 from fsdplint_rules.places import Site
 
@@ -25,6 +26,7 @@ class Outcome:
     reached: tuple[Site, ...] = ()  # file operations that this file's calls reach in other files
     asked: tuple[tuple[str, str], ...] = ()  # what the index said
     provisional: tuple[Site, ...] = ()  # findings that hold only if no caller in another file knows better
+    visits: tuple[Visit, ...] = ()
 
 
 def merge(outcomes: Iterable[Outcome]) -> Outcome:
@@ -37,7 +39,7 @@ def merge(outcomes: Iterable[Outcome]) -> Outcome:
         if not (finding.site in reached and finding.site in outcome.provisional)
     ]
     return Outcome(
-        _distinct(findings),
+        tuple(fit_for_all(_distinct(findings), [(outcome.findings, outcome.visits) for outcome in outcomes])),
         _distinct(finding for outcome in outcomes for finding in outcome.fixed_in_version),
         _best_known(site for outcome in outcomes for site in outcome.sites),
         tuple(dict.fromkeys(problem for outcome in outcomes for problem in outcome.problems)),

@@ -220,6 +220,7 @@ class Run:
         if not isinstance(value, Choice):
             return self._refined(value)
         options = self.remaining(value)
+        self.tests.one_sided |= self.pc.by_rank and any(when.by_rank for when, _ in options)
         for condition, option in options[:-1]:
             if self.pc.meets(condition):
                 return self._refined(option) if self.pc.implies(condition) else value

@@ -19,6 +19,7 @@ class Tests:
         self.precision = _PRECISION  # the most tests that one condition may keep
         self._start = 0
         self.site: Site | None = None  # of the test that is being evaluated
+        self.one_sided = False  # that test has read what one rank holds, where the others hold something else
         self.by_recipe: dict[Hashable, Condition] = {}
         self.names: dict[Test, str] = {}
         # The value that a test is about, and whether it is linked with other tests of that value.
@@ -43,7 +44,9 @@ class Tests:
         if found is None:
             local = "clock" if taint & CLOCK else "data" if taint & DATA else None
             meaning = recipe if isinstance(recipe, Condition) else None
-            test = Test(self.site, bool(taint & ANY_RANK), local, None, bool(taint & ELEMENT), meaning)
+            test = Test(
+                self.site, bool(taint & ANY_RANK), local, None, bool(taint & ELEMENT) or self.one_sided, meaning
+            )
             self.names[test] = name
             found = holds(test)
             if recipe is not None:

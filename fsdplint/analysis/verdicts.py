@@ -8,12 +8,14 @@ from fsdplint.analysis import entries
 from fsdplint.analysis.outcome import Outcome
 from fsdplint.analysis.program import Program
 from fsdplint.analysis.run import Run
+from fsdplint.analysis.shared_code import visits
 from fsdplint.analysis.sightings import sightings
 from fsdplint_rules import conditions
 from fsdplint_rules.facts import Facts, FileOp, Job, Load, TrainerBuilt
 from fsdplint_rules.judge import judge
 
 _LOAD_SWITCHES = ("add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
+_UNPICKLERS = ("weights_only", "safe_globals", "pickle", "dill", "cloudpickle", "joblib")
 
 
 def facts_of(program: Program, file: str) -> Facts:
@@ -25,7 +27,8 @@ def facts_of(program: Program, file: str) -> Facts:
     job = Job(program.evidence.versions_for(file), run.world_size, has_module)
     if any(isinstance(event, Load) for event in run.events):
         allows, forces = (bool(program.index.ask("anywhere", word)) for word in _LOAD_SWITCHES)
-        job = replace(job, allows_globals=allows, loads_anything=forces)
+        unpickles = allows or forces or any(program.index.ask("anywhere", word) for word in _UNPICKLERS)
+        job = replace(job, allows_globals=allows, loads_anything=forces, unpickles=unpickles)
     return Facts(run.events, job)
 
 
@@ -47,5 +50,6 @@ def _judged(program: Program, file: str, facts: Facts) -> Outcome:
         tuple(dict.fromkeys(sightings(facts.events))),
         reached=tuple(dict.fromkeys(site for site, at in operations if site.file != file and at.when.by_rank)),
         asked=program.index.take_asked(),
+        visits=visits(facts, file),
         provisional=tuple(dict.fromkeys(site for site, _ in operations if site not in in_context)),
     )

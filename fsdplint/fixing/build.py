@@ -8,7 +8,18 @@ from itertools import pairwise
 from typing import Any
 
 from fsdplint.diagnostics import Edit, Repair
-from fsdplint.fixing import expressions, hoisting, hyperparameters, lifts, moving, ranks, setting_up, statements
+from fsdplint.fixing import (
+    expressions,
+    hoisting,
+    hyperparameters,
+    lifts,
+    moving,
+    parts,
+    preconditions,
+    ranks,
+    setting_up,
+    statements,
+)
 from fsdplint.fixing.changes import read_file
 from fsdplint.fixing.draft import Draft, line_break
 from fsdplint.fixing.lifts import Lift
@@ -18,22 +29,26 @@ from fsdplint.project.documents import Document
 from fsdplint.syntax.locate import Located
 from fsdplint.syntax.stack import on_big_stack
 from fsdplint_rules import intents
-from fsdplint_rules.intents import Fix, Intent
+from fsdplint_rules.intents import Fix, Intent, Route
 from fsdplint_rules.places import Span
+
+_MOST_DOUBTS = 3  # in one message
 
 
 def repair(fix: Fix, locate: Callable[[str], Located], read: Callable[[str], bytes] = read_file) -> Repair | None:
     """None where the source does not fit. `locate` gives a Python file's syntax, and `read` a config file's bytes."""
-    builder = _Builder(functools.cache(lambda file: Tree(locate(file))), read)
+    builder = _Builder(functools.cache(lambda file: Tree(locate(file))), read, fix.routes)
     try:
-        safe, edits = on_big_stack(lambda: builder.build(builder.choose((), fix.intents)))
+        doubts, edits = on_big_stack(lambda: builder.build(builder.choose((), fix.intents)))
     except Unfit:
         return None
-    return Repair(fix.message, fix.safe and safe, edits) if edits else None
+    message = "; ".join([fix.message, *list(dict.fromkeys((*fix.doubts, *doubts)))[:_MOST_DOUBTS]])
+    return Repair(message, fix.safe and not doubts, edits) if edits else None
 
 
 class _Builder:
-    def __init__(self, tree_of: Callable[[str], Tree], read: Callable[[str], bytes]) -> None:
+    def __init__(self, tree_of: Callable[[str], Tree], read: Callable[[str], bytes], routes: Sequence[Route]) -> None:
+        self._routes = routes
         self._tree_of = tree_of
         self._read = read
 
@@ -43,7 +58,8 @@ class _Builder:
             chosen = self._first(chosen, intent) if isinstance(intent, intents.FirstOf) else (*chosen, intent)
         return chosen
 
-    def build(self, chosen: Sequence[Intent]) -> tuple[bool, tuple[Edit, ...]]:
+    def build(self, chosen: Sequence[Intent]) -> tuple[list[str], tuple[Edit, ...]]:
+        """What else may change, and the edits."""
         draft = Draft(self._tree_of)
         lifted: list[Lift] = []
         for intent in dict.fromkeys(chosen):
@@ -55,7 +71,7 @@ class _Builder:
         for first, second in pairwise(edits):
             end, start = (first.span.end_row, first.span.end_column), (second.span.row, second.span.column)
             require(first.file != second.file or end <= start)
-        return draft.safe, tuple(edits)
+        return list(preconditions.doubts(draft, chosen, self._routes)), tuple(edits)
 
     def _first(self, chosen: tuple[Intent, ...], choice: intents.FirstOf) -> tuple[Intent, ...]:
         for way in choice.ways:
@@ -77,6 +93,10 @@ class _Builder:
             yield Edit(file, span, intent.text.replace("\r\n", "\n").replace("\n", line_break(lines, span.row)))
 
 
+def _require(draft: Draft, intent: intents.Require) -> None:
+    parts.resolve(draft, intent.part)
+
+
 def _hoist(draft: Draft, intent: intents.Hoist) -> list[Lift]:
     tree, call = draft.find(intent.call)
     operands = [each for site in intent.guards for each in ranks.rank_operands(draft, site)]
@@ -84,9 +104,9 @@ def _hoist(draft: Draft, intent: intents.Hoist) -> list[Lift]:
 
 
 _BUILDERS: dict[type, Callable[[Draft, Any], list[Lift] | None]] = {
+    intents.Require: _require,
     intents.Replace: expressions.replace,
     intents.SetKeyword: expressions.set_keyword,
-    intents.DropKeyword: expressions.drop_keyword,
     intents.AddEntry: expressions.add_entry,
     intents.Insert: statements.insert,
     intents.Enclose: statements.enclose,

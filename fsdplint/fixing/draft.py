@@ -5,8 +5,9 @@ from __future__ import annotations
 import enum
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import libcst as cst
 
@@ -18,6 +19,9 @@ from fsdplint.project.text import split_lines
 from fsdplint.syntax.lower import checked_layout
 from fsdplint.syntax.source import Source, SourceError
 from fsdplint_rules.places import Site, Span
+
+if TYPE_CHECKING:
+    from fsdplint.fixing.lifts import Lift
 
 
 class Slot(enum.IntEnum):
@@ -41,9 +45,25 @@ class _Splice:
     depth: int = 0  # of new statements: those that end an inner block go first
 
 
+@dataclass(frozen=True)
+class Move:
+    """Statements that change places with others."""
+
+    tree: Tree
+    subject: cst.CSTNode  # the small statement that the intent names
+    moving: Sequence[cst.CSTNode]
+    passed: Sequence[cst.CSTNode]
+    expected: Sequence[cst.CSTNode] = ()  # the calls that it is meant to pass
+    flattens: bool = False
+
+
 class Draft:
     def __init__(self, tree_of: Callable[[str], Tree]) -> None:
-        self.safe = True
+        # What the edits do, for the preconditions to judge.
+        self.lifts: list[Lift] = []
+        self.delayed: list[Lift] = []  # those that stay below guarded work, and are no barrier
+        self.moves: list[Move] = []
+        self.replaced: list[cst.CSTNode] = []
         self.names: set[str] = set()  # the variables that this fix brings in
         self._tree_of = tree_of
         self._splices: dict[Tree, list[_Splice]] = {}
@@ -64,6 +84,7 @@ class Draft:
 
     def replace(self, tree: Tree, node: cst.CSTNode, new: str) -> None:
         """Old text that stays is not edited, which leaves room for other edits inside it."""
+        self.replaced.append(node)
         start, end = tree.bounds(node)
         kept = re.search(rf"(?<![\w.]){re.escape(tree.text[start:end])}(?!\w)", new)
         if kept:

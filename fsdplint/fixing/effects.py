@@ -25,6 +25,18 @@ _FILING = re.compile(
 _WEIGHTS = re.compile(r"(^|_)(ema|swa|opt|optim|optimizer|average|shadow|swap|parameters)(_|$)|^\w*[a-z]_$", re.I)
 _MODES = re.compile(r"no_grad|inference_mode|autocast|state_dict_type")
 _RESOURCES = re.compile(r"open|\w*Lock|\w*Temporary\w+")
+_SHARED = re.compile(r"(all_)?(gather|reduce)\w*|broadcast\w*|get_world_size|is_available|is_initialized")
+_SHARED_IN_PLACE = re.compile(r"all_reduce|broadcast|broadcast_object_list")
+_LOADING = re.compile(r"load|parse_(known_)?args\w*|\w*(load|resume|restore)_(checkpoint|ckpt|config|state)\w*")
+_MATH = re.compile(r"ceil|floor|isnan|isinf|isfinite|all|any|tensor|lower|upper|strip|startswith|endswith|getenv")
+_TRAINS = re.compile(r"backward|step|fit|\w*train\w*|\w+_(step|epoch)")
+_KEEPS_PARAMETERS = re.compile(
+    r"cuda|train|eval|compile|fully_shard|(Fully)?Sharded\w*Parallel|FSDP|DDP|DistributedDataParallel|init_device_mesh"
+    r"|apply_activation_checkpointing|gradient_checkpointing_enable|partial"
+)
+_LIBRARIES = frozenset({"torch", "dist", "nn", "os", "np", "math", "json", "functools", "logging"})
+_SETTINGS = re.compile(r"(\w+_)?(args|cfg|conf|config|configs|flags|hparams|options|opts|settings|environ)", re.I)
+_KEPT_ALIKE = re.compile(r"batch_idx|current_epoch|global_step|sync_gradients|training|num_processes|world_size")
 
 
 def is_barrier(call: cst.CSTNode) -> bool:
@@ -44,6 +56,59 @@ def is_mode(context: cst.CSTNode) -> bool:
 def is_resource(context: cst.CSTNode) -> bool:
     """A context that has no bearing on a gather."""
     return _is(_RESOURCES, context)
+
+
+def may_communicate(code: str) -> bool:
+    """Whether new code names a collective. A plain `state_dict()` is one only for a sharded model."""
+    return bool(re.search(r"barrier|gather|summon|clip_grad|\b[gs]et_\w*state_dict\b|optim_state_dict", code))
+
+
+def is_shared(call: cst.Call) -> bool:
+    """It gives every rank the same result."""
+    return _is(_SHARED, call) and not (is_library(call) and nodes.callee(call) in ("gather", "reduce"))
+
+
+def shares_in_place(call: cst.Call) -> bool:
+    """It leaves every rank with the same in its first argument."""
+    return _is(_SHARED_IN_PLACE, call) and bool(call.args) and not nodes.keyword(call, "group")
+
+
+def is_computed(call: cst.Call) -> bool:
+    """Its result follows from its receiver and arguments."""
+    return any(_is(names, call) for names in (_SAME_ON_ALL_RANKS, _TENSOR_VIEWS, _MATH))
+
+
+def is_loading(call: cst.Call) -> bool:
+    """It reads the command line, a config or a checkpoint."""
+    return _is(_LOADING, call)
+
+
+def is_restore(call: cst.Call) -> bool:
+    return bool(re.search(r"load|resume|restore|set_\w*state", nodes.callee(call)))
+
+
+def is_settings(name: str) -> bool:
+    return bool(_SETTINGS.fullmatch(name))
+
+
+def is_kept_alike(name: str) -> bool:
+    """A counter or flag that the frameworks keep equal on all ranks."""
+    return bool(_KEPT_ALIKE.fullmatch(name))
+
+
+def is_library(call: cst.Call) -> bool:
+    """It can reach only the objects that it is handed."""
+    return nodes.root(nodes.path(call.func)) in _LIBRARIES
+
+
+def keeps_parameters(call: cst.Call) -> bool:
+    """It moves, wraps or shards a model, and so changes neither which layers it has nor which of them train."""
+    return _is(_KEEPS_PARAMETERS, call)
+
+
+def trains(loop: cst.CSTNode) -> bool:
+    """Its rounds average gradients, so all ranks make as many."""
+    return any(_is(_TRAINS, call) for call in nodes.calls(loop))
 
 
 def is_uniform(node: cst.CSTNode) -> bool:

@@ -6,19 +6,21 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import commas, lifts, nodes, parts, ranks, templates
+from fsdplint.fixing import commas, lifts, nodes, optional, parts, ranks, templates
 from fsdplint.fixing.draft import Draft
 from fsdplint.fixing.lifts import Lift
 from fsdplint.fixing.nodes import expect, require
 from fsdplint.fixing.scopes import Place
 from fsdplint_rules.facts import At
-from fsdplint_rules.intents import AddEntry, DropEntry, DropKeyword, Replace, SetKeyword
+from fsdplint_rules.intents import AddEntry, DropEntry, Part, Replace, SetKeyword
 
 
 def replace(draft: Draft, intent: Replace) -> list[Lift]:
     tree, node = parts.resolve(draft, intent.target)
     place = Place(tree, node)
-    code = templates.fill(draft, intent.template, intent.parts, place)
+    wrapped = [part for part in intent.parts if nodes.path(node) and parts.resolve(draft, part, place)[1] is node]
+    template = _or_none(draft, intent.template, intent.parts, wrapped, place)
+    code = templates.fill(draft, template, intent.parts, place)
     if code == tree.source(node):
         return []
     if isinstance(node, cst.BaseExpression) and not isinstance(tree.parent(node), cst.Expr):
@@ -53,19 +55,14 @@ def set_argument(draft: Draft, place: Place, name: str, code: str) -> None:
         commas.add_argument(draft, place.tree, call, f"{name}={code}")
 
 
-def drop_keyword(draft: Draft, intent: DropKeyword) -> None:
-    tree, node = draft.find(intent.call)
-    call = expect(node, cst.Call)
-    commas.drop(draft, tree, call.args, [expect(nodes.keyword(call, intent.name), cst.Arg)])
-
-
 def add_entry(draft: Draft, intent: AddEntry) -> None:
     tree, node = draft.find(intent.beside)
     entry = next((each for each in tree.ancestors(node) if _is_entry(each, tree.parent(each))), None)
     require(entry is not None and tree.statements(entry)[0] is tree.statements(node)[0])
     assert entry is not None
     require(intent.key not in map(_key, _entries(tree.parent(entry))))
-    value = templates.fill(draft, intent.template, intent.parts, Place(tree, node))
+    template = _or_none(draft, intent.template, intent.parts, intent.parts, Place(tree, node))
+    value = templates.fill(draft, template, intent.parts, Place(tree, node))
     require(isinstance(entry, cst.DictElement) or intent.key.isidentifier())
     key = f"{tree.quote}{intent.key}{tree.quote}: " if isinstance(entry, cst.DictElement) else f"{intent.key}="
     commas.add_after(draft, tree, entry, key + value)
@@ -78,6 +75,12 @@ def drop_entries(draft: Draft, intents: Sequence[DropEntry]) -> None:
         require(entry is not None and _is_entry(entry, tree.parent(entry)))
         assert entry is not None
         commas.drop(draft, tree, _entries(tree.parent(entry)), [each for _, each in found if each])
+
+
+def _or_none(draft: Draft, template: str, given: Sequence[Part], objects: Sequence[Part], place: Place) -> str:
+    """None stays None."""
+    tests = [f"{{{given.index(part)}}} is not None" for part in objects if optional.needs_test(draft, part, place)]
+    return f"{template} if {' and '.join(tests)} else None" if tests else template
 
 
 def _outside_guards(draft: Draft, place: Place, code: str, event: At | None) -> tuple[str, list[Lift]]:

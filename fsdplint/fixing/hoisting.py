@@ -22,7 +22,8 @@ def hoist(draft: Draft, wanted: Iterable[Lift]) -> None:
         if _is_barrier(lift) and any(test.leaves for test in lift.tests):
             _repeat_at_exits(draft, lift)
             continue
-        for each in with_needs(draft, lift):
+        for each in with_needs(lift):
+            draft.lifts.append(each)
             groups.setdefault(each.top, {}).setdefault(each.name or each.statement, each)
     for group in groups.values():
         _Guard(draft, sorted(group.values(), key=lambda lift: lift.tree.end(lift.node))).rewrite()
@@ -117,7 +118,7 @@ class _Guard:
         tested = {dotted for lift in self.staying for test in lift.tests for dotted in nodes.reads(test.node)}
         require(not nodes.overlap(tested, nodes.changes(top)))
         # What the guarded rank did before may now race with the others, or have changed only its own shard.
-        self.draft.safe &= all(map(_is_barrier, self.staying))
+        self.draft.delayed += [lift for lift in self.staying if not _is_barrier(lift)]
         last = [lift for lift in self.staying if self._is_last(lift)]
         self.draft.insert_after(tree, top, self._code(last, self.indent))
         middle = [lift for lift in self.staying if lift not in last]
@@ -133,7 +134,7 @@ class _Guard:
         require(all(lift.statement is first.statement for lift in self.staying))
         between = [each for each in first.passed[1:] if each not in self.moved]
         require(not any(nodes.overlap(nodes.changes(each), nodes.reads(top)) for each in between))
-        self.draft.safe = False
+        self.draft.delayed += self.staying
         header = f"{self.indent}if {guards.conjunction(guards.conjuncts(tree, top.test, False, ()))}:\n"
         self.draft.put(tree, *tree.lines(top), self._code(self.rising, self.indent) + header)
         for statement in between:

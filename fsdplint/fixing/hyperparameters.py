@@ -75,7 +75,6 @@ def _redirect_reads(draft: Draft, tree: Tree, owner: cst.ClassDef, constructor: 
         for node in nodes.walk(method):
             if _reads_hyperparameter(node, name):
                 require(name in nodes.parameters(constructor) and not scopes.bindings(constructor, name))
-                draft.safe = False
                 draft.put(tree, *tree.bounds(node), name if method is constructor else _keeper(tree, constructor, name))
 
 

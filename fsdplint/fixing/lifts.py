@@ -12,7 +12,7 @@ import libcst as cst
 from fsdplint.fixing import effects, guards, nodes, scopes, templates
 from fsdplint.fixing.draft import Draft
 from fsdplint.fixing.guards import Test
-from fsdplint.fixing.nodes import Unfit, require
+from fsdplint.fixing.nodes import require
 from fsdplint.fixing.scopes import Place
 from fsdplint.fixing.tree import Tree
 
@@ -93,7 +93,7 @@ class Lift:
 
 def for_call(draft: Draft, tree: Tree, call: cst.CSTNode, ranks: Sequence[cst.CSTNode]) -> Lift:
     node = _with_its_comprehension(tree, call)
-    lift = Lift(tree, node, tuple(ranks), _top(draft, tree, node, ranks))
+    lift = Lift(tree, node, tuple(ranks), _top(tree, node, ranks))
     parent = tree.parent(node)
     if isinstance(parent, cst.Expr | cst.WithItem):
         return lift
@@ -108,12 +108,12 @@ def for_call(draft: Draft, tree: Tree, call: cst.CSTNode, ranks: Sequence[cst.CS
 def for_code(draft: Draft, tree: Tree, node: cst.CSTNode, code: str, ranks: Sequence[cst.CSTNode]) -> Lift:
     """For new code, which will be used at the node under the lift's name."""
     require(_with_its_comprehension(tree, node) is node)
-    return _named(draft, Lift(tree, node, tuple(ranks), _top(draft, tree, node, ranks)), code)
+    return _named(draft, Lift(tree, node, tuple(ranks), _top(tree, node, ranks)), code)
 
 
-def with_needs(draft: Draft, lift: Lift) -> Iterator[Lift]:
+def with_needs(lift: Lift) -> Iterator[Lift]:
     """The lift, and the assignments under the guard that it reads. Raises `Unfit` if other ranks cannot run them."""
-    _check_code(draft, lift)
+    _check_code(lift)
     carried = [each for each in lift.passed if any(nodes.within(r, w) for w in nodes.changes(each) for r in lift.reads)]
     for statement in carried:
         assigned = nodes.assignment(statement)
@@ -121,11 +121,10 @@ def with_needs(draft: Draft, lift: Lift) -> Iterator[Lift]:
         assert assigned is not None
         decides = any(nodes.overlap(nodes.writes(statement), nodes.reads(test.node)) for test in lift.tests)
         require(effects.is_uniform(assigned[1]) if decides else not effects.unknown_calls(assigned[1]))
-        draft.safe = False
-        yield from with_needs(draft, Lift(lift.tree, assigned[1], lift.ranks, lift.top, needed=True))
+        yield from with_needs(Lift(lift.tree, assigned[1], lift.ranks, lift.top, needed=True))
     for dotted in lift.reads:
         if not any(nodes.root(dotted) in nodes.writes(statement) for statement in carried):
-            _check_on_all_ranks(lift, dotted)
+            check_on_all_ranks(Place(lift.tree, lift.top), dotted, lift.ranks)
     yield lift
 
 
@@ -146,7 +145,7 @@ def _with_its_comprehension(tree: Tree, node: cst.CSTNode) -> cst.CSTNode:
     return whole
 
 
-def _top(draft: Draft, tree: Tree, node: cst.CSTNode, ranks: Sequence[cst.CSTNode]) -> cst.CSTNode:
+def _top(tree: Tree, node: cst.CSTNode, ranks: Sequence[cst.CSTNode]) -> cst.CSTNode:
     tests = guards.tests_over(tree, node)
     holders = {each: test.statement for test in tests for each in guards.operands(test.node)}
     require(ranks and all(each in holders for each in ranks))
@@ -155,23 +154,20 @@ def _top(draft: Draft, tree: Tree, node: cst.CSTNode, ranks: Sequence[cst.CSTNod
         leaving = (each for each in nodes.exits(loop.body) if not isinstance(each, cst.Continue))
         require(not any(guards.is_under_rank_test(tree, each, ranks) for each in leaving))
     for each in holders:
-        if each in ranks:
-            _check_rank_alone(draft, tree, each)
-        else:
-            require(not guards.mentions_rank(each))
+        require(each in ranks or not guards.mentions_rank(each))
     return min((holders[each] for each in ranks), key=tree.start)
 
 
-def _check_rank_alone(draft: Draft, tree: Tree, operand: cst.CSTNode) -> None:
-    """Dropping a test such as `should_save = rank == 0 and step % 100 == 0` would gather at every step."""
+def is_rank_alone(tree: Tree, operand: cst.CSTNode) -> bool:
+    """Raises `Unfit` for a test such as `due = rank == 0 and step % 100 == 0`: without it, every step would gather."""
     places = scopes.assignments_to(tree, operand, nodes.path(operand)) if nodes.path(operand) else []
     places = [each for each in places if nodes.path(each) == nodes.path(operand)]
     values = [found[1] for each in places if (found := nodes.assignment(tree.statements(each)[0]))]
     parts = [part for value in values for part in guards.operands(value)] or [operand]
     require(len(parts) == max(len(values), 1) or all(map(_is_about_ranks, parts)))
-    if not guards.mentions_rank(operand) and not all(map(_is_about_ranks, parts)):
-        require(not any(call.args for part in parts for call in nodes.calls(part)))
-        draft.safe = False
+    alone = guards.mentions_rank(operand) or all(map(_is_about_ranks, parts))
+    require(alone or not any(call.args for part in parts for call in nodes.calls(part)))
+    return alone
 
 
 def _is_about_ranks(node: cst.CSTNode) -> bool:
@@ -199,60 +195,32 @@ def _is_assigned_anew(lift: Lift, use: cst.Name) -> bool:
     return any(scopes.always_binds(each, use.value) for each in since)
 
 
-def _check_code(draft: Draft, lift: Lift) -> None:
+def _check_code(lift: Lift) -> None:
     tested = [templates.expression(condition) for condition in lift.conditions]
     require(all(map(effects.is_uniform, tested)))
     for each in (*lift.computed, *tested):
         require(not any(isinstance(node, cst.NamedExpr | cst.Await | cst.Yield) for node in nodes.walk(each)))
-    require(not any(_may_drift(lift, dotted) for each in tested for dotted in nodes.reads(each)))
     require(not any(_ONE_RANK_ONLY.search(dotted) for dotted in lift.reads))
     for frame in lift.frames:
         require(isinstance(frame, cst.If | cst.With) or (lift.name and _in_try_body(lift, frame)))
-    others = [call for each in lift.computed for call in effects.unknown_calls(each) if call is not lift.computed[0]]
-    if others or any(isinstance(frame, cst.Try) for frame in lift.frames):
-        draft.safe = False
-
-
-def _may_drift(lift: Lift, dotted: str) -> bool:
-    """`timer.due` may be a property, over a counter that `timer.tick()` advances on one rank only."""
-    tree, holder = lift.tree, dotted.rpartition(".")[0]
-    if not holder or dotted in map(nodes.path, scopes.assignments_to(tree, lift.node, dotted)):
-        return False
-    return any(
-        nodes.path(call.func).rpartition(".")[0] == holder
-        and not tree.holds(lift.statement, call)
-        and guards.is_under_rank_test(tree, call, lift.ranks)
-        for call in effects.unknown_calls(scopes.inside(tree.scope(lift.node)))
-        if not (effects.is_bookkeeping(call) or effects.is_barrier(call))
-    )
 
 
 def _in_try_body(lift: Lift, frame: cst.CSTNode) -> bool:
     return isinstance(frame, cst.Try) and lift.tree.holds(frame.body, lift.node)
 
 
-def _check_on_all_ranks(lift: Lift, dotted: str) -> None:
-    tree, place = lift.tree, Place(lift.tree, lift.top)
-    require(scopes.is_bound(place, nodes.root(dotted)))
-    for target in _in_force(place, dotted, scopes.assignments_to(tree, lift.node, dotted)):
-        assigned = nodes.assignment(tree.statements(target)[0])
-        choices = (each for each in nodes.walk(assigned[1]) if isinstance(each, cst.IfExp)) if assigned else ()
-        require(not any(guards.mentions_rank(each.test) for each in choices))
-        if guards.is_under_rank_test(tree, target, lift.ranks) and not _set_in_both_branches(tree, target, dotted):
-            raise Unfit
-
-
-def _in_force(place: Place, dotted: str, targets: list[cst.CSTNode]) -> list[cst.CSTNode]:
-    """Leaves out what a later assignment replaces, and what comes only after the place."""
+def check_on_all_ranks(place: Place, dotted: str, ranks: Sequence[cst.CSTNode]) -> None:
+    """Raises `Unfit` if only some ranks have a value under this name."""
     tree = place.tree
-    last = next((each for each in reversed(place.passed()) if scopes.always_binds(each, dotted)), None)
-    first = tree.start(last) if last else 0
-    loops = [each for each in tree.statements(place.node) if isinstance(each, nodes.LOOPS)]
-    end = tree.end(loops[-1] if loops else place.node)
-    local = "." not in dotted
-    return [
-        each for each in targets if not local or tree.scope(each) is not place.scope or first <= tree.start(each) < end
-    ]
+    require(scopes.is_bound(place, nodes.root(dotted)))
+    for target in scopes.in_force(place, dotted, scopes.assignments_to(tree, place.node, dotted)):
+        assigned = nodes.assignment(tree.statements(target)[0])
+        require(not (assigned and chooses_by_rank(assigned[1])))
+        require(not guards.is_under_rank_test(tree, target, ranks) or _set_in_both_branches(tree, target, dotted))
+
+
+def chooses_by_rank(value: cst.CSTNode) -> bool:
+    return any(isinstance(each, cst.IfExp) and guards.mentions_rank(each.test) for each in nodes.walk(value))
 
 
 def _set_in_both_branches(tree: Tree, target: cst.CSTNode, dotted: str) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import effects, nodes
-from fsdplint.fixing.draft import Draft
+from fsdplint.fixing import effects, nodes, scopes
+from fsdplint.fixing.draft import Draft, Move
 from fsdplint.fixing.nodes import require
 from fsdplint.fixing.tree import Tree
 from fsdplint_rules.intents import MoveAfter, MoveBefore
@@ -24,10 +24,15 @@ def move_after(draft: Draft, intent: MoveAfter) -> None:
         if not isinstance(wrap, cst.Call) or not _shards_more(statement, wrap):
             break
         anchor = statement
-    moving = followers(draft, tree, moved, anchor, nodes.handed(wrap) if isinstance(wrap, cst.Call) else set())
+    moving = followers(tree, moved, anchor, nodes.handed(wrap) if isinstance(wrap, cst.Call) else set())
     require(not _uses(anchor, {name for each in moving for name in nodes.changes(each)}))
     if intent.flattens:
-        check_flat(draft, moving, nodes.reads(anchor) | nodes.writes(anchor))
+        check_flat(moving, nodes.reads(anchor) | nodes.writes(anchor))
+    passed = [*between(tree, moving, anchor), anchor]
+    if intent.restores:
+        require(moving == [moved])
+        _check_unused(tree, _restored(tree, moved, draft.find(intent.moved)[1]), passed, wrap)
+    draft.moves.append(Move(tree, subject(draft, intent.moved), moving, passed, [wrap], intent.flattens))
     draft.remove(tree, moving)
     draft.insert_after(tree, anchor, "".join(lines_of(tree, each) for each in moving))
 
@@ -40,6 +45,14 @@ def move_before(draft: Draft, intent: MoveBefore) -> None:
         require(not any(nodes.exits(statement)) and not any(nodes.exits(moved)))
         require(not _uses(moved, nodes.changes(statement)))
         require(not nodes.overlap(nodes.writes(moved), nodes.reads(statement) | nodes.writes(statement)))
+    _, restore = draft.find(intent.anchor)
+    # What a call on the way fills in, such as the number of steps that are left, is not there yet above it.
+    loads = (call for each in passed for call in nodes.calls(each) if call is restore or effects.is_restore(call))
+    filled = {name for call in loads for name in nodes.handed(call) if not _is_handle(name, call)}
+    built = {name for call in nodes.calls(moved) for name in _optimizer_of(call)}
+    reads = {read for read in nodes.reads(moved) - built if not any(map(effects.is_settings, read.split(".")))}
+    require(not any(nodes.within(read, name) for read in reads for name in filled))
+    draft.moves.append(Move(tree, subject(draft, intent.moved), [moved], passed, [restore]))
     draft.remove(tree, [moved])
     draft.insert_before(tree, anchor, lines_of(tree, moved))
 
@@ -52,15 +65,20 @@ def in_one_block(draft: Draft, moved_site: Site, anchor_site: Site) -> tuple[Tre
     moved = next(each for each in tree.statements(first) if tree.parent(each) in anchors)
     anchor = anchors[tree.parent(moved)]
     require(moved is not anchor)
-    smalls = [each for each in nodes.executed(moved) if isinstance(each, cst.BaseSmallStatement)]
-    if any(each is not tree.small(first) and not _is_alternative(each, tree.small(first)) for each in smalls):
-        draft.safe = False
     return tree, moved, anchor
 
 
-def followers(
-    draft: Draft, tree: Tree, moved: cst.CSTNode, anchor: cst.CSTNode, wrapped: set[str]
-) -> list[cst.CSTNode]:
+def subject(draft: Draft, site: Site) -> cst.CSTNode:
+    tree, node = draft.find(site)
+    return tree.small(node)
+
+
+def between(tree: Tree, moving: Sequence[cst.CSTNode], anchor: cst.CSTNode) -> list[cst.CSTNode]:
+    """The statements above the anchor that stay, and that the first moving one passes."""
+    return [each for each in tree.earlier(anchor)[len(tree.earlier(moving[0])) :] if each not in moving]
+
+
+def followers(tree: Tree, moved: cst.CSTNode, anchor: cst.CSTNode, wrapped: set[str]) -> list[cst.CSTNode]:
     """What goes below the anchor: the statement, the parameter lists that it reads, and whatever uses those."""
     require(moved in tree.earlier(anchor))
     moving = [*_parameter_lists(tree, moved), moved]
@@ -81,16 +99,14 @@ def followers(
         changed = nodes.changes(statement) - {name for name in rebound if _uses(statement, {name})}
         require(not any(_uses(each, {name for name in changed if not _is_layer(name, rebound)}) for each in above))
     require(not any(nodes.exits(anchor)))
-    draft.safe &= len(moving) == 1
     return sorted(moving, key=tree.start)
 
 
-def check_flat(draft: Draft, moving: Sequence[cst.CSTNode], models: set[str]) -> None:
+def check_flat(moving: Sequence[cst.CSTNode], models: set[str]) -> None:
     """Groups that were made by name, shape or layer would come out wrong from flat parameters."""
     require(not any(nodes.words(each) & _NAMES_AND_SHAPES for each in moving))
     found = [call for each in moving for call in nodes.calls(each) if nodes.callee(call) == "parameters"]
     require(all(nodes.path(call.func).removesuffix(".parameters") in models for call in found))
-    draft.safe &= bool(found)  # else a factory reads them, in a way that is not in view
 
 
 def lines_of(tree: Tree, statement: cst.CSTNode) -> str:
@@ -110,9 +126,37 @@ def _is_layer(name: str, models: set[str]) -> bool:
     return any(name.startswith(model + ".") for model in models)
 
 
-def _is_alternative(small: cst.CSTNode, wanted: cst.CSTNode) -> bool:
-    """Another branch of a choice between optimizers."""
-    return isinstance(small, cst.Raise) or (bool(nodes.writes(small)) and nodes.writes(small) == nodes.writes(wanted))
+def _restored(tree: Tree, statement: cst.CSTNode, load: cst.CSTNode) -> set[str]:
+    """The objects that a statement may fill: those that its calls are handed, and those registered with the loader."""
+    calls = effects.acting_calls(statement)
+    loader = nodes.path(getattr(getattr(load, "func", None), "value", None))
+    earlier = (call for call in nodes.calls(scopes.inside(tree.scope(statement))) if tree.end(call) <= tree.start(load))
+    calls += [call for call in earlier if nodes.path(call.func).startswith(f"{loader}.register")]
+    names = {name for call in calls for name in nodes.handed(call) if not _is_handle(name, call)}
+    return {name for name in names if not any(map(effects.is_settings, name.split(".")))}
+
+
+def _optimizer_of(call: cst.Call) -> set[str]:
+    """The name of what a scheduler is built on."""
+    given = nodes.keyword(call, "optimizer") or next(iter(call.args), None)
+    return {nodes.path(given.value)} if given else set()
+
+
+def _is_handle(name: str, call: cst.Call) -> bool:
+    """A library, or a framework's object, through which other things are loaded."""
+    is_receiver = nodes.path(call.func).rpartition(".")[0] == name
+    return is_receiver and (
+        effects.is_library(call) or nodes.callee(call) in ("load_state", "register_for_checkpointing")
+    )
+
+
+def _check_unused(tree: Tree, restored: set[str], passed: Sequence[cst.CSTNode], anchor: cst.CSTNode) -> None:
+    """Nothing that a load passes may read what it restores. The anchor itself is given whole objects."""
+    given = {nodes.path(arg.value) for arg in getattr(anchor, "args", ())}
+    for small in (each for statement in passed for each in nodes.executed(statement)):
+        if isinstance(small, cst.BaseSmallStatement | cst.If | cst.For | cst.While):
+            code = getattr(small, "test", None) or getattr(small, "iter", small)
+            require(not nodes.overlap(nodes.reads(code) - (given if tree.holds(code, anchor) else set()), restored))
 
 
 def _shards_more(statement: cst.CSTNode, wrap: cst.Call) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import libcst as cst
@@ -16,6 +16,8 @@ DEFINITIONS = (cst.FunctionDef, cst.ClassDef, cst.Lambda)
 LOOPS = (cst.For, cst.While)
 _LAYOUT = re.compile(r"whitespace|^[lr](par|brace|bracket)$|^(comma|dot|equal|semicolon|header|footer)$|lines")
 _MUTATORS = frozenset({"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"})
+# A whole function's body is asked about once for each name that is followed.
+_remembered = functools.lru_cache(maxsize=2048)
 
 
 class Unfit(Exception):
@@ -40,8 +42,8 @@ def only(values: Iterable[N]) -> N:
 
 
 def children(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    for field in _fields(type(node)):
-        value = getattr(node, field)
+    for name in _fields(type(node)):
+        value = getattr(node, name)
         items = value if isinstance(value, list | tuple) else (value,)
         yield from (each for each in items if isinstance(each, cst.CSTNode))
 
@@ -88,8 +90,9 @@ def callee(call: cst.Call) -> str:
     return function.value if isinstance(function, cst.Name) else ""
 
 
-def calls(node: cst.CSTNode) -> list[cst.Call]:
-    return [each for each in executed(node) if isinstance(each, cst.Call)]
+@_remembered
+def calls(node: cst.CSTNode) -> Sequence[cst.Call]:
+    return tuple(each for each in executed(node) if isinstance(each, cst.Call))
 
 
 def words(node: cst.CSTNode) -> set[str]:
@@ -103,6 +106,24 @@ def string(node: cst.CSTNode) -> str | None:
 
 def is_none(node: cst.CSTNode | None) -> bool:
     return isinstance(node, cst.Name) and node.value == "None"
+
+
+def is_literal(node: cst.CSTNode) -> bool:
+    """It reads no variable. A member of an enum, such as `StateDictType.FULL_STATE_DICT`, counts."""
+    members = (dotted.split(".")[-2:] for dotted in reads(node))
+    return not calls(node) and all(len(each) == 2 and each[0][0].isupper() and each[1].isupper() for each in members)
+
+
+def field(node: cst.CSTNode) -> tuple[cst.CSTNode, str] | None:
+    """The object and the name of `x.name`, `x["name"]` or `x.get("name")`."""
+    if isinstance(node, cst.Attribute):
+        return node.value, node.attr.value
+    if isinstance(node, cst.Subscript) and isinstance(index := node.slice[0].slice, cst.Index):
+        return (node.value, name) if (name := string(index.value)) else None
+    if isinstance(node, cst.Call) and isinstance(node.func, cst.Attribute) and callee(node) == "get" and node.args:
+        plain = all(is_literal(arg.value) for arg in node.args)
+        return (node.func.value, name) if plain and (name := string(node.args[0].value)) else None
+    return None
 
 
 def keyword(call: cst.Call, name: str) -> cst.Arg | None:
@@ -130,9 +151,10 @@ def unpacked(target: cst.CSTNode) -> list[cst.CSTNode]:
     return [target]
 
 
-def targets(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+@_remembered
+def targets(node: cst.CSTNode) -> Sequence[cst.CSTNode]:
     """The names, attributes and subscripts that running this assigns or deletes."""
-    return (leaf for each in executed(node) for target in _own_targets(each) for leaf in unpacked(target))
+    return tuple(leaf for each in executed(node) for target in _own_targets(each) for leaf in unpacked(target))
 
 
 def writes(node: cst.CSTNode) -> set[str]:
@@ -194,7 +216,7 @@ def exits(node: cst.CSTNode, in_loop: bool = False) -> Iterator[cst.CSTNode]:
 
 @functools.cache
 def _fields(kind: type) -> list[str]:
-    return [field.name for field in dataclasses.fields(kind) if not _LAYOUT.search(field.name)]
+    return [each.name for each in dataclasses.fields(kind) if not _LAYOUT.search(each.name)]
 
 
 def _own_targets(node: cst.CSTNode) -> list[cst.CSTNode]:

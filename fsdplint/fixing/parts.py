@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 import libcst as cst
 
-from fsdplint.fixing import containers, nodes, scopes
+from fsdplint.fixing import containers, effects, guards, nodes, scopes
 from fsdplint.fixing.draft import Draft
 from fsdplint.fixing.nodes import Unfit, expect, only, require
 from fsdplint.fixing.scopes import Place
 from fsdplint.fixing.tree import Scope, Tree
 from fsdplint_rules.intents import Part
 
-_LISTS = ("arguments", "rest")
+_TEXTS = ("arguments", "rest", "keys")  # steps that give text, and so come last
 _WRAPPERS = (cst.Arg, cst.Element, cst.DictElement, cst.Index, cst.SubscriptElement, cst.AssignTarget)
 
 
@@ -31,7 +31,7 @@ def resolve(draft: Draft, part: Part, place: Place | None = None) -> tuple[Tree,
             node = _MOVES[name](tree, node)
         elif name == "" or name.isdigit():
             node = argument(expect(node, cst.Call), int(name) if name else None, detail).value
-        elif step not in _LISTS:
+        elif name not in _TEXTS:
             raise ValueError(f"unknown step {step!r}")
     return tree, node
 
@@ -39,13 +39,31 @@ def resolve(draft: Draft, part: Part, place: Place | None = None) -> tuple[Tree,
 def spelled(draft: Draft, part: Part, place: Place) -> tuple[str, cst.CSTNode | None]:
     """The text, and its syntax unless it is a list of arguments."""
     tree, node = resolve(draft, part, place)
-    if part.steps and part.steps[-1] in _LISTS:
-        return _arguments(tree, expect(node, cst.Call), part.steps[-1] == "rest", place), None
+    name, _, detail = part.steps[-1].partition(":") if part.steps else ("", "", "")
+    if name == "keys":
+        return "".join(f"[{_spelled_key(tree, key, place)}]" for key in _keys(tree, node, int(detail))), None
+    if name == "key":
+        return _spelled_key(tree, node, place), node
+    if name in _TEXTS:
+        return _arguments(tree, expect(node, cst.Call), _listed(node, name, detail), place), None
     try:
         scopes.check_meaning(tree, node, place)
     except Unfit:
         return _parameter_for(tree, node, place), node
+    if tree.scope(node) is not place.scope and nodes.reads(node):
+        # An object from outside the function goes with what one caller passes, and not with what another does.
+        statement = nodes.executed(place.tree.statements(place.node)[0])
+        require(all(containers.is_one_thing(place.tree, each) for each in statement if isinstance(each, cst.Name)))
     return tree.source(node), node
+
+
+def covered(draft: Draft, part: Part, place: Place) -> list[cst.CSTNode]:
+    """The expressions whose text a part brings into new code."""
+    tree, node = resolve(draft, part, place)
+    name, _, detail = part.steps[-1].partition(":") if part.steps else ("", "", "")
+    if name == "keys":
+        return _keys(tree, node, int(detail))
+    return [arg.value for arg in _listed(node, name, detail)] if name in _TEXTS else [node]
 
 
 def argument(call: cst.Call, position: int | None, name: str) -> cst.Arg:
@@ -57,15 +75,20 @@ def argument(call: cst.Call, position: int | None, name: str) -> cst.Arg:
     return leading[-1]
 
 
-def _arguments(tree: Tree, call: cst.Call, skip_first: bool, place: Place) -> str:
-    if skip_first:
-        require(call.args and not call.args[0].star)
-    wanted = call.args[skip_first:]
+def _listed(node: cst.CSTNode, step: str, first: str) -> list[cst.Arg]:
+    call = expect(node, cst.Call)
+    skipped = argument(call, 0, first) if step == "rest" else None
+    return [arg for arg in call.args if arg is not skipped]
+
+
+def _arguments(tree: Tree, call: cst.Call, wanted: list[cst.Arg], place: Place) -> str:
     for arg in wanted:
         scopes.check_meaning(tree, arg.value, place)
-    if wanted and not skip_first:
+    if wanted and len(wanted) == len(call.args):
         return tree.text[tree.masked.index("(", tree.end(call.func)) + 1 : _closing(tree, call)]
-    return tree.text[tree.start(wanted[0]) : tree.end(wanted[-1].value)] if wanted else ""
+    if wanted and wanted == list(call.args[1:]):
+        return tree.text[tree.start(wanted[0]) : tree.end(wanted[-1].value)]
+    return ", ".join(tree.text[tree.start(arg) : tree.end(arg.value)] for arg in wanted)
 
 
 def _closing(tree: Tree, call: cst.Call) -> int:
@@ -159,9 +182,32 @@ def _index(tree: Tree, node: cst.CSTNode) -> cst.CSTNode:
 
 
 def _key(tree: Tree, node: cst.CSTNode) -> cst.CSTNode:
-    element = expect(tree.parent(node), cst.DictElement)
+    """In a dict display, a `dict(...)` call or an assignment to a subscript."""
+    parent = tree.parent(node)
+    if isinstance(parent, cst.Arg) and parent.keyword:
+        require(nodes.callee(expect(tree.parent(parent), cst.Call)) in ("dict", "update"))
+        return parent.keyword
+    if (assigned := nodes.assignment(parent)) and assigned[1] is node:
+        return _index(tree, assigned[0])
+    element = expect(parent, cst.DictElement)
     require(element.value is node)
     return element.key
+
+
+def _keys(tree: Tree, node: cst.CSTNode, count: int) -> list[cst.CSTNode]:
+    """Outermost first. The dicts must be written one inside the other."""
+    if not count:
+        return []
+    key = _key(tree, node)
+    return [*_keys(tree, _parent(tree, node), count - 1), key] if count > 1 else [key]
+
+
+def _spelled_key(tree: Tree, key: cst.CSTNode, place: Place) -> str:
+    if isinstance(tree.parent(key), cst.Arg):
+        return f"{place.tree.quote}{tree.source(key)}{place.tree.quote}"
+    require(effects.is_uniform(key))
+    scopes.check_meaning(tree, key, place)
+    return tree.source(key)
 
 
 def _parent(tree: Tree, node: cst.CSTNode) -> cst.CSTNode:
@@ -178,6 +224,17 @@ def _has_only(tree: Tree, node: cst.CSTNode, names: str) -> bool:
         and len(node.args) <= len(allowed)
         and all(not arg.star and (not arg.keyword or arg.keyword.value in allowed) for arg in node.args)
     )
+
+
+def _always_runs(tree: Tree, node: cst.CSTNode, _: str) -> bool:
+    tests = (test for test in guards.tests_over(tree, node) if "__name__" not in nodes.words(test.node))
+    return not any(tests) and not any(isinstance(each, cst.Try) for each in tree.statements(node))
+
+
+def _is_lasting_assignment(tree: Tree, node: cst.CSTNode, _: str) -> bool:
+    """Repeating it would undo a change in place, such as a new entry."""
+    changed = {dotted for _, dotted in nodes.mutations(scopes.inside(tree.scope(node)))}
+    return nodes.assignment(node) is not None and not nodes.overlap(nodes.writes(node), changed)
 
 
 _MOVES: dict[str, Callable[[Tree, cst.CSTNode], cst.CSTNode]] = {
@@ -201,4 +258,10 @@ _CHECKS: dict[str, Callable[[Tree, cst.CSTNode, str], object]] = {
     "sole": lambda tree, node, _: containers.is_one_thing(tree, node),
     "for": containers.is_made_for,
     "only": _has_only,
+    "literal": lambda tree, node, _: nodes.is_literal(node),
+    "subscript": lambda tree, node, _: isinstance(node, cst.Subscript),
+    "pure": lambda tree, node, _: effects.is_uniform(node),
+    "always": _always_runs,
+    "assignment": _is_lasting_assignment,
+    "optional": lambda tree, node, _: True,
 }

@@ -67,6 +67,35 @@ def assignments_to(tree: Tree, node: cst.CSTNode, dotted: str) -> list[cst.CSTNo
     return [*(target for each in homes for target in bindings(each, dotted)), *changed]
 
 
+def in_force(place: Place, dotted: str, targets: list[cst.CSTNode]) -> list[cst.CSTNode]:
+    """Leaves out what a later assignment replaces, and what comes only after the place."""
+    tree = place.tree
+    last = next((each for each in reversed(place.passed()) if always_binds(each, dotted)), None)
+    first = tree.start(last) if last else 0
+    loops = [each for each in tree.statements(place.node) if isinstance(each, nodes.LOOPS)]
+    end = tree.end(loops[-1] if loops else place.node)
+    local = "." not in dotted
+    return [
+        each for each in targets if not local or tree.scope(each) is not place.scope or first <= tree.start(each) < end
+    ]
+
+
+def outer_writes(tree: Tree, name: str) -> list[cst.CSTNode]:
+    """Where functions assign a variable of this name that is not their own."""
+    if not re.search(rf"\b(global|nonlocal)\b.*\b{re.escape(name)}\b", tree.masked):
+        return []
+    functions = (each for each in tree.around(name) if isinstance(each, cst.FunctionDef) and not _is_local(each, name))
+    return [target for function in functions for target in bindings(function, name)]
+
+
+def field_writes(tree: Tree, name: str) -> list[cst.CSTNode]:
+    """Where the file assigns an attribute or an entry of this name, of any object."""
+    statements = (each for each in tree.around(name) if isinstance(each, cst.Assign | cst.AugAssign | cst.AnnAssign))
+    return [
+        each for small in statements for each in nodes.targets(small) if (nodes.field(each) or (None, ""))[1] == name
+    ]
+
+
 def is_bound(place: Place, name: str) -> bool:
     """False if some way to this place leaves a variable of its scope without a value."""
     tree, scope = place.tree, place.scope

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import libcst as cst
 
 from fsdplint.fixing import moving, nodes
-from fsdplint.fixing.draft import Draft
+from fsdplint.fixing.draft import Draft, Move
 from fsdplint.fixing.nodes import expect, only, require
 from fsdplint.fixing.tree import Tree
 from fsdplint_rules.intents import SetUpApart, SetUpTogether
@@ -37,13 +37,16 @@ def apart(draft: Draft, intent: SetUpApart) -> None:
     require(rest and all(names))
     if tree.holds(call.statement, built):
         moved, checked = [], [argument for _, argument in rest]
+        draft.moves.append(Move(tree, built, checked, (), flattens=intent.flattens))
     else:
         _, statement, anchor = moving.in_one_block(draft, intent.optimizer, intent.call)
         require(anchor is call.statement)
-        moved = checked = moving.followers(draft, tree, statement, anchor, names)
+        moved = checked = moving.followers(tree, statement, anchor, names)
+        passed = moving.between(tree, moved, anchor)
+        draft.moves.append(Move(tree, tree.small(built), moved, passed, flattens=intent.flattens))
     require(any(nodes.overlap(nodes.reads(each), names) for each in checked))
     if intent.flattens:
-        moving.check_flat(draft, checked, names)
+        moving.check_flat(checked, names)
     draft.remove(tree, moved)
     draft.put(tree, *tree.bounds(call.statement), call.code(call.method, [model]))
     second = f"{tree.indent(call.statement)}{call.code(intent.method, rest)}\n"
@@ -57,7 +60,11 @@ def together(draft: Draft, intent: SetUpTogether) -> None:
     target, argument = only(first.pairs)
     model = nodes.path(target)
     require(model)
-    for statement in tree.earlier(second.statement)[len(tree.earlier(first.statement)) + 1 :]:
+    passed = moving.between(tree, [first.statement], second.statement)
+    built = {nodes.path(argument) for _, argument in second.pairs}
+    others = [each for each in passed if not nodes.writes(each) & built]
+    draft.moves.append(Move(tree, tree.small(first.pairs[0][0]), [first.statement], others))
+    for statement in passed:
         used = {read for read in nodes.reads(statement) if nodes.within(read, model)}
         require(all(read.endswith("parameters") for read in used))  # anything else may need the prepared model
         require(not nodes.overlap(nodes.writes(statement), {model}) and not any(nodes.exits(statement)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import libcst as cst
 
-from fsdplint.fixing import effects, guards, nodes, ranks, scopes, templates, text
+from fsdplint.fixing import effects, guards, nodes, optional, ranks, scopes, templates, text
 from fsdplint.fixing.draft import Draft, Slot
 from fsdplint.fixing.nodes import expect, only, require
 from fsdplint.fixing.scopes import Place
@@ -18,7 +18,12 @@ def insert(draft: Draft, intent: Insert) -> None:
         require(not ranks.guards_over(draft, tree, statement, intent.collective))
     if not intent.before and (intent.collective or isinstance(statement, cst.SimpleStatementLine)):
         require(not any(nodes.exits(statement)))
-    code = templates.fill(draft, intent.template, intent.parts, Place(tree, statement, after=not intent.before))
+    place, template = Place(tree, statement, after=not intent.before), intent.template
+    for index, part in enumerate(intent.parts):
+        # A test for the entry that was made from the object says as much.
+        if f"{{{index}}}." in template and not template.startswith("if ") and optional.needs_test(draft, part, place):
+            template = f"if {{{index}}} is not None:\n{template}".replace("\n", "\n    ")
+    code = templates.fill(draft, template, intent.parts, place)
     (draft.insert_before if intent.before else draft.insert_after)(tree, statement, f"{tree.indent(statement)}{code}\n")
 
 
@@ -91,17 +96,11 @@ def reimport(draft: Draft, intent: Reimport) -> None:
     if isinstance(statement, cst.ImportFrom):
         require(not statement.relative)
         module, alias = statement.module, ""
-        if isinstance(statement.names, cst.ImportStar) or len(statement.names) > 1:
-            # The other names move too. Fabric and the Trainer have few in common.
-            require(("fabric" in intent.old) == ("fabric" in intent.new))
-            draft.safe = False
     else:
         found = only(
             each for each in expect(statement, cst.Import).names if nodes.within(nodes.path(each.name), intent.old)
         )
         module, alias = found.name, "" if found.asname else f" as {expect(found.name, cst.Name).value}"
-        require(("fabric" in intent.old) == ("fabric" in intent.new))
-        draft.safe = False  # every use of the module changes
     require(module is not None and nodes.within(nodes.path(module), intent.old))
     assert module is not None
     draft.put(tree, *tree.bounds(module), intent.new + nodes.path(module)[len(intent.old) :] + alias)

@@ -14,6 +14,7 @@ from fsdplint.fixing import text
 from fsdplint.fixing.nodes import DEFINITIONS, Unfit, expect, require, string, walk
 from fsdplint.syntax.locate import Located
 from fsdplint.syntax.mask import mask
+from fsdplint.syntax.scan import scan
 from fsdplint.syntax.source import line_starts
 
 Scope = cst.FunctionDef | cst.Lambda | cst.ClassDef | cst.Module
@@ -28,6 +29,7 @@ class Tree:
         self.file = located.source.file
         self.text = located.source.unix_text
         self._line_starts = line_starts(self.text)
+        self._around: dict[str, list[cst.CSTNode]] = {}
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:
         return self.located.parent(node)
@@ -99,6 +101,15 @@ class Tree:
             whole = self.located.whole(node) if isinstance(node, cst.FunctionDef) else node
             yield from (node,) if whole is node else self.everything(whole)
 
+    def around(self, word: str) -> Sequence[cst.CSTNode]:
+        """As `everything`, but of the functions that are parsed on their own, only those whose text holds the word."""
+        if word not in self._around:
+            names = {name for name, code in self._functions if word in code}
+            stubs = (each for each in self._skeleton if isinstance(each, cst.FunctionDef) and each.name.value in names)
+            inside = (node for stub in stubs if self.located.whole(stub) is not stub for node in self.everything(stub))
+            self._around[word] = [*self._skeleton, *inside]
+        return self._around[word]
+
     def start(self, node: cst.CSTNode) -> int:
         return self.bounds(node)[0]
 
@@ -162,6 +173,15 @@ class Tree:
         openings = (self.text[each.start() : each.start() + 3] for each in re.finditer('"[^"]*"', self.masked))
         counts = Counter(each[0] for each in openings if each != each[0] * 3)
         return "'" if counts["'"] > counts['"'] else '"'
+
+    @cached_property
+    def _skeleton(self) -> list[cst.CSTNode]:
+        return list(walk(self.located.module))
+
+    @cached_property
+    def _functions(self) -> list[tuple[str, str]]:
+        """The name and text of each that is parsed on its own."""
+        return [(cut.name, self.text[cut.start : cut.end]) for cut in scan(self.text).cuts]
 
     def _remarks_above(self, start: int) -> int:
         remark = re.compile(re.escape(text.margin(self.text[start : self.line_end(start)])) + "#")

@@ -54,6 +54,7 @@ EFFECTS: Mapping[str, Effect] = {
     "is_first": _effect(options=_SCOPE, interest=1),
     "world_size": _effect("group"),
     "group": _effect("ranks=0:ranks"),
+    "shutdown": _effect(),
     "first_only": _effect("function=0", _SCOPE),
     "goes_first": _effect(options=_SCOPE, interest=2),
     "collective": _effect("group shared when unless", "op under", 2),

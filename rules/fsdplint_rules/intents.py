@@ -2,7 +2,8 @@
 
 A template is Python source in which `{0}`, `{1}` stand for the text of `parts`, and `{{torch.save}}` for a qualified
 name, which is spelled as the file's imports allow, or else imported. `{{new:rest}}` is a variable that the function
-does not use yet. Other braces stand for themselves. A part that the template leaves out must still be found.
+does not use yet. Other braces stand for themselves. A part that the template leaves out must still be found. Keys,
+paths and other values of the program come in as parts only: what the analysis found is true of one caller only.
 
 `collective` says that the new code communicates, and gives the event that it serves. An expression is then computed
 outside that event's rank tests; a statement that would lie under one gives no fix.
@@ -10,7 +11,8 @@ outside that event's rank tests; a statement that would lie under one gives no f
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
 
 from fsdplint_rules.facts.things import At
 from fsdplint_rules.places import Site
@@ -23,9 +25,10 @@ class Part:
     "receiver"        `x` of `x.f()`, `x.a` or `x[k]`
     "callee"          `f` of `f()`
     "0:obj"           an argument, by position or keyword; either half may be empty
-    "arguments"       all of a call's, as text; "rest" leaves out the first
+    "arguments"       all of a call's, as text; "rest:params" leaves out the first, or else the one of that name
     "index"           `k` of `x[k]`
-    "key"             the key that a dict display gives this value
+    "key"             the key under which this value is put into a dict
+    "keys:2"          as text, the subscripts that lead down to this value through so many dicts
     "parent"          the expression around this one
     "target"          what the statement assigns the value to, also through a `return`; "target:1" is one of a tuple
     "value"           what was last assigned to this name
@@ -33,7 +36,12 @@ class Part:
     "call:f", "attribute:a", "name", "del"
                       go nowhere, but require a call of `f`, an `x.a`, a plain or dotted name, or a lone `del` target
     "alone", "passed" require an expression that is a whole statement, or an argument of a call
-    "string"          requires a plain string literal
+    "string", "literal", "subscript"
+                      require a plain string literal, any constant that is written out, or an `x[k]`
+    "pure"            requires an expression that can be computed twice
+    "always"          requires a call that no test in its function can skip
+    "assignment"      requires an assignment to something that is never changed in place
+    "optional"        says that it can be None, so that the new code must test for that
     "sole"            refuses a parameter to which the file's calls give different things
     "entry"           requires a name, or the whole value under one key of a dict
     "for:save"        requires a value whose dict is made just for a call such as `save`, and is not shared or kept
@@ -42,6 +50,13 @@ class Part:
 
     site: Site
     steps: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Require:
+    """No edit, but the source must have this part."""
+
+    part: Part
 
 
 @dataclass(frozen=True)
@@ -59,12 +74,6 @@ class SetKeyword:
     template: str
     parts: tuple[Part, ...] = ()
     collective: At | None = None
-
-
-@dataclass(frozen=True)
-class DropKeyword:
-    call: Site
-    name: str
 
 
 @dataclass(frozen=True)
@@ -123,6 +132,7 @@ class MoveAfter:
     moved: Site
     anchor: Site
     flattens: bool = False  # after `anchor`, parameters have lost their names and shapes
+    restores: bool = False  # it changes the objects that it is given, so it cannot pass code that uses them
 
 
 @dataclass(frozen=True)
@@ -156,6 +166,7 @@ class AssignBack:
     """Turn `x.prepare(a, b)` into `a, b = x.prepare(a, b)`."""
 
     call: Site
+    hides: bool = False  # the wrapper does not pass on the module's own attributes
 
 
 @dataclass(frozen=True)
@@ -207,9 +218,9 @@ class FirstOf:
 
 
 Intent = (
-    Replace
+    Require
+    | Replace
     | SetKeyword
-    | DropKeyword
     | AddEntry
     | DropEntry
     | Insert
@@ -229,8 +240,50 @@ Intent = (
 )
 
 
+def leaves(intents: Iterable[Intent]) -> Iterator[Intent]:
+    """Those that may edit something, of every way."""
+    for intent in intents:
+        if isinstance(intent, FirstOf):
+            yield from (leaf for way in intent.ways for leaf in leaves(way))
+        elif not isinstance(intent, Require):
+            yield intent
+
+
+def site_of(intent: Intent) -> Site:
+    """Where it edits, which is its first field."""
+    first: Site | Part = getattr(intent, fields(intent)[0].name)
+    return first.site if isinstance(first, Part) else first
+
+
+@dataclass(frozen=True)
+class Precondition:
+    holds: bool
+    otherwise: str  # what else changes, or may, if it does not
+
+
+@dataclass(frozen=True)
+class Route:
+    """The calls by which the program comes to a place where a fix makes the ranks meet."""
+
+    site: Site | None
+    calls: tuple[Site, ...] = ()  # outermost first
+    settled: int = 0  # so many of the calls and the site lead to a collective already, so all ranks make them
+    whole: bool = False  # it begins at a program's start
+
+
 @dataclass(frozen=True)
 class Fix:
-    message: str  # for an unsafe fix, also what else must change
-    safe: bool  # the linter lowers it where it must move more code than the intent names
+    """Unsafe, unless it has preconditions and they all hold. The linter then checks those on the source text."""
+
+    message: str  # with no preconditions, it also says after a semicolon what else changes
     intents: tuple[Intent, ...]  # all or none
+    preconditions: tuple[Precondition, ...] = ()
+    routes: tuple[Route, ...] = ()
+
+    @property
+    def safe(self) -> bool:
+        return bool(self.preconditions) and not self.doubts
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        return tuple(each.otherwise for each in self.preconditions if not each.holds)

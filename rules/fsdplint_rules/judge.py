@@ -14,7 +14,9 @@ from fsdplint_rules.catalogue import Message, Rule
 from fsdplint_rules.conditions import FAILURE, TooComplex, make_room, spelled_out, work
 from fsdplint_rules.facts import Facts, Job
 from fsdplint_rules.findings import Finding, Hit, Note, Verdict
+from fsdplint_rules.intents import Fix
 from fsdplint_rules.places import Site
+from fsdplint_rules.preconditions import reviewed
 from fsdplint_rules.versions import Exposure, exposure
 from fsdplint_rules.wording import who
 
@@ -59,7 +61,7 @@ def judge(facts: Facts, runtime: bool = False) -> Verdict:
             fixed.append(_Case(rule, hit, assumptions))
     reported = {case.hit.cause for case in current if case.hit.cause is not None}
     fixed = [case for case in fixed if case.hit.cause not in reported]
-    return Verdict(_findings(current, runtime), _findings(fixed, runtime))
+    return Verdict(_findings(facts, current, runtime), _findings(facts, fixed, runtime))
 
 
 @functools.cache
@@ -95,7 +97,7 @@ def _old_version(message: Message, job: Job) -> str:
     )
 
 
-def _findings(cases: Sequence[_Case], runtime: bool) -> tuple[Finding, ...]:
+def _findings(facts: Facts, cases: Sequence[_Case], runtime: bool) -> tuple[Finding, ...]:
     outranked = {(case.hit.cause, code) for case in cases if case.hit.cause is not None for code in case.rule.outranks}
     seen: set[object] = set()
     kept = []
@@ -110,19 +112,24 @@ def _findings(cases: Sequence[_Case], runtime: bool) -> tuple[Finding, ...]:
             kept.append(case)
         seen |= marks
     kept.sort(key=lambda case: (case.hit.at.entry, case.hit.at.order, case.rule.code))
-    return tuple(_finding(case, runtime) for case in kept)
+    return tuple(_finding(case, None if runtime else _fix(facts, case)) for case in kept)
 
 
-def _finding(case: _Case, runtime: bool) -> Finding:
+def _fix(facts: Facts, case: _Case) -> Fix | None:
+    try:
+        return case.hit.fix and reviewed(facts, case.hit.fix, case.assumptions)
+    except TooComplex:
+        return None
+
+
+def _finding(case: _Case, fix: Fix | None) -> Finding:
     rule, hit = case.rule, case.hit
     values = {key: value.value if isinstance(value, enum.Enum) else value for key, value in hit.values.items()}
     text = rule.messages[hit.message].text.format_map({"path": hit.path, **values})
     if case.assumptions:
         text += f" (Assumed: {'; '.join(dict.fromkeys(case.assumptions))}.)"
     severity = "warning" if case.warning else "error"
-    return Finding(
-        rule.code, rule.name, severity, text, case.site, _notes(case), hit.path, None if runtime else hit.fix
-    )
+    return Finding(rule.code, rule.name, severity, text, case.site, _notes(case), hit.path, fix)
 
 
 def _notes(case: _Case) -> tuple[Note, ...]:

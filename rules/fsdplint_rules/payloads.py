@@ -203,7 +203,16 @@ def origins(facts: Facts, restore: Restore) -> list[tuple[Stored[object], Pair]]
 
 def alternatives(facts: Facts, item: Item) -> Sequence[Stored[object]]:
     """Everything that the item's expression gives to any save, which an edit of that expression would change."""
-    return [entry for entry in stored(facts, object) if entry.item.site == item.site and entry.item.keys == item.keys]
+    entries = (entry for entry in stored(facts, object) if entry.item.site == item.site)
+    return [entry for entry in entries if len(entry.item.keys) == len(item.keys)]
+
+
+def is_container_elsewhere(facts: Facts, entry: Stored[object]) -> bool:
+    """Whether another caller of the helper that saves has a dict or a list in this place."""
+    keys = entry.item.keys
+    others = (save for save in facts.of(Save) if save.at.site == entry.save.at.site)
+    below = (item.keys[len(keys) :] for save in others for item in save.items if item.keys[: len(keys)] == keys)
+    return any(rest and rest[0] is not None for rest in below)
 
 
 def _keys_read(facts: Facts, load: Load) -> Iterator[Keys]:

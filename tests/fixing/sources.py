@@ -12,6 +12,7 @@ from fsdplint.syntax.source import Source
 from fsdplint_rules.facts import At
 from fsdplint_rules.intents import Fix, Part
 from fsdplint_rules.places import Site
+from fsdplint_rules.preconditions import ONLY_MENDS
 
 FILE = "/project/train.py"
 
@@ -42,7 +43,7 @@ class Script:
 
     def fix(self, *intents):
         """The new bytes and whether the fix is safe, or None."""
-        built = repair(Fix("message", True, intents), lambda file: self.located)
+        built = repair(Fix("message", intents, (ONLY_MENDS,)), lambda file: self.located)
         return built and (edited(FILE, self.data, built.edits), built.safe)
 
     def _text(self, span):

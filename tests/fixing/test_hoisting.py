@@ -133,7 +133,7 @@ SAFE = {
     ),
     "an early return, and another after it": (
         """
-          def save(model, path):
+          def save(model):
               '''Write.'''
         +     if path:
         +         state_dict = model.state_dict()
@@ -148,7 +148,7 @@ SAFE = {
     ),
     "an early continue with `or`": (
         """
-          for step in steps:
+          for step in range(steps):
         +     if not (step % 5):
         +         state_dict = model.state_dict()
               if rank != 0 or step % 5:
@@ -340,6 +340,18 @@ SAFE = {
 }
 
 UNSAFE = {
+    "a test of an argument, with no caller in view": (
+        """
+          def save(model, due):
+        -     if rank == 0 and due:
+        -         f(model.state_dict())
+        +     if due:
+        +         state_dict = model.state_dict()
+        +         if rank == 0:
+        +             f(state_dict)
+        """,
+        hoist(),
+    ),
     "the arguments are made under the guard": (
         """
         + path = f"{folder}/{step}"

@@ -5,7 +5,6 @@ from fsdplint_rules.intents import (
     AssignBack,
     BuildOnce,
     DropEntry,
-    DropKeyword,
     Enclose,
     FirstOf,
     Insert,
@@ -70,7 +69,10 @@ SAFE = {
         lambda s: Replace(
             s.part("clip(..."),
             "{0}.clip({1})",
-            (s.part("clip(...", "0:parameters", "call:parameters", "only:", "receiver"), s.part("clip(...", "rest")),
+            (
+                s.part("clip(...", "0:parameters", "call:parameters", "only:", "receiver"),
+                s.part("clip(...", "rest:parameters"),
+            ),
         ),
     ),
     "no arguments, no comma": (
@@ -94,8 +96,8 @@ SAFE = {
         ),
     ),
     "the value of a name": (
-        "  inner = unwrap(model)\n- f(inner.state_dict())\n+ f(gather(model))",
-        wrap("inner.state_dict()", "gather({0})", "receiver", "value", "call:unwrap", "0:model"),
+        "  inner = unwrap(model)\n- f(inner.state_dict())\n+ f(whole(model))",
+        wrap("inner.state_dict()", "whole({0})", "receiver", "value", "call:unwrap", "0:model"),
     ),
     "edits inside an edit": (
         "- load({'a': a, 'b': b})\n+ b.restore(load({'a': a}))",
@@ -110,8 +112,8 @@ SAFE = {
         lambda s: FirstOf(((wrap("x", "{0}.a", "callee")(s),), (wrap("x", "{0}.b")(s),))),
     ),
     "an alias is used": (
-        "  import torch.distributed as d\n- f(x)\n+ f(d.barrier(x))",
-        calling("torch.distributed.barrier"),
+        "  import torch.distributed as d\n- f(x)\n+ f(d.get_rank(x))",
+        calling("torch.distributed.get_rank"),
     ),
     "a standard import goes in order": (
         "  '''Train.'''\n  import argparse\n+ import copy\n  import os\n- f(x)\n+ f(copy.deepcopy(x))",
@@ -126,28 +128,21 @@ SAFE = {
         calling("copy.deepcopy"),
     ),
     "a submodule that its package does not load": (
-        f"  import torch\n+ from {DCP} import get_state_dict\n  import yaml\n- f(x)\n+ f(get_state_dict(x))",
-        calling(f"{DCP}.get_state_dict"),
+        f"  import torch\n+ from {DCP} import get_keys\n  import yaml\n- f(x)\n+ f(get_keys(x))",
+        calling(f"{DCP}.get_keys"),
     ),
     "an import is extended": (
-        f"  from {DCP} import (\n      get_state_dict,\n+     set_state_dict,\n  )\n- f(x)\n+ f(set_state_dict(x))",
-        calling(f"{DCP}.set_state_dict"),
+        f"  from {DCP} import (\n      get_keys,\n+     set_keys,\n  )\n- f(x)\n+ f(set_keys(x))",
+        calling(f"{DCP}.set_keys"),
     ),
     "a lazy import stays lazy": (
-        f"  def g():\n      import torch\n+     from {DCP} import get_state_dict\n"
-        "-     f(x)\n+     f(get_state_dict(x))",
-        calling(f"{DCP}.get_state_dict"),
+        f"  def g():\n      import torch\n+     from {DCP} import get_keys\n-     f(x)\n+     f(get_keys(x))",
+        calling(f"{DCP}.get_keys"),
     ),
     "a first keyword": ("- f()\n+ f(flag=True)", keyword),
     "a keyword that is there": ("- f(flag = False)\n+ f(flag = True)", keyword),
     "a keyword on its own line": ("  f(\n      a,\n-     b  # last\n+     b,  # last\n+     flag=True,\n  )", keyword),
     "a keyword on a shared line": ("  f(\n-     a, b,\n+     a, b, flag=True,\n  )", keyword),
-    "drop a last keyword": ("- f(a, flag=True)\n+ f(a)", lambda s: DropKeyword(s.site("f(..."), "flag")),
-    "drop a first keyword": ("- f(flag=(True), b=1)\n+ f(b=1)", lambda s: DropKeyword(s.site("f(..."), "flag")),
-    "drop a keyword's line": (
-        "  f(\n-     flag=True,  # saves memory\n+     # saves memory\n      b=1,\n  )",
-        lambda s: DropKeyword(s.site("f(..."), "flag"),
-    ),
     "drop two entries": (
         "- f({1: a, 2: b, 3: c})\n+ f({1: a})",
         lambda s: (DropEntry(s.site("b")), DropEntry(s.site("c"))),
@@ -158,8 +153,8 @@ SAFE = {
     ),
     "add to a dict call": ("- dict(a=a)\n+ dict(a=a, b=b)", lambda s: AddEntry(s.site("a"), "b", "b")),
     "insert after a whole if": (
-        "  if rank == 0:\n      write()\n  elif b:\n      pass\n+ barrier()",
-        lambda s: Insert(s.site("rank == 0"), "barrier()"),
+        "  if rank == 0:\n      write()\n  elif b:\n      pass\n+ wait()",
+        lambda s: Insert(s.site("rank == 0"), "wait()"),
     ),
     "insert several lines": (
         "  def f():\n+     if a:\n+         b()\n      # last\n      save()",
@@ -213,21 +208,6 @@ SAFE = {
         "+ from lightning.pytorch.strategies import FSDPStrategy",
         lambda s: Reimport(s.site("from ..."), "pytorch_lightning", "lightning.pytorch"),
     ),
-    "unrecord": (in_init("- self.save_hyperparameters()", '+ self.save_hyperparameters(ignore=["net"])'), unrecord),
-    "unrecord one more": (
-        in_init("- self.save_hyperparameters(ignore='lr')", "+ self.save_hyperparameters(ignore=['lr', 'net'])"),
-        unrecord,
-    ),
-    "unrecord a listed one": (
-        in_init("- self.save_hyperparameters('net', 'lr')", "+ self.save_hyperparameters('lr')"),
-        unrecord,
-    ),
-    "a load gets a new object, made like the first": (
-        in_init("  self.save_hyperparameters()") + "\n  body = make(8)\n  fit(Task(body, 1))\n"
-        "- Task.load_from_checkpoint(path)\n+ Task.load_from_checkpoint(path, net=make(8))",
-        lambda s: Resupply(s.site("Task.load_from_checkpoint(..."), s.site("self.save_hyperparameters()"), "net"),
-    ),
-    "unrecord the only one": (in_init("- self.save_hyperparameters('net')", "+ pass"), unrecord),
     "move below a conditional wrap": (
         """
           def main(model):
@@ -284,6 +264,26 @@ SAFE = {
 }
 
 UNSAFE = {
+    "a collective that the rule did not declare": ("- f(x)\n+ f(gather(x))", wrap("x", "gather({0})")),
+    "a call that is made twice": (
+        "+ check(next_path())\n  save(next_path())",
+        lambda s: Insert(s.site("save(..."), "check({0})", (s.part("next_path()"),), before=True),
+    ),
+    "unrecord": (in_init("- self.save_hyperparameters()", '+ self.save_hyperparameters(ignore=["net"])'), unrecord),
+    "unrecord one more": (
+        in_init("- self.save_hyperparameters(ignore='lr')", "+ self.save_hyperparameters(ignore=['lr', 'net'])"),
+        unrecord,
+    ),
+    "unrecord a listed one": (
+        in_init("- self.save_hyperparameters('net', 'lr')", "+ self.save_hyperparameters('lr')"),
+        unrecord,
+    ),
+    "a load gets a new object, made like the first": (
+        in_init("  self.save_hyperparameters()") + "\n  body = make(8)\n  fit(Task(body, 1))\n"
+        "- Task.load_from_checkpoint(path)\n+ Task.load_from_checkpoint(path, net=make(8))",
+        lambda s: Resupply(s.site("Task.load_from_checkpoint(..."), s.site("self.save_hyperparameters()"), "net"),
+    ),
+    "unrecord the only one": (in_init("- self.save_hyperparameters('net')", "+ pass"), unrecord),
     "the parameter list and the scheduler move too": (
         """
         - params = [p for p in model.parameters() if p.requires_grad]
@@ -314,6 +314,11 @@ UNSAFE = {
 }
 
 REFUSED = {
+    "an argument that would be lost": ("y = f(a, b)", wrap("f(...", "g({0})", "0:")),
+    "a name that was asked for its type": (
+        "if not hasattr(x, 'state_dict'):\n    f(x)",
+        lambda s: Replace(s.part("x", index=1), "{0}.state_dict()", (s.part("x", index=1),)),
+    ),
     "a dict that other code gets": ("state = {'a': x}\nfit(state)\nsave(state)", wrap("x", "y", "for:save")),
     "a dict made before a loop": ("state = {'a': x}\nfor _ in y:\n    save(state)", wrap("x", "y", "for:save")),
     "a helper that saves many things": (

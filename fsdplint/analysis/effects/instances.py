@@ -109,6 +109,12 @@ def _has(run: Run, value: Value, name: str) -> Condition | None:
         return ALWAYS
     if value.kind and run.library.member(value.kind, name):
         return ALWAYS
+    if (
+        name in ("state_dict", "load_state_dict")
+        and (row := run.library.row(value.kind or ""))
+        and "stateful" in row.options
+    ):
+        return ALWAYS
     if name in _WRAPPER_ATTRIBUTES and isinstance(net := value.role, Net) and name not in value.attrs:
         seen = (net.plain or net.wraps) and all(wrapping.wrapper for _, wrapping in net.wraps)
         return NEVER if seen and net.parent is None else None

@@ -26,7 +26,7 @@ from fsdplint.analysis.values import (
     WorldSize,
 )
 from fsdplint_rules.conditions import ALWAYS, Condition
-from fsdplint_rules.facts import Collective
+from fsdplint_rules.facts import Collective, Shutdown
 
 _FAR = 3  # calls
 _SHARD_TESTS = frozenset(("DTensor", "full_tensor", "to_local", "_local_tensor"))
@@ -49,6 +49,12 @@ def whole_job(run: Run, group: Value | None) -> Condition:
 @effect
 def group(run: Run, call: Invocation) -> Value:
     return run.unknown(name="world_group" if call.get("ranks") is None else "")
+
+
+@effect
+def shutdown(run: Run, call: Invocation) -> Value:
+    run.emit(Shutdown(run.at(call.site)))
+    return NONE
 
 
 def flag_below_guard(run: Run) -> None:

@@ -2,12 +2,15 @@ from collections.abc import Iterator
 
 from fsdplint_rules.facts import At, Collective, Facts, FileOp, Path, Save, Wait
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Insert, Part
+from fsdplint_rules.intents import Fix, Insert, Intent, Part, Require
 from fsdplint_rules.places import Site
 from fsdplint_rules.repairs.parts import first_of, rewrite
 from fsdplint_rules.timeline import before, can_follow, shares_loop, surely_together
 
 _WRITTEN_BY_DCP = (".metadata", ".distcp", ".safetensors", ".safetensors.index.json")
+# With a stager, which a storage writer can be too, the result may hold two futures in place of being one.
+_NO_STAGER = "only:state_dict,checkpoint_id,planner,process_group,async_checkpointer_type,no_dist,use_collectives"
+_WAIT_FOR_EITHER = 'getattr({0}, "upload_completion", {0}).result()'
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -66,6 +69,17 @@ def _unrelated(path: Path, saved: Path | None) -> bool:
 def _wait_at_once(site: Site | None) -> Fix | None:
     if site is None:
         return None
-    kept = Insert(site, "{0}.result()", (Part(site, ("target", "name")),))
-    wait = first_of(rewrite(site, "{0}.result()", "alone"), kept)
-    return Fix("Wait for the save at once, which makes it block training", False, (wait,))
+    ways = (
+        (*needs, wait)
+        for needs, code in (([Require(Part(site, (_NO_STAGER,)))], "{0}.result()"), ([], _WAIT_FOR_EITHER))
+        for wait in (
+            Insert(site, code, (Part(site, ("target", "name")),)),
+            rewrite(site, code, "alone") if needs else _named_first(site, code),
+        )
+    )
+    return Fix("Wait for the save at once; it then blocks training", (first_of(*ways),))
+
+
+def _named_first(site: Site, code: str) -> Intent:
+    name = "{{new:saving}}"
+    return rewrite(site, f"{name} = {{0}}\n" + code.replace("{0}", name), "alone")

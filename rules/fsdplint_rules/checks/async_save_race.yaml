@@ -37,7 +37,8 @@ good: |
   os.symlink("step-100", f"latest-{dist.get_rank()}")
 fix: unsafe
 fix_safety: |
-  The fix waits right after the save. That is correct, but it gives up the overlap with training, so it is unsafe.
+  The fix waits right after the save, also where a stager makes the result an `AsyncSaveResponse`. That is correct, but
+  it gives up the overlap with training, so it is unsafe.
 when_to_ignore: |
   For pruning, when you always keep an older complete checkpoint. For the group, when training runs on NCCL and the save on
   the same group's gloo backend.

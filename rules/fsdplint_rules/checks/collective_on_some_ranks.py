@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from fsdplint_rules.conditions import NEVER, Condition, Rank, any_of
 from fsdplint_rules.facts import Collective, Facts, Logged, Save, TrainerRun, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Hoist
+from fsdplint_rules.intents import Fix, Hoist, Precondition
 from fsdplint_rules.races import takes_turns
 from fsdplint_rules.timeline import same, together
 from fsdplint_rules.wording import who, wrap_notes
@@ -144,9 +144,10 @@ def _hoist(facts: Facts, events: list[Collective]) -> Fix | None:
     intents = tuple(Hoist(site, guards) for site, guards in sites if site is not None)
     message = "Make the call on all ranks, and keep the rest guarded"
     saves = any(save.at.guards == at.guards for save in facts.of(Save))
-    if any(event.op == "gather parameters" for event in events) and not saves:
-        return Fix(f"{message}; a change to the parameters must then be made on all ranks", False, intents)
-    return Fix(message, True, intents)
+    only_reads = saves or all(event.op != "gather parameters" for event in events)
+    return Fix(
+        message, intents, (Precondition(only_reads, "a change to the parameters must then be made on all ranks"),)
+    )
 
 
 def _monitored(facts: Facts) -> Iterator[Hit]:

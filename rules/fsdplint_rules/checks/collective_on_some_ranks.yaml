@@ -43,11 +43,12 @@ good: |
   state = model.state_dict()
   if dist.get_rank() == 0:
       torch.save(state, "model.pt")
-fix: safe
+fix: mixed
 fix_safety: |
   The collective moves out of the rank test, and what uses its result stays guarded. Other operands of the test still
-  apply to it. There is no fix when the test is a decorator or lies in another function, or when the call needs a value
-  that only the guarded ranks have.
+  apply to it. That is safe when the source shows that all ranks agree on them, and unsafe otherwise. There is no fix
+  when the test is a decorator or lies in another function, when the call needs a value that only the guarded ranks
+  have, or when a remaining test reads something that only they change.
 when_to_ignore: |
   When the other ranks make the matching call in code that the linter cannot see. Declare that code under `models` in
   the settings instead, if it is a function of yours.

@@ -65,7 +65,7 @@ def _use_converters(facts: Facts, load: Load, item: Item, optimizer: Optimizer) 
             parts = (model_of(optimizer.site), live, Part(at.site, ("0:state_dict",)))
             intents.append(Replace(Part(at.site), dcp("set_optimizer_state_dict") + "({0}, {1}, {2})", parts, at))
     message = "Use DCP's getter and setter on both sides; the keys become names, so older checkpoints no longer match"
-    return Fix(message, False, tuple(dict.fromkeys(intents)))
+    return Fix(message, tuple(dict.fromkeys(intents)))
 
 
 def _getter(item: Item) -> Intent | None:
@@ -78,5 +78,5 @@ def _getter(item: Item) -> Intent | None:
         or not state.owner.site
     ):
         return None
-    parts = (model_of(state.owner.site), Part(state.taken.site, ("call:state_dict", "receiver")))
+    parts = (model_of(state.owner.site), Part(state.taken.site, ("call:state_dict", "only:", "receiver")))
     return Replace(Part(state.taken.site), dcp("get_optimizer_state_dict") + "({0}, {1})", parts, state.taken)

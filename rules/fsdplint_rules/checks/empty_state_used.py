@@ -7,6 +7,7 @@ from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Enclose, Fix, Part, Replace
 from fsdplint_rules.payloads import shared, stored
 from fsdplint_rules.places import Site
+from fsdplint_rules.preconditions import ONLY_MENDS
 from fsdplint_rules.repairs.parts import first_of
 from fsdplint_rules.timeline import before, same
 from fsdplint_rules.wording import who
@@ -51,6 +52,7 @@ def _tolerate(site: Site | None) -> Fix | None:
     if site is None:
         return None
     holder = Part(site, ("receiver",))
-    delete = Replace(Part(site, ("del", "statement")), "{0}.pop({1}, None)", (holder, Part(site, ("index",))))
-    pop = Enclose(site, "if {0}:", (holder, Part(site, ("call:pop", "alone"))))
-    return Fix("Remove the entry only where there is one", True, (first_of(delete, pop),))
+    delete = Replace(Part(site, ("del", "statement")), "{0}.pop({1}, None)", (holder, Part(site, ("index", "string"))))
+    # Any other index may be a list's, whose `pop` takes no default.
+    tested = (Enclose(site, "if {0}:", (holder, Part(site, steps))) for steps in (("call:pop", "alone"), ("del",)))
+    return Fix("Remove the entry only where there is one", (first_of(delete, *tested),), (ONLY_MENDS,))

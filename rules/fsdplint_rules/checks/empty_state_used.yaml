@@ -37,8 +37,8 @@ good: |
   nn.Linear(8, 8).load_state_dict(state)
 fix: safe
 fix_safety: |
-  `del state[key]` becomes `state.pop(key, None)`, and a bare `weights.pop()` goes under `if weights:`. Other uses have no
-  fix.
+  `del state["key"]` becomes `state.pop("key", None)`. Any other `del`, and a bare `weights.pop()`, go under `if
+  weights:`. Other uses have no fix.
 when_to_ignore: |
   When the line is under a rank test that the linter does not recognise. Declaring that test in the settings is better.
 versions: Every release that has these options.

@@ -4,6 +4,7 @@ from fsdplint_rules.facts import Facts, Layout, Load, Model, Optimizer, Restore,
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Part, Replace
 from fsdplint_rules.payloads import load_behind, one_file, origins, same_file, shared
+from fsdplint_rules.preconditions import is_restored_once
 from fsdplint_rules.repairs.gathering import restore_full
 from fsdplint_rules.repairs.parts import model_of
 from fsdplint_rules.timeline import together
@@ -64,7 +65,7 @@ def _restored_wrongly(facts: Facts, restore: Restore, expects: Layout) -> Iterat
         restore.at,
         {"saved": state.layout, "expected": expects},
         notes=((state.taken.site if state.taken else None, "the state is taken here"), *wrap_notes(model)),
-        fix=_convert(facts, restore, sure=not guessed) if state.layout is Layout.FULL else None,
+        fix=_convert(facts, restore) if state.layout is Layout.FULL else None,
         cause=("restore", restore.at.site),
         assumptions=guessed,
     )
@@ -83,16 +84,19 @@ def _message(restore: Restore, state: State) -> str:
     return "fsdp2" if isinstance(target, Model) and target.wrapper is Wrapper.FSDP2 else "layout"
 
 
-def _convert(facts: Facts, restore: Restore, sure: bool) -> Fix | None:
+def _gets_parts(facts: Facts, restore: Restore) -> bool:
+    return _is_part(restore.state) or any(_is_part(entry.value) for entry, _ in origins(facts, restore))
+
+
+def _convert(facts: Facts, restore: Restore) -> Fix | None:
     site, target = restore.at.site, restore.target
-    if site is None or any(other.at.site == site and other.expects != restore.expects for other in facts.of(Restore)):
+    alike = [other for other in facts.of(Restore) if other.at.site == site]
+    if site is None or any(other.expects != restore.expects or _gets_parts(facts, other) for other in alike):
         return None
     if intents := tuple(restore_full([restore])):
-        return Fix(
-            "Load whole tensors through the setter" + ("" if sure else "; the file must hold them"), sure, intents
-        )
+        return Fix("Load whole tensors through the setter", intents, (is_restored_once(facts, restore),))
     if isinstance(target, Optimizer) and target.site and restore.expects is Layout.FLAT:
         state = Part(site, ("call:load_state_dict", "0:state_dict"))
         edit = Replace(state, _CONVERT, (model_of(target.site), Part(site, ("receiver",)), state), restore.at)
-        return Fix("Convert the gathered state first; every rank must get here", False, (edit,))
+        return Fix("Convert the gathered state first; the file must hold the state of the whole model", (edit,))
     return None

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from fsdplint_rules.facts import Facts, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, SetKeyword
+from fsdplint_rules.preconditions import fails_today
 
 _NO_POLICY = "the wrap policy can be None in a run that freezes"
 
@@ -26,8 +27,7 @@ def check(facts: Facts) -> Iterator[Hit]:
 def _keep_parameters(facts: Facts, wrap: Wrap) -> Fix | None:
     if wrap.at.site is None or wrap.model.framework is not None:
         return None
-    # If no run gets past this call, no optimizer file has the old layout.
     alternatives = [other for other in facts.of(Wrap) if other.at.site == wrap.at.site]
     never_starts = all(other.mixed_unit and other.use_orig_params is False for other in alternatives)
-    message = "Set `use_orig_params=True`" + ("" if never_starts else "; raw optimizer state changes its layout")
-    return Fix(message, never_starts, (SetKeyword(wrap.at.site, "use_orig_params", "True"),))
+    needed = fails_today(never_starts, "raw optimizer state changes its layout")
+    return Fix("Set `use_orig_params=True`", (SetKeyword(wrap.at.site, "use_orig_params", "True"),), (needed,))

@@ -30,8 +30,8 @@ good: |
 fix: mixed
 fix_safety: |
   The fix passes `use_orig_params=True` to a direct `FSDP` call. It is safe when no run could get past the call, and
-  otherwise unsafe, since raw optimizer files change their layout. A framework's setting is left to you, since other scripts
-  may share it.
+  otherwise unsafe, since raw optimizer files change their layout. A value that comes from a variable or from `**`, and
+  a framework's setting, are left to you.
 when_to_ignore: |
   When a policy that the linter cannot follow keeps the frozen and trainable parameters apart.
 versions: Every release of FSDP1. Before torch 2.1, `use_orig_params=True` does not help.

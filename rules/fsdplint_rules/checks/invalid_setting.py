@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fsdplint_rules.facts import Facts, Option
 from fsdplint_rules.findings import Hit
+from fsdplint_rules.preconditions import fails_today
 from fsdplint_rules.settings.review import clause_hits, fix, hit, review, shown
 from fsdplint_rules.settings.tables import Key
 from fsdplint_rules.settings.view import View, as_boolean, words
@@ -27,12 +28,12 @@ def _invalid(view: View) -> Iterator[Hit]:
     yield from clause_hits(view, view.table.invalid)
 
 
-def _refused(view: View, key: Key, option: Option, expected: str, better: object = None, *, safe: bool = True) -> Hit:
+def _refused(view: View, key: Key, option: Option, expected: str, better: object = None, *, sure: bool = True) -> Hit:
     found = hit(view, option, "refused", expected=expected, error=key.error or _ERRORS[key.type])
     if better is None:
         return found
-    message = f"Write {shown(better)}" if safe else f"Write {shown(better)}, if that is what was meant"
-    return replace(found, fix=fix(message, set_value(option, better), safe=safe))
+    meant = fails_today(sure, "that is a guess at what was meant")
+    return replace(found, fix=fix(f"Write {shown(better)}", set_value(option, better), needs=(meant,)))
 
 
 def _boolean(view: View, key: Key, option: Option) -> Hit | None:
@@ -53,7 +54,7 @@ def _choice(view: View, key: Key, option: Option) -> Hit | None:
     close = [name for name in names if text and name.startswith(text)]
     close = [text] if text in names else close or difflib.get_close_matches(text, names, n=1, cutoff=0.7)
     better = key.values[names.index(close[0])] if len(close) == 1 else None
-    return _refused(view, key, option, f"one of {', '.join(names)}", better, safe=text in names)
+    return _refused(view, key, option, f"one of {', '.join(names)}", better, sure=text in names)
 
 
 def _words(view: View, key: Key, option: Option) -> Hit | None:

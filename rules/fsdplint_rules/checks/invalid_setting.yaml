@@ -38,7 +38,8 @@ good: |
 fix: mixed
 fix_safety: |
   Joining a list, removing spaces, writing an integer out and correcting the case are safe. Choosing the nearest allowed
-  name is a guess, and turning "false" into false changes the job, so those are unsafe.
+  name is a guess, and turning "false" into false changes the job, so those are unsafe. A value that comes from a
+  variable has no fix.
 when_to_ignore: |
   When a tool of your own rewrites the file before its reader sees it.
 versions: Values are those of the declared Accelerate, Transformers or axolotl, and else of the current ones.

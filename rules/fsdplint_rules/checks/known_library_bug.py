@@ -37,7 +37,7 @@ def _gather_on_one_rank(facts: Facts) -> Iterator[Hit]:
 def _cyclic_scheduler(facts: Facts) -> Iterator[Hit]:
     for entry in stored(facts, Scheduler):
         if entry.value.class_name == "CyclicLR" and entry.pickled:
-            yield entry.hit("cyclic", fix=save_state_instead(facts, entry))
+            yield entry.hit("cyclic", fix=save_state_instead(facts, entry, fails=True))
     for snapshot in stored(facts, State):
         if isinstance(snapshot.value.owner, Scheduler) and snapshot.value.owner.class_name == "CyclicLR":
             yield snapshot.hit("cyclic-state")

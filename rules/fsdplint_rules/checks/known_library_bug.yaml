@@ -42,7 +42,8 @@ good: |
   torch.save({"scheduler": scheduler.state_dict()}, "last.pt")
 fix: mixed
 fix_safety: |
-  A pickled `CyclicLR` gets the fix of FSDP102. The others need a newer library or other code, and have no fix.
+  A pickled `CyclicLR` gets the fix of FSDP102, which is safe since the save fails as written. The others need a newer
+  library or other code, and have no fix.
 when_to_ignore: |
   When you run a patched build. If the declared version is not the one in use, set `--target-version` instead.
 versions: As listed above. The fairscale bug is in 0.4.13, its last release.

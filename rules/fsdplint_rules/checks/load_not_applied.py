@@ -69,7 +69,7 @@ def _left_in_template(facts: Facts, load: Load, item: Item) -> Iterator[Hit]:
     if saved_on or restored or _is_read(facts, load, item) or escapes(facts, state):
         return
     partly = isinstance(state.owner, Optimizer) and state.live is not False
-    fix = apply_template(load, item, state)
+    fix = apply_template(facts, load, item, state)
     yield _hit("settings" if partly else "template", load, item, noun(state.owner), fix, warning=partly)
 
 
@@ -78,10 +78,12 @@ def _throwaway(facts: Facts, load: Load, item: Item) -> Iterator[Hit]:
     if not isinstance(value, State | Plain) or _is_read(facts, load, item):
         return
     if isinstance(value, State):
-        yield _hit("snapshot", load, item, noun(value.owner), pass_object(load, item))
+        yield _hit("snapshot", load, item, noun(value.owner), pass_object(facts, load, item))
     else:
         # A number that nothing reads may be there only to be saved again.
-        yield _hit("plain", load, item, value.type_name, pass_object(load, item), warning=value.type_name != "dict")
+        yield _hit(
+            "plain", load, item, value.type_name, pass_object(facts, load, item), warning=value.type_name != "dict"
+        )
 
 
 def _skipped(facts: Facts, load: Load, item: Item) -> Iterator[Hit]:
@@ -89,4 +91,4 @@ def _skipped(facts: Facts, load: Load, item: Item) -> Iterator[Hit]:
     if load.layout is not Layout.SHARDED or _restored_later(facts, load, value):
         return
     if isinstance(value, Scheduler | Stateful):
-        yield _hit("skipped", load, item, noun(value), restore_separately(load, item))
+        yield _hit("skipped", load, item, noun(value), restore_separately(facts, load, item))

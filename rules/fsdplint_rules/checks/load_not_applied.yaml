@@ -42,8 +42,8 @@ good: |
   set_model_state_dict(model, state["model"])
 fix: mixed
 fix_safety: |
-  Adding the setter, passing the object, and restoring a scheduler by hand are safe. Reading a plain entry back into its
-  variable is unsafe, since other code may hold the old value.
+  Adding the setter, passing the object, and restoring a scheduler by hand are safe. An entry that only some runs have
+  is tested for first. Reading a plain entry back into its variable is unsafe, since other code may hold the old value.
 when_to_ignore: |
   When you load only to test that a checkpoint can be read.
 versions: Every release of `torch.distributed.checkpoint` and of Fabric. The sharded case is seen from Lightning 2.1 to 2.6.

@@ -56,11 +56,8 @@ def _broadcast_later(facts: Facts, model: Model, at: At) -> bool:
 
 def _diverges(facts: Facts, model: Model, at: At) -> Iterator[Hit]:
     values = {"ranks": who(at.when)}
-    fix = (
-        Fix("Load on every rank; each needs the file, and memory for it", False, (Hoist(at.site, at.guards),))
-        if at.site
-        else None
-    )
+    message = "Load on every rank; each needs the file, and memory for it"
+    fix = Fix(message, (Hoist(at.site, at.guards),)) if at.site else None
     if model.wrapper is Wrapper.NONE:
         wraps = [wrap for wrap in facts.of(Wrap) if same(wrap.model, model) and before(at, wrap.at)]
         for wrap in wraps:

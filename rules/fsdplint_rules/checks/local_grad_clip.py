@@ -1,17 +1,22 @@
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import Facts, How, Model, TrainerRun, Use, Wrapper
+from fsdplint_rules.facts import Facts, How, Model, TrainerRun, Use, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Part, Replace
+from fsdplint_rules.intents import Fix, Intent, Part, Replace
+from fsdplint_rules.preconditions import ONLY_MENDS, has_always_run
+from fsdplint_rules.repairs.parts import first_of
+from fsdplint_rules.timeline import before, same
 from fsdplint_rules.wording import wrap_notes
+
+_METHOD = "{0}.clip_grad_norm_({1})"
+_HAS_METHOD = 'hasattr({0}, "clip_grad_norm_")'
 
 
 def check(facts: Facts) -> Iterator[Hit]:
     clips = [use for use in facts.of(Use) if use.how is How.CLIP]
     for clip in clips:
         if isinstance(model := clip.value, Model) and _has_flat_gradients(model):
-            alike = all(_is_flat_root(other) for other in clips if other.at.site == clip.at.site)
-            fix = _use_method(clip) if alike else None
+            fix = _use_method(facts, clip, [other for other in clips if other.at.site == clip.at.site])
             yield Hit("stock", clip.at, {"wrapper": model.wrapper}, notes=wrap_notes(model), fix=fix)
     for run in facts.of(TrainerRun):
         trainer = run.trainer
@@ -24,19 +29,27 @@ def _has_flat_gradients(model: Model) -> bool:
     return model.wrapper is not None and model.wrapper.flat and not model.gathered
 
 
-def _is_flat_root(clip: Use) -> bool:
+def _can_take_method(clip: Use) -> bool:
     """The method is a collective, and only the root wrapper has it."""
     model = clip.value
-    if not isinstance(model, Model) or model.bypassed or model.child:
+    if not isinstance(model, Model) or clip.at.when.by_rank:
         return False
-    return _has_flat_gradients(model) and not clip.at.when.by_rank
+    return not (model.wrapper and model.wrapper.flat and (model.bypassed or model.child or model.gathered))
 
 
-def _use_method(clip: Use) -> Fix | None:
+def _use_method(facts: Facts, clip: Use, alike: list[Use]) -> Fix | None:
     site = clip.at.site
-    if site is None:
+    if site is None or not all(map(_can_take_method, alike)):
         return None
     call = Part(site, ("only:parameters,max_norm,norm_type",))
     model = Part(site, ("0:parameters", "call:parameters", "only:", "receiver"))
-    method = Replace(call, "{0}.clip_grad_norm_({1})", (model, Part(site, ("rest",))))
-    return Fix("Clip with the wrapper's own method", True, (method,))
+    parts = (model, Part(site, ("rest:parameters",)), Part(site))
+    ways: list[Intent | tuple[Intent, ...]] = [
+        Replace(call, f"if {_HAS_METHOD}:\n    {_METHOD}\nelse:\n    {{2}}", (*parts, Part(site, ("alone",))), clip.at),
+        Replace(call, f"{_METHOD} if {_HAS_METHOD} else {{2}}", parts, clip.at),
+    ]
+    if all(isinstance(other.value, Model) and _has_flat_gradients(other.value) for other in alike):
+        wraps = [(wrap.at, other.at) for wrap in facts.of(Wrap) for other in alike if same(wrap.model, other.value)]
+        always = (need for wrap, at in wraps if before(wrap, at) for need in has_always_run(wrap, at))
+        ways.insert(0, (*dict.fromkeys(always), Replace(call, _METHOD, parts, clip.at)))
+    return Fix("Clip with the wrapper's own method", (first_of(*ways),), (ONLY_MENDS,))

@@ -26,10 +26,12 @@ good: |
   model = FSDP(nn.Linear(8, 8))
   model(torch.randn(4, 8)).sum().backward()
   model.clip_grad_norm_(1.0)
-fix: safe
+fix: mixed
 fix_safety: |
-  The call becomes `model.clip_grad_norm_(...)`. That method is a collective, so the fix is offered only when all ranks
-  reach the line, the argument is exactly `model.parameters()`, and the model is an FSDP1 root on every path.
+  The call becomes `model.clip_grad_norm_(...)`, under a `hasattr` test if some run may leave the model unsharded. That
+  method is a collective, so the fix is safe only when all ranks are shown to reach the line. There is none under a test
+  of the rank's own data, when the argument is not exactly `model.parameters()`, or with an option that the method
+  lacks.
 when_to_ignore: |
   When the job only ever runs on one rank, or clipping each shard separately is what you want.
 versions: Every release of FSDP1.

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from fsdplint_rules.facts import Facts, Framework, Handover
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Reimport
+from fsdplint_rules.intents import Fix, Precondition, Reimport
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -21,5 +21,5 @@ def _reimport(facts: Facts, given: Handover) -> Fix | None:
         return None
     # The two distributions hold the same code, but Fabric's classes and the Trainer's take different arguments.
     twins = ("fabric" in given.package) == ("fabric" in given.receiver_package)
-    message = f"Import it from `{given.receiver_package}`" + ("" if twins else "; check its arguments")
-    return Fix(message, twins, (Reimport(given.import_site, given.package, given.receiver_package),))
+    reimport = Reimport(given.import_site, given.package, given.receiver_package)
+    return Fix(f"Import it from `{given.receiver_package}`", (reimport,), (Precondition(twins, "check its arguments"),))

@@ -46,9 +46,9 @@ good: |
       torch.save(state, "model.pt")
 fix: mixed
 fix_safety: |
-  The fix gathers the weights, and makes loads in view take whole tensors. With Accelerate it is safe when all ranks
-  already reach the line. Otherwise it is unsafe: it adds a collective, needs memory for the whole model, and changes what
-  readers get.
+  The fix gathers the weights, and makes loads in view take whole tensors. With Accelerate it is safe when all ranks are
+  shown to reach the line. Otherwise it is unsafe: it adds a collective, needs memory for the whole model, and changes
+  what readers get. There is none under a test of the rank's own data, or when other code needs the shards.
 when_to_ignore: |
   When the job only ever runs on one rank, or the path differs by rank in a way that the linter cannot see.
 versions: Every release of FSDP and of ZeRO-3. `save_pretrained` gathered FSDP2 shards itself in Transformers 4.

@@ -46,8 +46,9 @@ good: |
 fix: mixed
 fix_safety: |
   The fix saves the state dict, and turns loads in view into `load_state_dict`. It is safe when the module is not
-  sharded and every load in view already expects a state dict. Otherwise it is unsafe: the file's format changes, and for a
-  sharded module it adds a gather that every rank must reach.
+  sharded, every load in view already expects a state dict, and no load in the project can take a pickled object.
+  Otherwise it is unsafe: the file's format changes, and for a sharded module it adds a gather that every rank must
+  reach.
 when_to_ignore: |
   When you export an unsharded model for a trusted reader that loads it with `weights_only=False` on purpose.
 versions: Every release of FSDP. `torch.load` rejects modules by default from torch 2.6.

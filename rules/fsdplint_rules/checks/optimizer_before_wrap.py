@@ -2,9 +2,10 @@ from collections.abc import Iterator
 
 from fsdplint_rules.facts import At, Build, Facts, Framework, How, Optimizer, State, Step, Use, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, MoveAfter, Part, SetUpApart
+from fsdplint_rules.intents import Fix, MoveAfter, Part, Require, SetUpApart
 from fsdplint_rules.payloads import stored
-from fsdplint_rules.repairs.parts import first_of, require
+from fsdplint_rules.preconditions import can_be_set_up_apart, is_in_plain_view
+from fsdplint_rules.repairs.parts import first_of
 from fsdplint_rules.timeline import before, built, same, steps_of, where_they_part
 from fsdplint_rules.wording import wrap_notes
 
@@ -65,24 +66,25 @@ def _hit(
         site=optimizer.site,
         notes=notes,
         path=path,
-        fix=_build_later(build, wraps[-1]) if build and wraps else None,
+        fix=_build_later(facts, build, wraps[-1]) if build and wraps else None,
         cause=("optimizer", optimizer.site or optimizer.id),
         assumptions=assumptions,
     )
 
 
-def _build_later(build: At, wrap: Wrap) -> Fix | None:
+def _build_later(facts: Facts, build: At, wrap: Wrap) -> Fix | None:
     moved, anchor = where_they_part(build, wrap.at)
     if moved is None or anchor is None:
         return None
     model = wrap.model
     flattens = model.wrapper is not Wrapper.FSDP2 and not wrap.use_orig_params
     move = MoveAfter(moved, anchor, flattens)
-    inline = moved == build.site
+    inline = is_in_plain_view((moved, build), (anchor, wrap.at))
     # A helper that returns nothing stores what it builds, and that may include the model.
-    factory = () if inline else (require(Part(moved, ("target", "name"))),)
-    message = "Build the optimizer after the wrap" + ("" if inline else "; all else that this call does moves too")
+    factory = () if moved == build.site else (Require(Part(moved, ("target", "name"))),)
+    message = "Build the optimizer after the wrap"
     method = _SET_UP_OPTIMIZER.get(model.framework) if model.framework else None
     if method is None or (model.framework is Framework.ACCELERATE and model.wrapper is Wrapper.FSDP2):
-        return Fix(message, inline, (*factory, move))
-    return Fix(message, inline, (*factory, first_of(SetUpApart(moved, anchor, method, flattens), move)))
+        return Fix(message, (*factory, move), (inline,))
+    ways = first_of(SetUpApart(moved, anchor, method, flattens), move)
+    return Fix(message, (*factory, ways), (inline, can_be_set_up_apart(facts, wrap)))

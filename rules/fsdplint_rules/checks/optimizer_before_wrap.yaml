@@ -27,8 +27,9 @@ good: |
   optimizer.step()
 fix: mixed
 fix_safety: |
-  The fix moves the optimizer below the wrap, and splits a joint `setup` or `prepare` call to do so. It is safe when the
-  parameters are read inline and nothing in between uses the optimizer. When more code must move with it, it is unsafe.
+  The fix moves the optimizer below the wrap, and splits a joint `setup` or `prepare` call to do so. It is safe when
+  both calls are in one function, and nothing in between can reach the model or the optimizer. Otherwise it is unsafe.
+  There is no fix when the optimizer picks parameters by `requires_grad` and would pass a change of it.
 when_to_ignore: |
   When code that the linter cannot follow points the parameter groups at the new parameters.
 versions: Every release of FSDP1 and FSDP2.

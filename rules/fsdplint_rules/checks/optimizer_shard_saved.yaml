@@ -37,8 +37,8 @@ good: |
       torch.save(state, "optimizer.pt")
 fix: mixed
 fix_safety: |
-  For `fabric.save`, the fix passes the objects themselves; it is safe when the matching load is in view. Elsewhere there
-  is no fix, since both sides and the file's format change, and the new call is a collective.
+  For `fabric.save`, the fix passes the objects themselves; it is safe when a load of that very path is in view.
+  Elsewhere there is no fix, since both sides and the file's format change, and the new call is a collective.
 when_to_ignore: |
   When the job only ever runs on one rank, or nothing ever resumes from this state.
 versions: Every release of FSDP.

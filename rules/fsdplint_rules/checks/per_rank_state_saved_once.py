@@ -1,9 +1,12 @@
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import Facts, PerRank, Sink
+from fsdplint_rules.facts import Facts, PerRank, Shutdown, Sink
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Part, Replace
 from fsdplint_rules.payloads import Stored, readers, reads_of, stored
+from fsdplint_rules.preconditions import shares_a_reader
+from fsdplint_rules.repairs.process_group import HAS_GROUP, RANK, with_group
+from fsdplint_rules.timeline import before
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -19,12 +22,21 @@ def _key_by_rank(facts: Facts, entry: Stored[PerRank]) -> Fix | None:
     """Entries of one dict can share a line, and so a finding."""
     saved = (each for each in stored(facts, PerRank) if each.save is entry.save)
     siblings = (each for each in saved if each.item.keys[:-1] == entry.item.keys[:-1])
-    edits = [edit for each in siblings if each.item.keyed_by_rank is False for edit in _renamings(facts, each)]
+    keys = dict.fromkeys(key for each in siblings if each.item.keyed_by_rank is False for key in _keys(facts, each))
+    ended = any(before(end.at, entry.at) for end in facts.of(Shutdown))
+    if not _keys(facts, entry) or ended or shares_a_reader(facts, entry.save):
+        return None
+    plain, tested = (
+        tuple(Replace(part, f'f"{name}_{{{rank}}}"') for part, name in keys)
+        for rank in (RANK, f"{RANK} if {HAS_GROUP} else 0")
+    )
+    places = (entry.at, *(found.load.at for found in readers(facts, entry.save)))
     message = "Put the rank in the key; older checkpoints lack it, and a resume needs as many ranks"
-    return Fix(message, False, tuple(dict.fromkeys(edits))) if _renamings(facts, entry) else None
+    return Fix(message, (with_group(facts, places, plain, tested),))
 
 
-def _renamings(facts: Facts, entry: Stored[PerRank]) -> list[Replace]:
+def _keys(facts: Facts, entry: Stored[PerRank]) -> list[tuple[Part, str]]:
+    """The string literals that name the entry, each with its text."""
     item = entry.item
     key = item.keys[-1] if item.keys else None
     if item.site is None or item.inside or not isinstance(key, str) or not key.isidentifier():
@@ -35,6 +47,5 @@ def _renamings(facts: Facts, entry: Stored[PerRank]) -> list[Replace]:
             Part(slot.site, ("key", "string")) for slot in found.load.items if slot.keys == item.keys and slot.site
         ]
         reads = [read for read in reads_of(facts, found.load) if read.keys == item.keys]
-        parts += [Part(read.at.site, ("index",)) for read in reads if read.at.site]
-    own_key = 'f"' + key + '_{{{torch.distributed.get_rank}}()}"'
-    return [Replace(part, own_key) for part in parts]
+        parts += [Part(read.at.site, ("index", "string")) for read in reads if read.at.site]
+    return [(part, key) for part in parts]

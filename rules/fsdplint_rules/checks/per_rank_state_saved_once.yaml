@@ -18,8 +18,8 @@ good: |
   dcp.save({f"rng_{dist.get_rank()}": torch.get_rng_state()}, checkpoint_id="checkpoint")
 fix: unsafe
 fix_safety: |
-  The fix puts the rank in the key, in the save and in the loads in view. It is unsafe: older checkpoints lack the new
-  keys, and so does a resume on more ranks.
+  The fix puts the rank in the key, in the save and in the loads in view; where no process group may exist, that rank is
+  0. It is unsafe: older checkpoints lack the new keys, and so does a resume on more ranks.
 when_to_ignore: |
   When the value is the same on all ranks, for example because they share one seed and draw in step.
 versions: Every release of `torch.distributed.checkpoint`.

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from fsdplint_rules.facts import Facts, Optimizer, Prepare, Save, Sink, Wrapper
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, SetUpTogether
+from fsdplint_rules.preconditions import ONLY_MENDS
 from fsdplint_rules.timeline import before, same
 
 
@@ -31,7 +32,7 @@ def _refused_by_fsdp2(facts: Facts, prepare: Prepare) -> Iterator[Hit]:
             "optimizer-alone",
             prepare.at,
             notes=((site, "its model is prepared here"),),
-            fix=Fix("Prepare the model and its optimizer in one call", True, join) if join else None,
+            fix=Fix("Prepare the model and its optimizer in one call", join, (ONLY_MENDS,)) if join else None,
             cause=("optimizer", optimizer.site or optimizer.id),
         )
     elif prepare.models and not prepare.optimizers:

@@ -35,10 +35,10 @@ good: |
   accelerator = Accelerator(fsdp_plugin=FullyShardedDataParallelPlugin(fsdp_version=2))
   model = nn.Linear(8, 2)
   model, optimizer = accelerator.prepare(model, torch.optim.AdamW(model.parameters()))
-fix: safe
+fix: mixed
 fix_safety: |
-  Separate calls for a model and its optimizer are joined, when nothing between them needs the prepared model. The order of
-  several models has no fix.
+  Separate calls for a model and its optimizer are joined, when nothing between them needs the prepared model. That is
+  unsafe if other code between them can reach the model. The order of several models has no fix.
 when_to_ignore: |
   When this script is never launched with the FSDP config that the finding names.
 versions: Seen on Accelerate 1.10 and 1.16. A model alone is refused by 1.10, and accepted by 1.16.

@@ -1,17 +1,18 @@
 from collections.abc import Iterator
 
 from fsdplint_rules.conditions import Rank, any_of
-from fsdplint_rules.facts import At, Collective, Facts, FileOp, Layout, Save, State, Wrap
+from fsdplint_rules.facts import At, Facts, FileOp, Layout, Save, State, Wrap
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Enclose, Fix
 from fsdplint_rules.payloads import stored
+from fsdplint_rules.preconditions import process_group
 from fsdplint_rules.races import CHANGES, meetings_around, reaches_all, takes_turns
+from fsdplint_rules.repairs.process_group import HAS_GROUP, RANK, with_group
 from fsdplint_rules.timeline import together
 
 _ERRORS = {"mkdir": "`FileExistsError`", "link": "`FileExistsError`"}
 _MAX_WRAPS = 6  # a union of many conditions can grow without bound
 _CALLED_BY_ALL = "every rank calls this function, with the same path"
-_ON_FIRST_RANK = "if {{torch.distributed.get_rank}}() == 0:"
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -63,7 +64,7 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
         values,
         notes=tuple((met.at.site, "all ranks run this code") for met in meetings[:1]),
         warning=not certain or (op.op == "write" and not saved),
-        fix=_guard(at, meetings) if saved else None,
+        fix=_guard(facts, at) if saved else None,
         cause=cause,
         assumptions=() if at.whole else (_CALLED_BY_ALL,),
     )
@@ -93,9 +94,12 @@ def _tells_ranks_apart(facts: Facts, at: At) -> bool:
     return any(other.when.by_rank and other.chain == at.chain and together(other.when, at.when) for other in others)
 
 
-def _guard(at: At, meetings: list[Collective]) -> Fix | None:
-    started = any(met.call == "init_process_group" and at.when.implies(met.at.when) for met in meetings)
-    if at.site is None or not started:
+def _guard(facts: Facts, at: At) -> Fix | None:
+    """The call may be a helper's, through which other callers write a file for each rank."""
+    writes = [op for op in facts.of(FileOp) if op.at.site == at.site]
+    for_all = all(_is_shared(op) and not op.path.per_local_rank and op.at.when.on(Rank.MAIN).possible for op in writes)
+    if at.site is None or not for_all or process_group(facts, at) is None:
         return None
+    plain, tested = (Enclose(at.site, f"if {test}{RANK} == 0:") for test in ("", f"not {HAS_GROUP} or "))
     message = "Write on rank 0 only; ranks that read the file next need a barrier"
-    return Fix(message, False, (Enclose(at.site, _ON_FIRST_RANK),))
+    return Fix(message, (with_group(facts, [at], (plain,), (tested,)),))

@@ -35,8 +35,9 @@ good: |
       torch.save(nn.Linear(8, 8).state_dict(), "model.pt")
 fix: unsafe
 fix_safety: |
-  A `torch.save` is put under a test for rank 0. That is unsafe, since other ranks that read the file next now need a
-  barrier. There is no fix when the payload is one rank's part, or when the statement also holds a collective.
+  A `torch.save` is put under a test for rank 0, which also passes where no process group may exist. That is unsafe,
+  since other ranks that read the file next now need a barrier. There is no fix when the payload is one rank's part,
+  when another caller writes a file for each rank, or after `destroy_process_group`.
 when_to_ignore: |
   When every rank has a disk of its own.
 versions: All.

@@ -5,7 +5,9 @@ from fsdplint_rules.facts import At, Collective, Facts, FileOp
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Insert
 from fsdplint_rules.payloads import shared
+from fsdplint_rules.preconditions import ONLY_MENDS, process_group
 from fsdplint_rules.races import is_before_launch, meetings_around, synchronized, takes_turns
+from fsdplint_rules.repairs.process_group import HAS_GROUP, with_group
 from fsdplint_rules.timeline import before
 from fsdplint_rules.wording import who
 
@@ -72,10 +74,13 @@ def _waits(facts: Facts, write: FileOp, later: FileOp) -> bool:
 
 
 def _barrier(facts: Facts, write: FileOp, later: FileOp) -> Fix | None:
-    starts = (event.at for event in facts.of(Collective) if event.call == "init_process_group")
-    started = any(write.at.when.implies(start.when) and start.order < write.at.order for start in starts)
-    local = any(test.local or test.may_hide_rank for test in write.at.when.tests)
-    if not started or local or len(write.at.guards) != 1 or later.at.when.by_rank:
+    at = write.at
+    local = any(test.local or test.may_hide_rank for test in at.when.tests)
+    if process_group(facts, at) is None or local or len(at.guards) != 1 or later.at.when.by_rank:
         return None
-    barrier = Insert(write.at.guards[0], "{{torch.distributed.barrier}}()", collective=later.at)
-    return Fix("Make the other ranks wait for the write", True, (barrier,))
+    plain, tested = (
+        Insert(at.guards[0], test + "{{torch.distributed.barrier}}()", collective=at)
+        for test in ("", f"if {HAS_GROUP}:\n    ")
+    )
+    barrier = with_group(facts, [at], (plain,), (tested,))
+    return Fix("Make the other ranks wait for the write", (barrier,), (ONLY_MENDS,))

@@ -26,10 +26,11 @@ good: |
       torch.save({"step": 1}, "last.pt")
   dist.barrier()
   checkpoint = torch.load("last.pt")
-fix: safe
+fix: mixed
 fix_safety: |
-  A barrier is added after the guarded block. It is offered only when all ranks get to that block and the process group
-  is known to exist.
+  A barrier is added after the guarded block, under `is_initialized()` if the process group's start can be skipped. It
+  is safe when all ranks are shown to get to that block, and unsafe otherwise. There is no fix under a test of the
+  rank's own data, when some caller is one rank alone, or with no `init_process_group` in view.
 when_to_ignore: |
   When the ranks wait for each other by other means than a collective.
 versions: All.

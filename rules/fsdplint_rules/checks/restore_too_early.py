@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from fsdplint_rules.facts import At, Build, Facts, Load, Model, Prepare, Scheduler, Sink
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, MoveAfter, MoveBefore
+from fsdplint_rules.preconditions import is_in_plain_view
 from fsdplint_rules.repairs.parts import first_of
 from fsdplint_rules.schedules import is_positioned, restores
 from fsdplint_rules.timeline import before, same, where_they_part
@@ -73,6 +74,5 @@ def _swap(first: At, second: At, message: str) -> Fix | None:
     early, late = where_they_part(first, second)
     if early is None or late is None:
         return None
-    inline = late == second.site and early == first.site
-    swap = first_of(MoveBefore(late, early), MoveAfter(early, late))
-    return Fix(message + ("" if inline else "; all else that the call does moves too"), inline, (swap,))
+    swap = first_of(MoveBefore(late, early), MoveAfter(early, late, restores=True))
+    return Fix(message, (swap,), (is_in_plain_view((early, first), (late, second)),))

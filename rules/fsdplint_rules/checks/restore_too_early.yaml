@@ -34,8 +34,8 @@ good: |
   scheduler.load_state_dict(checkpoint["scheduler"])
 fix: mixed
 fix_safety: |
-  The fix swaps the two statements. It is safe when both are in one function and nothing between depends on their order,
-  and unsafe when a whole helper call must move.
+  The fix swaps the two statements. It is safe when both are in one function and nothing between can reach their
+  objects, and unsafe otherwise. There is no fix when either would then run without what the load restores.
 when_to_ignore: |
   When you set the rate yourself after the restore, or want only the registered objects from `load_state`.
 versions: Every release of torch and Accelerate.

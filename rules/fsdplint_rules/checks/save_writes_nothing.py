@@ -27,4 +27,4 @@ def _switch_to_full(save: Save) -> Fix | None:
         site, f"if {{0}}.is_fsdp_enabled:\n    {_SWITCH}", (Part(site, ("receiver", "name")),), True, save.at
     )
     message = "Switch to a full state dict first; it gathers the model on rank 0, and holds for later checkpoints too"
-    return Fix(message, False, (switch,))
+    return Fix(message, (switch,))

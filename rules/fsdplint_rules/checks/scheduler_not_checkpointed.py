@@ -1,11 +1,13 @@
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import At, Facts, Item, Load, Optimizer, Restore, Scheduler, Sink, State, Step
+from fsdplint_rules.conditions import any_of
+from fsdplint_rules.facts import At, Build, Facts, Item, Load, Optimizer, Restore, Scheduler, Sink, State, Step
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import AddEntry, Fix, Insert, Intent, Part
 from fsdplint_rules.payloads import Stored, origins, stored
 from fsdplint_rules.places import Site
-from fsdplint_rules.repairs.parts import first_of
+from fsdplint_rules.preconditions import passes
+from fsdplint_rules.repairs.parts import first_of, keys_to
 from fsdplint_rules.schedules import is_positioned, restores
 from fsdplint_rules.timeline import can_follow, escapes, steps_of, together
 
@@ -64,7 +66,7 @@ def _register(scheduler: Scheduler, resumed: At) -> Fix | None:
         return None
     parts = (Part(resumed.site, ("receiver", "name")), Part(scheduler.site, ("target", "name")))
     register = Insert(scheduler.site, "{0}.register_for_checkpointing({1})", parts)
-    return Fix("Register the scheduler; older checkpoints lack its file", False, (register,))
+    return Fix("Register the scheduler; older checkpoints lack its file", (register,))
 
 
 def _save_and_restore(facts: Facts, scheduler: Scheduler, resumed: At) -> Fix | None:
@@ -72,16 +74,20 @@ def _save_and_restore(facts: Facts, scheduler: Scheduler, resumed: At) -> Fix | 
     sources = [entry for entry, _ in origins(facts, restore)] if restore else []
     if not restore or not restore.state_site or not resumed.site or not scheduler.site or not sources:
         return None
-    names = [Part(scheduler.site, ("target", "name"))]
-    names += [Part(step.at.site, ("receiver", "name")) for step in steps_of(facts, scheduler) if step.at.site]
+    made = any_of(build.at.when for build in facts.of(Build) if build.value.site == scheduler.site)
+    steps = ("name",) if all(at.when.implies(made) for at in passes(facts, resumed.site)) else ("name", "optional")
+    names = [Part(scheduler.site, ("target", *steps))]
+    names += [Part(step.at.site, ("receiver", *steps)) for step in steps_of(facts, scheduler) if step.at.site]
     saved = [item for entry in sources for item in entry.save.items if _owner(item, Scheduler) == scheduler.site]
-    key = saved[0].keys[0] if saved and saved[0].keys else _KEY
-    checkpoint = Part(restore.state_site, ("receiver", "name"))
-    load = f'{{0}}.load_state_dict({{1}}["{key}"])'
-    intents: list[Intent] = [first_of(*(Insert(resumed.site, load, (name, checkpoint)) for name in names))]
+    keys = [keys_to(item) for item in saved[:1]]
+    if None in keys or any(not isinstance(item.value, State) for item in saved):
+        return None
+    entry = (Part(restore.state_site, ("receiver", "name")), *filter(None, keys))
+    load = "{0}.load_state_dict({1}" + ("{2})" if saved else f'["{_KEY}"])')
+    intents: list[Intent] = [first_of(*(Insert(resumed.site, load, (name, *entry)) for name in names))]
     if not saved:
-        intents += [_add_entry(entry, names) for entry in sources]
-    return Fix("Save and restore the scheduler; older checkpoints lack its key", False, tuple(dict.fromkeys(intents)))
+        intents += [_add_entry(source, names) for source in sources]
+    return Fix("Save and restore the scheduler; older checkpoints lack its key", tuple(dict.fromkeys(intents)))
 
 
 def _add_entry(entry: Stored[object], names: list[Part]) -> Intent:

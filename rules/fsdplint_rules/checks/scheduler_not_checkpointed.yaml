@@ -37,8 +37,9 @@ good: |
   scheduler.step()
 fix: unsafe
 fix_safety: |
-  The fix saves and restores the scheduler, or registers it with Accelerate. It is unsafe, since older checkpoints lack
-  the entry. It never adds the scheduler to `prepare`, which would change how often it steps.
+  The fix saves and restores the scheduler, or registers it with Accelerate; one that may be `None` is tested first. It
+  is unsafe, since older checkpoints lack the entry. It never adds the scheduler to `prepare`, which would change how
+  often it steps.
 when_to_ignore: |
   When a resumed run is meant to start a new schedule.
 versions: Every release of torch and Accelerate.

@@ -13,9 +13,9 @@ def check(facts: Facts) -> Iterator[Hit]:
         note = (entry.value.site, "the scheduler is built on the wrapper here")
         if framework is Framework.FABRIC and entry.pickled:
             advice = "Give it a top-level key" if entry.nested else "Save its `state_dict()` instead"
-            yield entry.hit("fabric", note, fix=save_state_instead(facts, entry, fails_today=True), advice=advice)
+            yield entry.hit("fabric", note, fix=save_state_instead(facts, entry, fails=True), advice=advice)
         elif framework is Framework.FABRIC and entry.left_to_fabric:
-            yield entry.hit("old-fabric", note, fix=save_state_instead(facts, entry))
+            yield entry.hit("old-fabric", note, fix=save_state_instead(facts, entry, fails=True))
         elif framework is Framework.ACCELERATE and entry.pickled:
             yield entry.hit("accelerate", note, fix=save_state_instead(facts, entry))
     yield from _resumed_wrongly(facts)

@@ -47,8 +47,8 @@ good: |
 fix: mixed
 fix_safety: |
   The fix saves the state dict, and makes loads in view call `load_state_dict`. It is safe when the save cannot succeed
-  as written, or every load in view already expects a state dict. Otherwise it is unsafe, because other readers must
-  change too.
+  as written and no load needs a change, or when no load in the project can take the pickled object. Otherwise it is
+  unsafe, because other readers must change too.
 when_to_ignore: |
   Do not ignore the error. For the warning about old releases, declare the Lightning version that you use instead.
 versions: |

@@ -1,10 +1,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fsdplint_rules.facts import At, Facts, Model, Optimizer, Restore, Scheduler, State, Step
+from fsdplint_rules.facts import At, Facts, Model, Optimizer, Restore, Scheduler, Snapshot, State, Step
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Insert, Part
 from fsdplint_rules.payloads import Stored, stored
+from fsdplint_rules.places import Site
+from fsdplint_rules.preconditions import has_one_caller, is_filled_in_place
 from fsdplint_rules.repairs.parts import rewrite
 from fsdplint_rules.timeline import before, can_follow, same, shares_loop, steps_of, training_steps
 from fsdplint_rules.wording import noun
@@ -52,8 +54,8 @@ def _retake(state: State, taken: At, saved: At) -> Fix | None:
     anchor = saved.guards[0] if gathers and saved.guards else saved.site
     if taken.site is None or anchor is None or taken.chain != saved.chain:
         return None
-    again = Insert(anchor, "{0}", (Part(taken.site, ("statement",)),), before=True)
-    return Fix("Take the state again before each save; every rank must get there", False, (again,))
+    again = Insert(anchor, "{0}", (Part(taken.site, ("statement", "assignment")),), True, saved if gathers else None)
+    return Fix("Take the state again before each save; the whole statement is repeated", (again,))
 
 
 def _aliased(facts: Facts, state: State, used: At, how: str) -> Iterator[Hit]:
@@ -66,9 +68,18 @@ def _aliased(facts: Facts, state: State, used: At, how: str) -> Iterator[Hit]:
         deciding = taken.when.tests - step.at.when.tests
         if loops and deciding and before(taken, used) and can_follow(taken, step.at):
             notes = ((step.at.site, "training goes on here"), (used.site, how))
-            copy = Fix("Keep a copy", True, (rewrite(taken.site, "{{copy.deepcopy}}({0})"),)) if taken.site else None
+            copy = _keep_a_copy(facts, state, taken.site) if taken.site else None
             by_result = any(test.local == "data" for test in deciding)
             yield Hit(
                 "alias", replace(taken, when=taken.when & used.when), notes=notes, warning=not by_result, fix=copy
             )
             return
+
+
+def _keep_a_copy(facts: Facts, state: State, site: Site) -> Fix | None:
+    if state.source == "parameters" or is_filled_in_place(facts, site):
+        return None
+    alone = has_one_caller(
+        (each for each in facts.of(Snapshot) if each.at.site == site), "other callers get a copy too"
+    )
+    return Fix("Keep a copy", (rewrite(site, "{{copy.deepcopy}}({0})"),), (alone,))

@@ -38,8 +38,9 @@ good: |
   torch.save(best, "best.pt")
 fix: mixed
 fix_safety: |
-  Adding `copy.deepcopy` is safe, and costs the memory of one model. Taking a stale state again before the save is unsafe,
-  since it repeats a whole statement, and under FSDP1 every rank must reach it.
+  Adding `copy.deepcopy` costs the memory of one model. It is safe unless the line is a helper's with other callers.
+  Taking a stale state again before the save is unsafe, since it repeats a whole statement, and under FSDP1 every rank
+  must reach it.
 when_to_ignore: |
   When you mean to save the initial state. Wrapping it in `copy.deepcopy` says so, and is not reported.
 versions: Every release of torch.

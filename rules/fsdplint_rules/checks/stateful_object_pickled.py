@@ -25,7 +25,7 @@ def check(facts: Facts) -> Iterator[Hit]:
 def _pickled(facts: Facts, entry: _Entry, kind: str) -> Hit | None:
     value = entry.value
     unpicklable = isinstance(value, Optimizer) and value.framework is Framework.FABRIC
-    fix = save_state_instead(facts, entry, fails_today=unpicklable)
+    fix = save_state_instead(facts, entry, fails=unpicklable)
     if unpicklable:
         return entry.hit("wrapper", fix=fix)
     if found := rejecting_reader(facts, entry):

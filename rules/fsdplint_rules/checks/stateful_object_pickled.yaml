@@ -50,9 +50,10 @@ good: |
   optimizer.load_state_dict(torch.load("last.pt")["optimizer"])
 fix: mixed
 fix_safety: |
-  The fix saves the state dict, and turns loads in view into `load_state_dict`. It is safe when the save cannot succeed
-  as written, or every load in view already expects a state dict; otherwise the file's format changes, and it is unsafe.
-  There is no fix for nested entries, whose keys must change, or for the optimizer of a sharded model.
+  The fix saves the state dict, and turns loads in view into `load_state_dict`; `None` stays `None`. It is safe when the
+  save cannot succeed as written, or when the loads in view expect a state dict and none in the project can take the
+  object. Otherwise the file's format changes, and it is unsafe. There is no fix for nested entries, for the optimizer
+  of a sharded model, or where one expression gives values of several types.
 when_to_ignore: |
   When a reader that the linter cannot see takes only `.state_dict()` from the loaded object.
 versions: |

@@ -3,10 +3,20 @@ from collections.abc import Iterator
 from fsdplint_rules.facts import Facts, Foreign, Model, Sink
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Intent
-from fsdplint_rules.payloads import Stored, alternatives, readers, reads_of, restricted_reader, stored
+from fsdplint_rules.payloads import (
+    Stored,
+    alternatives,
+    is_container_elsewhere,
+    readers,
+    reads_of,
+    restricted_reader,
+    stored,
+)
+from fsdplint_rules.preconditions import has_no_working_reader, shares_a_reader
 from fsdplint_rules.repairs.hyperparameters import argument_name, leave_out
 from fsdplint_rules.repairs.parts import rewrite
 
+_READERS = "readers elsewhere get it too"
 _PATH = ("str({0})", "{{pathlib.Path}}({0})")
 # By class name: how to make the value plain, and how a reader gets it back.
 _CONVERSIONS: dict[str, tuple[str, str | None]] = {
@@ -52,16 +62,20 @@ def _fix(facts: Facts, entry: Stored[object], type_name: str) -> Fix | None:
         return leave_out(facts, entry, {argument_name(entry): None})
     conversion = _CONVERSIONS.get(type_name.rpartition(".")[2])
     alike = all(other.value == entry.value for other in alternatives(facts, item))
+    alike = alike and not is_container_elsewhere(facts, entry)
     if item.site is None or conversion is None or item.reused or not alike or not entry.has_own_expression:
         return None
     to_plain, from_plain = conversion
+    if from_plain and shares_a_reader(facts, entry.save):
+        return None
     intents: list[Intent] = [rewrite(item.site, to_plain, "for:save")]
     for found in readers(facts, entry.save) if from_plain else ():
         reads = [read.at.site for read in reads_of(facts, found.load) if read.keys == item.keys]
-        sites = reads if item.keys else [found.load.at.site]
-        intents += [rewrite(site, from_plain) for site in sites if site and from_plain]
-    # A version is a string already, so no reader can tell.
-    safe = type_name.endswith("TorchVersion")
+        # `get` may give None or a default in place of the entry.
+        sites, steps = (reads, ["subscript"]) if item.keys else ([found.load.at.site], [])
+        intents += [rewrite(site, from_plain, *steps) for site in sites if site and from_plain]
+    # A version is a string already, and only compares in another way.
+    needed = [has_no_working_reader(facts, entry, _READERS)] if type_name.endswith("TorchVersion") else []
     return Fix(
-        "Save plain data" + ("" if safe else "; readers elsewhere get it too"), safe, tuple(dict.fromkeys(intents))
+        "Save plain data" if needed else f"Save plain data; {_READERS}", tuple(dict.fromkeys(intents)), (*needed,)
     )

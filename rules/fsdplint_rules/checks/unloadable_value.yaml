@@ -43,8 +43,9 @@ good: |
   checkpoint = torch.load("last.pt")
 fix: mixed
 fix_safety: |
-  `str(torch.__version__)` is safe. Other conversions, and leaving out a hyperparameter, are unsafe: reads in view are
-  adapted, but other readers get the plain value. The fix never adds `weights_only=False`.
+  `str(torch.__version__)` is safe when no load in the project can take the object. Other conversions, and leaving out a
+  hyperparameter, are unsafe: reads in view are adapted, but other readers get the plain value. The fix never adds
+  `weights_only=False`.
 when_to_ignore: |
   When the type is registered with `torch.serialization.add_safe_globals` in code that the linter does not see, or a
   launch script sets `TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD`.

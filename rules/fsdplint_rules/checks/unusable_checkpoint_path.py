@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 from fsdplint_rules.facts import Facts, FileOp, Layout, Path, Save, Sink, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Insert
-from fsdplint_rules.repairs.parts import literal
+from fsdplint_rules.intents import Fix, Insert, Part, Replace
+from fsdplint_rules.places import Site
+from fsdplint_rules.preconditions import ONLY_MENDS
+from fsdplint_rules.repairs.parts import first_of
 
 _URL = re.compile(r"(?!file:)([a-z][a-z0-9+]+)://")
 # `pathlib` turns the two slashes into one.
 _ANY_URL = re.compile(r"[A-Za-z][\w+.-]+:/")
+_MAKE_PARENT = "{{pathlib.Path}}({0}).parent.mkdir(parents=True, exist_ok=True)"
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -24,7 +27,7 @@ def check(facts: Facts) -> Iterator[Hit]:
         if url := _URL.match(path.text):
             yield Hit("url", save.at, {"scheme": url[1]}, notes=((path.site, "the path is given here"),))
         elif save.sink is Sink.FABRIC and save.layout is Layout.FULL and (folder := _missing_folder(facts, save, path)):
-            yield Hit("folder", save.at, {"folder": folder}, warning=True, fix=_make(save, folder))
+            yield Hit("folder", save.at, {"folder": folder}, warning=True, fix=_make(save.at.site))
 
 
 def _missing_folder(facts: Facts, save: Save, path: Path) -> str | None:
@@ -40,8 +43,13 @@ def _missing_folder(facts: Facts, save: Save, path: Path) -> str | None:
     return folder.text
 
 
-def _make(save: Save, folder: str) -> Fix | None:
-    if save.at.site is None:
+def _make(site: Site | None) -> Fix | None:
+    if site is None:
         return None
-    make = Insert(save.at.site, "{{os.makedirs}}(" + literal(folder) + ", exist_ok=True)", before=True)
-    return Fix("Create the folder first", True, (make,))
+    path, name = Part(site, ("0:path",)), "{{new:checkpoint_path}}"
+    make = Insert(site, _MAKE_PARENT, (Part(site, ("0:path", "pure")),), before=True)
+    named = (
+        Insert(site, name + " = {0}\n" + _MAKE_PARENT.replace("{0}", name), (path,), before=True),
+        Replace(path, name),
+    )
+    return Fix("Create the folder first", (first_of(make, named),), (ONLY_MENDS,))

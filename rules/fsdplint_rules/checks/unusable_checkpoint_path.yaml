@@ -29,7 +29,8 @@ good: |
   model = fabric.setup(nn.Linear(8, 2))
   fabric.save("last", {"model": model})
 fix: safe
-fix_safety: The missing folder is created before the save. A URL has no fix.
+fix_safety: |
+  The parent of the path is created before the save, from the same expression. A URL has no fix.
 when_to_ignore: |
   When the folder is made by a launch script or a logger, or is part of the repository.
 versions: Seen on Lightning 2.6 with fsspec's in-memory store. Real object stores were not tried.

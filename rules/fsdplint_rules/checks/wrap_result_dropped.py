@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from fsdplint_rules.facts import Facts, Framework, How, Model, Use, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import AssignBack, Fix
+from fsdplint_rules.preconditions import keeps_the_keys, stays_in_view
 from fsdplint_rules.timeline import before, same, training_steps
 
 # FSDP2 changes the model in place, and a single process needs no wrapper.
@@ -19,7 +20,6 @@ def check(facts: Facts) -> Iterator[Hit]:
             continue
         original = _original_in_use(facts, wrap)
         if wrap.result_dropped or original:
-            site = wrap.at.site
             yield Hit(
                 "flat" if flat else "replicas",
                 wrap.at,
@@ -29,9 +29,16 @@ def check(facts: Facts) -> Iterator[Hit]:
                     (model.config_site, "the strategy"),
                 ),
                 warning=not (flat or trains),  # a frozen replica needs no wrapper
-                fix=Fix("Assign the results back", True, (AssignBack(site),)) if site and wrap.result_dropped else None,
+                fix=_assign_back(facts, wrap),
                 assumptions=() if model.wrapper else ("the script is launched on several ranks, and not with FSDP2",),
             )
+
+
+def _assign_back(facts: Facts, wrap: Wrap) -> Fix | None:
+    if wrap.at.site is None or not wrap.result_dropped:
+        return None
+    needed = (keeps_the_keys(facts, wrap), stays_in_view(facts, wrap))
+    return Fix("Assign the results back", (AssignBack(wrap.at.site, hides=not needed[0].holds),), needed)
 
 
 def _original_in_use(facts: Facts, wrap: Wrap) -> Use | None:

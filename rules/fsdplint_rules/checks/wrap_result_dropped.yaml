@@ -27,10 +27,12 @@ good: |
   model = nn.Linear(8, 2)
   optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
   model, optimizer = fabric.setup(model, optimizer)
-fix: safe
+fix: mixed
 fix_safety: |
   The fix assigns the results back to the arguments, when the call stands alone and each argument is a name or an
-  attribute.
+  attribute. It is safe for a model and its optimizer under Fabric or FSDP1, if no other code can tell the wrapper from
+  the module. It is unsafe for loaders and schedulers, and under Accelerate's DDP, where the saved keys gain `module.`.
+  There is no fix when the code reads an attribute that DDP would hide.
 when_to_ignore: |
   When you call `prepare` only to move a frozen model to its device.
 versions: Every release of Fabric and Accelerate.

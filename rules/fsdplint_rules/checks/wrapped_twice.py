@@ -3,6 +3,8 @@ from collections.abc import Iterator
 from fsdplint_rules.facts import Facts, TrainerRun, Wrapper
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import BuildOnce, Fix
+from fsdplint_rules.places import Site
+from fsdplint_rules.preconditions import is_not_fitted_again
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -14,12 +16,18 @@ def check(facts: Facts) -> Iterator[Hit]:
             # A checkpoint refills rebuilt layers, but `fully_shard` still refuses a second application.
             if run.resumes is False or (run.wraps_itself and run.trainer.wrapper is Wrapper.FSDP2):
                 notes = (fitted, (run.at.site, "this calls `configure_model` again"))
-                fix = Fix("Return early once the layers exist", True, (BuildOnce(run.rebuilt),))
-                yield Hit("rebuilt", run.at, values, run.rebuilt, notes, fix=fix)
+                yield Hit("rebuilt", run.at, values, run.rebuilt, notes, fix=_build_once(facts, run.rebuilt))
         elif _has_one_unit(run) and all(
             _has_one_unit(fit) for fit in facts.of(TrainerRun) if fit.at.site == run.fitted
         ):
             yield Hit("rewrapped", run.at, values, notes=(fitted, (run.trainer.at.site, "this has no wrap policy")))
+
+
+def _build_once(facts: Facts, site: Site) -> Fix | None:
+    again = [run for run in facts.of(TrainerRun) if run.fitted and run.rebuilt == site]
+    if any(run.stage == "fit" and run.trainer.wrapper is Wrapper.FSDP1 for run in again):
+        return None  # FSDP1 cannot train the units of an earlier root under a new one
+    return Fix("Return early once the layers exist", (BuildOnce(site),), (is_not_fitted_again(again),))
 
 
 def _has_one_unit(run: TrainerRun) -> bool:

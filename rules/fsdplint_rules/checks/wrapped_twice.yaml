@@ -44,9 +44,10 @@ good: |
   model, trainer = Task(), L.Trainer(devices=2, strategy="ddp")
   trainer.fit(model)
   trainer.test(model)
-fix: safe
+fix: mixed
 fix_safety: |
-  The fix adds the early return, when `__init__` sets the attribute to `None`. There is no fix for the second wrap.
+  The fix adds the early return, when `__init__` sets the attribute to `None`. It is unsafe when the method looks at the
+  Trainer, or before a second `fit`; under FSDP1 that `fit` has no fix. Nor has the second wrap.
 when_to_ignore: |
   When the second call is meant to start from new weights.
 versions: Lightning 2.1 and later.

@@ -68,8 +68,8 @@ def _load_into_wrapper(facts: Facts, restore: Restore) -> Fix | None:
     if site is None or not all(_is_flat(other.target) and not other.at.when.by_rank for other in alike):
         return None
     inner = Part(site, ("receiver", "attribute:module"))
-    outer = Replace(inner, "{0}", (Part(site, ("receiver", "receiver")),))
-    return Fix("Load through the wrapper; every rank must get here", False, (outer,))
+    outer = Replace(inner, "{0}", (Part(site, ("receiver", "receiver")),), restore.at)
+    return Fix("Load through the wrapper; each rank then needs the whole file", (outer,))
 
 
 def _used(facts: Facts) -> Iterator[Hit]:
@@ -90,4 +90,4 @@ def _summon(facts: Facts, use: Use) -> Fix | None:
     if use.at.site is None or not roots:
         return None
     enclose = Enclose(use.at.site, _SUMMON, (Part(use.at.site, ("receiver", "name")),), collective=use.at)
-    return Fix("Gather the root's parameters around the call; every rank must get here", False, (enclose,))
+    return Fix("Gather the root's parameters around the call; each rank needs memory for them", (enclose,))

@@ -40,9 +40,10 @@ good: |
       torch.save(state, "model.pt")
 fix: mixed
 fix_safety: |
-  The fix drops `.module`, or passes `accelerator.get_state_dict(model)`. Both are collectives, so it is safe only outside
-  a rank test; under one, the gather is moved out and the fix is unsafe. Adding `summon_full_params` is unsafe. There is no
-  fix under Lightning, where the keys would change.
+  The fix drops `.module`, or passes `accelerator.get_state_dict(model)`. Both are collectives, so it is safe only where
+  all ranks are shown to get; under a rank test, the gather is moved out and the fix is unsafe. Adding
+  `summon_full_params`, and loading through the wrapper, are unsafe. There is no fix under Lightning, or when another
+  caller has DDP, since the keys would change.
 when_to_ignore: |
   When every parameter belongs to a nested unit and all ranks make the call: those units then gather for themselves.
 versions: Every release of FSDP1, and fairscale.

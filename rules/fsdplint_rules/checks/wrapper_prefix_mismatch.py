@@ -1,10 +1,12 @@
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import Facts, How, Model, Restore, Snapshot, State, Use
+from fsdplint_rules.facts import At, Facts, How, Model, Restore, Snapshot, State, Use, Wrap
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Part, Replace
+from fsdplint_rules.intents import Fix, Intent, Part, Replace
 from fsdplint_rules.payloads import origins
-from fsdplint_rules.repairs.parts import dcp
+from fsdplint_rules.preconditions import has_always_run
+from fsdplint_rules.repairs.parts import dcp, first_of
+from fsdplint_rules.timeline import before, same
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -48,18 +50,31 @@ def _describe(prefix: str | None) -> str:
 def _unwrap(facts: Facts, state: State, restore: Restore, wanted: str) -> Fix | None:
     if state.prefix and not wanted and state.taken and (site := state.taken.site):
         there = [event.state for event in facts.of(Snapshot) if event.at.site == site]
-        model = Part(site, ("call:state_dict", "only:", "receiver"))
+        model, ways = Part(site, ("call:state_dict", "only:", "receiver")), list[Intent | tuple[Intent, ...]]()
         # A framework leaves the model bare when it is launched on one device.
         if all(other.prefix == state.prefix and not getattr(other.owner, "framework", None) for other in there):
-            edit = Replace(Part(site), f"{{0}}.{state.prefix}state_dict()", (model,))
-        elif not any(isinstance(o.owner, Model) and (not o.owner.wrapper or o.owner.wrapper.sharded) for o in there):
-            edit = Replace(Part(site), dcp("get_model_state_dict") + "({0})", (model,))
-        else:
-            return None
-        return Fix("Save the unwrapped module; readers elsewhere may expect the prefix", False, (edit,))
-    targets = [other.target for other in facts.of(Restore) if other.at.site == restore.at.site]
-    if not state.prefix and restore.at.site and all(isinstance(one, Model) and one.prefix == wanted for one in targets):
+            inner = Replace(Part(site), f"{{0}}.{state.prefix}state_dict()", (model,))
+            ways.append((*_always_wrapped(facts, state.owner, state.taken), inner))
+        if not any(isinstance(o.owner, Model) and (not o.owner.wrapper or o.owner.wrapper.sharded) for o in there):
+            ways.append(Replace(Part(site), dcp("get_model_state_dict") + "({0})", (model,)))
+        return Fix("Save the unwrapped module; readers elsewhere may expect the prefix", (first_of(*ways),))
+    alike = [other for other in facts.of(Restore) if other.at.site == restore.at.site]
+    fit = all(
+        isinstance(other.target, Model) and other.target.prefix == wanted and not other.target.framework
+        for other in alike
+    )
+    prefixed = any(getattr(entry.value, "prefix", None) for other in alike for entry, _ in origins(facts, other))
+    if not state.prefix and restore.at.site and fit and not prefixed:
         model = Part(restore.at.site, ("receiver",))
-        edit = Replace(model, f"{{0}}.{wanted.rstrip('.')}", (model,))
-        return Fix("Load into the unwrapped module; files that have the prefix will no longer load", False, (edit,))
+        edits = (
+            *_always_wrapped(facts, restore.target, restore.at),
+            Replace(model, f"{{0}}.{wanted.rstrip('.')}", (model,)),
+        )
+        return Fix("Load into the unwrapped module; files that have the prefix will no longer load", edits)
     return None
+
+
+def _always_wrapped(facts: Facts, model: object, at: At) -> Iterator[Intent]:
+    for wrap in facts.of(Wrap):
+        if same(wrap.model, model) and before(wrap.at, at):
+            yield from has_always_run(wrap.at, at)

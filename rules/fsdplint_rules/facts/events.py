@@ -202,6 +202,11 @@ class Collective(Event):
 
 
 @dataclass(frozen=True)
+class Shutdown(Event):
+    """A process group is destroyed."""
+
+
+@dataclass(frozen=True)
 class FileOp(Event):
     op: str  # "write", "read", "test", "mkdir", "link", "rename" or "delete"; saves and loads have one too
     path: Path  # for "link" and "rename", the new name

@@ -20,6 +20,7 @@ names:
   torch.distributed.group.WORLD: {effect: constant, value: null, attribute: true}
   torch.distributed.new_group: {effect: group}
   torch.distributed.init_process_group: {effect: collective, op: start}
+  torch.distributed.destroy_process_group: {effect: shutdown}
   torch.distributed.barrier monitored_barrier: {effect: collective, op: barrier, args: {group: "0:group"}}
   torch.distributed.all_reduce: {effect: collective, op: all_reduce, args: {shared: "0:tensor", group: "2:group"}}
   torch.distributed.broadcast: {effect: collective, op: broadcast, args: {shared: "0:tensor", group: "2:group"}}

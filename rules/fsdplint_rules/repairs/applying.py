@@ -4,73 +4,81 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import Item, Layout, Load, Model, Optimizer, State
+from fsdplint_rules.facts import Facts, Item, Layout, Load, Model, Optimizer, State
 from fsdplint_rules.intents import Fix, Insert, Intent, Part, Replace
-from fsdplint_rules.payloads import Keys
 from fsdplint_rules.places import Site
-from fsdplint_rules.repairs.parts import dcp, drop_state_dict, first_of, subscripts
+from fsdplint_rules.preconditions import ONLY_MENDS
+from fsdplint_rules.repairs.optional import presence_test
+from fsdplint_rules.repairs.parts import dcp, drop_state_dict, first_of, keys_to
 from fsdplint_rules.repairs.to_state import restore_by_hand
 
+_PUT = "Put the loaded state into the live object"
 
-def apply_template(load: Load, item: Item, state: State) -> Fix | None:
+
+def apply_template(facts: Facts, load: Load, item: Item, state: State) -> Fix | None:
     """Call the setter that matches the getter which made the template."""
-    getter = state.taken.site if state.taken else None
-    if load.at.site is None or getter is None or None in item.keys or state.copied:
+    getter, keys = state.taken.site if state.taken else None, keys_to(item)
+    test = presence_test(facts, load, item)
+    if load.at.site is None or getter is None or keys is None or test is None or state.copied:
         return None
     ways: list[Intent | tuple[Intent, ...]] = []
-    for loaded, keys in _names_of(load, item):
-        for template, parts in _setters(state, getter):
-            call = template.replace("STATE", "{0}" + subscripts(keys))
-            ways.append(Insert(load.at.site, call, (loaded, *parts), collective=load.at))
-    if load.template_site is not None:  # a dict that is written in the call needs a name first
-        display, name = Part(load.template_site, ("passed",)), "{{new:loaded}}"
-        naming = Insert(load.at.site, name + " = {0}", (display,), before=True), Replace(display, name)
-        for template, parts in _setters(state, getter):
-            call = template.replace("STATE", name + subscripts(item.keys))
-            ways.append((*naming, Insert(load.at.site, call, (display, *parts), collective=load.at)))
-    return Fix("Put the loaded state into the live object", True, (first_of(*ways),)) if ways else None
+    for naming, holder, loaded in _names_of(load, keys, bool(test)):
+        for setter, parts in _setters(state, getter):
+            code = (test + setter).replace("STATE", loaded)
+            code = code.replace("{0}", "{{new:loaded}}") if naming else code
+            ways.append((*naming, Insert(load.at.site, code, (*holder, *parts), collective=load.at)))
+    return Fix(_PUT, (first_of(*ways),), (ONLY_MENDS,)) if ways else None
 
 
-def _names_of(load: Load, item: Item) -> Iterator[tuple[Part, Keys]]:
-    if load.template_site is not None:
-        yield Part(load.template_site, ("name",)), item.keys
-    if item.site is not None:
-        yield Part(item.site, ("name",)), ()
+def _names_of(
+    load: Load, keys: Part, optional: bool
+) -> Iterator[tuple[tuple[Intent, ...], tuple[Part, Part, Part], str]]:
+    """Ways to reach the loaded state: the edits that it takes first, the first three parts, and its template."""
+    call, template, site = load.at.site, load.template_site, keys.site
+    key = Part(site, ("key",)) if optional else Part(site)
+    if template is not None:
+        yield (), (Part(template, ("name",)), keys, key), "{0}{1}"
+    if not optional:
+        yield (), (Part(site, ("name",)), key, key), "{0}"
+    if template is not None and call is not None:  # a dict that is written in the call needs a name first
+        display, name = Part(template, ("passed",)), "{{new:loaded}}"
+        naming = Insert(call, name + " = {0}", (display,), before=True), Replace(display, name)
+        yield naming, (display, keys, key), "{0}{1}"
 
 
 def _setters(state: State, getter: Site) -> Iterator[tuple[str, tuple[Part, ...]]]:
-    yield "{1}.load_state_dict(STATE)", (Part(getter, ("call:state_dict", "only:", "receiver")),)
+    yield "{3}.load_state_dict(STATE)", (Part(getter, ("call:state_dict", "only:", "receiver")),)
     if isinstance(state.owner, Model):
-        setter, getters = dcp("set_model_state_dict") + "({1}, STATE", ("get_model_state_dict", "get_state_dict")
+        setter, getters = dcp("set_model_state_dict") + "({3}, STATE", ("get_model_state_dict", "get_state_dict")
         arguments = ["0:model"]
     elif isinstance(state.owner, Optimizer):
-        setter = dcp("set_optimizer_state_dict") + "({1}, {2}, STATE"
+        setter = dcp("set_optimizer_state_dict") + "({3}, {4}, STATE"
         getters, arguments = ("get_optimizer_state_dict", "get_state_dict"), ["0:model", "1:optimizers"]
     else:
         return
     for name in getters:
         parts = tuple(Part(getter, (f"call:{name}", argument)) for argument in arguments)
-        yield f"{setter}, options={{{len(parts) + 1}}})", (*parts, Part(getter, (":options",)))
+        yield f"{setter}, options={{{len(parts) + 3}}})", (*parts, Part(getter, (":options",)))
         yield f"{setter})", (*parts, Part(getter, ("only:model,optimizers",)))
 
 
-def pass_object(load: Load, item: Item) -> Fix | None:
+def pass_object(facts: Facts, load: Load, item: Item) -> Fix | None:
     """Give Fabric the object, or else read the entry back into the name that stood in for it."""
-    site, value = item.site, item.value
-    if site is None or load.at.site is None or load.template_site is None or None in item.keys:
+    site, value, keys, test = item.site, item.value, keys_to(item), presence_test(facts, load, item)
+    if site is None or load.at.site is None or load.template_site is None or keys is None or test is None:
         return None
-    template, entry = Part(load.template_site, ("name",)), subscripts(item.keys)
+    entry = (Part(load.template_site, ("name",)), keys, Part(site, ("key",)))
     if not isinstance(value, State):
-        read_back = Insert(load.at.site, f"{{0}} = {{1}}{entry}", (Part(site, ("name",)), template))
-        return Fix("Read the loaded entry back; the name must then be the one that the rest uses", False, (read_back,))
+        read_back = Insert(load.at.site, test + "{3} = {0}{1}", (*entry, Part(site, ("name",))))
+        return Fix("Read the loaded entry back; the name must then be the one that the rest uses", (read_back,))
     if isinstance(value.owner, Model | Optimizer):
-        return Fix("Pass the object itself", True, (drop_state_dict(site),))
+        return Fix("Pass the object itself", (drop_state_dict(site),), (ONLY_MENDS,))
     owner = Part(site, ("call:state_dict", "receiver"))
-    restore = Insert(load.at.site, f"{{0}}.load_state_dict({{1}}{entry})", (owner, template))
+    restore = Insert(load.at.site, test + "{3}.load_state_dict({0}{1})", (*entry, owner))
     ways = [restore] if load.layout is Layout.SHARDED else [restore, drop_state_dict(site)]
-    return Fix("Put the loaded state into the live object", True, (first_of(*ways),))
+    return Fix(_PUT, (first_of(*ways),), (ONLY_MENDS,))
 
 
-def restore_separately(load: Load, item: Item) -> Fix | None:
-    intents = tuple(restore_by_hand(load, item))
-    return Fix("Restore it with `load_state_dict`", True, intents) if intents else None
+def restore_separately(facts: Facts, load: Load, item: Item) -> Fix | None:
+    intents = tuple(restore_by_hand(facts, load, item))
+    return Fix("Restore it with `load_state_dict`", intents, (ONLY_MENDS,)) if intents else None

@@ -5,26 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from fsdplint_rules.facts import Facts, Framework, Layout, Model, Restore, Sink, Snapshot, State, Wrapper
-from fsdplint_rules.intents import Fix, Intent, Part, Replace, SetKeyword
+from fsdplint_rules.intents import Fix, Intent, Part, Precondition, Replace, SetKeyword
 from fsdplint_rules.payloads import Stored, readers, restores_of, stored
 from fsdplint_rules.places import Site
+from fsdplint_rules.preconditions import ONLY_MENDS, adds_no_gather, is_filled_in_place, shares_a_reader
 from fsdplint_rules.repairs.parts import FULL_OPTIONS, dcp, first_of
-from fsdplint_rules.timeline import same
 
 _GET_STATE = "{0}.get_state_dict({1})"
+_WHOLE = "readers elsewhere must expect whole tensors"
 
 
 def gather_instead(facts: Facts, entry: Stored[State]) -> Fix | None:
     state = entry.value
     model, taken = state.owner, state.taken
-    if not isinstance(model, Model) or taken is None or taken.site is None or _has_other_use(facts, entry):
+    if not isinstance(model, Model) or taken is None or taken.site is None or _has_other_use(facts, taken.site):
         return None
     if model.framework is Framework.ACCELERATE:
-        ways, safe = list(_through_accelerate(entry, taken.site)), True
+        ways, needs = list(_through_accelerate(entry, taken.site)), ONLY_MENDS
     elif model.framework is None and model.wrapper is not None and model.wrapper.flat:
-        ways, safe = list(_through_wrapper(entry, taken.site)), _always_flat(facts, taken.site)
+        if not _always_flat(facts, taken.site):
+            return None
+        ways, needs = list(_through_wrapper(entry, taken.site)), ONLY_MENDS
     elif model.wrapper is Wrapper.FSDP2 and state.layout is not Layout.FLAT:  # whole tensors have no `to_local`
-        ways, safe = list(_through_getter(entry, taken.site)), False
+        ways, needs = list(_through_getter(entry, taken.site)), Precondition(False, _WHOLE)
     else:
         return None
     restores = [
@@ -34,10 +37,10 @@ def gather_instead(facts: Facts, entry: Stored[State]) -> Fix | None:
         if restore.keys == entry.item.keys
     ]
     reading = list(restore_full(restores))
-    safe = safe and not reading and not taken.when.by_rank
-    message = "Gather the whole weights on all ranks"
-    caveat = "" if safe else "; every rank must get here, and readers elsewhere must expect whole tensors"
-    return Fix(message + caveat, safe, (first_of(*ways), *reading)) if ways else None
+    if reading and shares_a_reader(facts, entry.save):
+        return None
+    needed = (needs, Precondition(not reading, _WHOLE), adds_no_gather(not taken.when.by_rank))
+    return Fix("Gather the whole weights on all ranks", (first_of(*ways), *reading), needed) if ways else None
 
 
 def restore_full(restores: Iterable[Restore]) -> Iterator[Intent]:
@@ -49,9 +52,11 @@ def restore_full(restores: Iterable[Restore]) -> Iterator[Intent]:
             yield Replace(Part(site), f"{dcp('set_model_state_dict')}({{0}}, {{1}}, {FULL_OPTIONS})", parts, restore.at)
 
 
-def _has_other_use(facts: Facts, entry: Stored[State]) -> bool:
-    """DCP, and a load that fills the dict in place, need the shards as they are."""
-    return any(same(other.value, entry.value) and other.save.sink is Sink.DCP for other in stored(facts, State))
+def _has_other_use(facts: Facts, site: Site) -> bool:
+    """DCP, a file for each rank, and a load that fills the dict in place need the shards as they are."""
+    taken = (other for other in stored(facts, State) if other.value.taken and other.value.taken.site == site)
+    by_shard = any(other.save.sink is Sink.DCP or (other.save.path and other.save.path.per_rank) for other in taken)
+    return by_shard or is_filled_in_place(facts, site)
 
 
 def _always_flat(facts: Facts, site: Site) -> bool:

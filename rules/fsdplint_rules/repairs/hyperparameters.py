@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from fsdplint_rules.facts import Facts
-from fsdplint_rules.intents import Fix, Intent, Part, Resupply, SetKeyword, Unrecord
+from fsdplint_rules.intents import Fix, Intent, Part, Require, Resupply, SetKeyword, Unrecord
 from fsdplint_rules.payloads import Stored, readers, rebuilds_module
 from fsdplint_rules.places import Site
-from fsdplint_rules.repairs.parts import first_of, require
+from fsdplint_rules.repairs.parts import first_of
 from fsdplint_rules.wording import listing
 
 
@@ -25,8 +25,8 @@ def leave_out(facts: Facts, entry: Stored[object], arguments: Mapping[str, Site 
     for found in readers(facts, entry.save):
         if rebuilds_module(found.load) and (call := found.load.at.site):
             for name, made in arguments.items():
-                given = require(Part(call, (f":{name}",)))
+                given = Require(Part(call, (f":{name}",)))
                 supply = [SetKeyword(call, name, "{0}", (Part(made),))] if made else []
                 intents.append(first_of(given, Resupply(call, entry.item.site, name), *supply))
     message = f"Leave {listing(arguments)} out of the hyperparameters; every `load_from_checkpoint` must then pass it"
-    return Fix(message, False, tuple(dict.fromkeys(intents)))
+    return Fix(message, tuple(dict.fromkeys(intents)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from fsdplint_rules.facts import Facts, Item, Model, Optimizer, Save, State
 from fsdplint_rules.intents import Fix
 from fsdplint_rules.payloads import overlap, readers, reads_of
+from fsdplint_rules.preconditions import is_read_in_view, shares_a_reader
 from fsdplint_rules.repairs.parts import drop_state_dict
 
 
@@ -14,10 +15,12 @@ def pass_objects(facts: Facts, save: Save) -> Fix | None:
     for load in loads:
         if any(overlap(read.keys, item.keys) for read in reads_of(facts, load) for item in items):
             return None
-    items += [item for load in loads for item in load.items if _is_snapshot(item)]
-    intents = tuple(dict.fromkeys(drop_state_dict(item.site) for item in items if item.site))
-    message = "Pass the objects themselves" + ("" if loads else "; the load must pass them too")
-    return Fix(message, bool(loads), intents) if intents else None
+    templates = [item for load in loads for item in load.items if _is_snapshot(item)]
+    if templates and shares_a_reader(facts, save):
+        return None
+    intents = tuple(dict.fromkeys(drop_state_dict(item.site) for item in (*items, *templates) if item.site))
+    both_sides = is_read_in_view(facts, save, "the load must pass them too")
+    return Fix("Pass the objects themselves", intents, (both_sides,)) if intents else None
 
 
 def _is_snapshot(item: Item) -> bool:

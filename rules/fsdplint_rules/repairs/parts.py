@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
-
+from fsdplint_rules.facts import Item
 from fsdplint_rules.intents import FirstOf, Intent, Part, Replace
-from fsdplint_rules.payloads import Keys
 from fsdplint_rules.places import Site
 
 DCP_STATE = "torch.distributed.checkpoint.state_dict"
@@ -22,22 +20,14 @@ def dcp(name: str) -> str:
 FULL_OPTIONS = f"options={dcp('StateDictOptions')}(full_state_dict=True)"
 
 
-def literal(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def subscripts(keys: Keys) -> str:
-    return "".join(f"[{literal(key)}]" for key in keys)
+def keys_to(item: Item) -> Part | None:
+    """The subscripts that lead from its payload to an item, spelled as where it is put there."""
+    return Part(item.site, (f"keys:{len(item.keys)}",)) if item.site and None not in item.keys else None
 
 
 def rewrite(site: Site, template: str, *steps: str) -> Replace:
     """Replace an expression by a template, in which `{0}` is that expression or the part that `steps` lead to."""
     return Replace(Part(site), template, (Part(site, steps),))
-
-
-def require(part: Part) -> Replace:
-    """No edit, but the source must have this part."""
-    return Replace(part, "{0}", (part,))
 
 
 def first_of(*ways: Intent | tuple[Intent, ...]) -> FirstOf:

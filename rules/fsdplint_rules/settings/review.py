@@ -9,7 +9,9 @@ from packaging.version import Version
 
 from fsdplint_rules.facts import At, Configured, Facts, Job, Option
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Intent
+from fsdplint_rules.intents import Fix, Intent, Precondition
+from fsdplint_rules.places import Site
+from fsdplint_rules.preconditions import fails_today
 from fsdplint_rules.settings import writing
 from fsdplint_rules.settings.tables import Clause, table
 from fsdplint_rules.settings.view import View
@@ -18,26 +20,41 @@ Find = Callable[[View], Iterable[Hit]]
 
 
 def review(facts: Facts, find: Find) -> Iterator[Hit]:
-    """Hits under the newest release allowed. One that an older allowed release would spare names its assumption."""
-    for event in facts.of(Configured):
-        newest, *older = (
-            View(
-                event.reader,
-                event.options,
-                facts.job.versions,
-                release=release,
-                complete=event.complete,
-                launcher=event.launcher,
+    """A setting that is right for another caller of the same code gets no fix."""
+    hits = [(event, list(_of_event(facts, event, find))) for event in facts.of(Configured)]
+    for _, own in hits:
+        for found in own:
+            others = (theirs for event, theirs in hits if found.fix and found.site in _sites(event.options))
+            agreed = all(
+                any(other.site == found.site and other.fix == found.fix for other in theirs) for theirs in others
             )
-            for release in table(event.reader).releases(facts.job.versions)
+            yield found if agreed or (found.site and found.site.span) else replace(found, fix=None)
+
+
+def _sites(options: Iterable[Option]) -> Iterator[Site | None]:
+    for option in options:
+        yield from (option.key_site, option.value_site, *_sites(option.children or ()))
+
+
+def _of_event(facts: Facts, event: Configured, find: Find) -> Iterator[Hit]:
+    """Hits under the newest release allowed. One that an older allowed release would spare names its assumption."""
+    newest, *older = (
+        View(
+            event.reader,
+            event.options,
+            facts.job.versions,
+            release=release,
+            complete=event.complete,
+            launcher=event.launcher,
         )
-        for found in find(newest) if newest.table.covers(newest.release) else ():
-            since = _true_since(found, [newest, *older], find)
-            assumptions = (_release_assumed(newest, since, facts.job),) if since else ()
-            rests_on_launcher = any(site and site.file != _file(found) for site, _ in found.notes)
-            at = event.at if rests_on_launcher else replace(event.at, assumptions=())
-            fix = replace(found.fix, safe=False) if found.fix and (assumptions or at.assumptions) else found.fix
-            yield replace(found, at=at, site=found.site or at.site, assumptions=assumptions, fix=fix)
+        for release in table(event.reader).releases(facts.job.versions)
+    )
+    for found in find(newest) if newest.table.covers(newest.release) else ():
+        since = _true_since(found, [newest, *older], find)
+        assumptions = (_release_assumed(newest, since, facts.job),) if since else ()
+        rests_on_launcher = any(site and site.file != _file(found) for site, _ in found.notes)
+        at = event.at if rests_on_launcher else replace(event.at, assumptions=())
+        yield replace(found, at=at, site=found.site or at.site, assumptions=assumptions)
 
 
 def _file(found: Hit) -> str | None:
@@ -76,10 +93,10 @@ def hit(view: View, option: Option, message: str, **values: object) -> Hit:
     return Hit(message, At(), common | values, site=option.key_site or option.value_site)
 
 
-def fix(message: str, *intents: Intent | None, safe: bool = False) -> Fix | None:
+def fix(message: str, *intents: Intent | None, needs: tuple[Precondition, ...] = ()) -> Fix | None:
     """None unless every edit can be made."""
     possible = tuple(intent for intent in intents if intent)
-    return Fix(message, safe, possible) if len(possible) == len(intents) else None
+    return Fix(message, possible, needs) if len(possible) == len(intents) else None
 
 
 def clause_hits(view: View, clauses: Sequence[Clause]) -> Iterator[Hit]:
@@ -93,7 +110,7 @@ def clause_hits(view: View, clauses: Sequence[Clause]) -> Iterator[Hit]:
 def _clause_fix(clause: Clause, option: Option) -> Fix | None:
     if clause.fix is None:
         return None
-    value, safe = clause.fix.get("set"), bool(clause.fix.get("safe"))
+    value = clause.fix.get("set")
     if "add" in clause.fix:
         key = writing.spelled_like(option, clause.fix["add"])
         message = f"Add `{key}: {value}`; checkpoints and memory use change with the new units"
@@ -102,4 +119,5 @@ def _clause_fix(clause: Clause, option: Option) -> Fix | None:
     if "rename" in clause.fix:
         key = writing.spelled_like(option, clause.fix["rename"])
         return fix(f"Say it with `{key}`; the job's memory use changes", writing.rename(option, key), *setting)
-    return fix(f"Set `{option.key}` to {shown(value)}", *setting, safe=safe)
+    stops = fails_today(bool(clause.fix.get("safe")), "a job that runs today changes")
+    return fix(f"Set `{option.key}` to {shown(value)}", *setting, needs=(stops,))

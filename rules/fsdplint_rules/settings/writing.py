@@ -35,7 +35,7 @@ def _literal(value: object, syntax: str) -> str:
 
 def _python(site: Site | None, value: object) -> Intent | None:
     text = json.dumps(value) if isinstance(value, str) else repr(value)
-    return Replace(Part(site), text) if site and site.span is None and "{" not in text else None
+    return Replace(Part(site, ("literal",)), text) if site and site.span is None and "{" not in text else None
 
 
 def set_value(option: Option, value: object) -> Intent | None:
