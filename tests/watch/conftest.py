@@ -1,3 +1,4 @@
+import importlib.util
 import re
 import textwrap
 
@@ -38,8 +39,21 @@ class Script:
 
 
 @pytest.fixture
-def script(tmp_path):
+def require():
+    """Skips a test whose family of libraries is absent, as it is beside an old torch. Only the ranks import them."""
+
+    def check(family):
+        for library in {"accelerate": ("accelerate", "transformers", "peft")}.get(family, (family,)):
+            if importlib.util.find_spec(library) is None:
+                pytest.skip(f"needs {library}")
+
+    return check
+
+
+@pytest.fixture
+def script(tmp_path, require):
     def run(body, ok=True, **options):
+        require(options.get("family", "torch"))
         text = IMPORTS + textwrap.dedent(body)
         (tmp_path / "main.py").write_text(text)
         ran = Script(text, ranks.run(tmp_path, limit=120, **options))

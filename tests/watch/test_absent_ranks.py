@@ -111,7 +111,7 @@ def test_calls_on_a_subgroup_wait_for_its_members_only(script):
             fsdp1(net(), process_group=pair).state_dict()
             dcp.save({"weight": torch.ones(2)}, checkpoint_id="pair", process_group=pair)
             dist.barrier(pair)
-        else:
+        elif torch.__version__ >= (2, 8):
             dcp.save({"weight": torch.ones(2)}, checkpoint_id="alone", no_dist=True)
         dist.barrier()
         """,

@@ -39,7 +39,8 @@ def run(proof, files, folder, prelude):
 
 
 @pytest.mark.parametrize("proof", CHOSEN, ids=str)
-def test_only_the_bad_program_gets_its_code(proof, tmp_path):
+def test_only_the_bad_program_gets_its_code(proof, tmp_path, require):
+    require(proof.family)
     # Raising ends a hang without the wait for a timeout.
     bad = run(proof, proof.bad(), tmp_path / "bad", "watch(mode='raise')")
     assert re.search(rf"\.py:\d+: fsdplint {WATCHED[proof.rule]} ", bad.output), bad

@@ -134,3 +134,21 @@ def test_the_launcher_passes_on_the_exit_status_and_names_a_missing_script(tmp_p
     assert python(tmp_path, "-m", "fsdplint.runtime", "--module", "train", "8").returncode == 8
     missing = python(tmp_path, "-m", "fsdplint.runtime", "trian.py")
     assert missing.returncode == 2 and "trian.py" in missing.stderr
+
+
+def test_a_check_that_fails_on_every_rank_is_logged_once(script):
+    ran = script(
+        """
+        class Opaque(nn.Linear):
+            def modules(self):
+                raise RuntimeError("no looking")
+
+        watch()
+        dist.init_process_group("gloo")
+        dist.barrier()
+        Opaque(1, 1).load_state_dict({}, strict=False)
+        dist.barrier()
+        """,
+        ranks=3,
+    )
+    assert ran.output.count("failed and is now off") == 1, ran

@@ -1,7 +1,7 @@
 code: FSDP113
 name: non-finite-weights
 summary: A checkpoint holds weights or optimizer moments that are NaN or infinite.
-runs: [guard, inspect]
+runs: [guard, watch, inspect]
 messages:
   non-finite: >-
     {path} holds {what}. A run that resumes from this checkpoint cannot recover, so it must not take the place of a good

@@ -98,6 +98,8 @@ class Memory:
         self.trainers: Notes[Any, Site] = Notes()
         self.resuming = False  # the Trainer call under way loads a checkpoint
         self.taken: Notes[Tensor, Taken] = Notes()  # on its first tensor, which a shallow copy shares
+        self.exported: Notes[nn.Module, bool] = Notes()  # modules whose state dict was taken
+        self.trained: set[tuple[str, tuple[int, ...]]] = set()  # the names and shapes of their trained parameters
         self.flat: dict[int, State] = {}  # by `signature`, which a copy to the CPU shares
         self.hollow: deque[tuple[object, State]] = deque(maxlen=16)  # state dicts with no tensors to hold on to
         self.unused: dict[Site, Counter[object]] = {}  # the state dicts that a line took, by model

@@ -38,6 +38,7 @@ class _Meeting:
     status: Status
     sometimes: bool
     since: float
+    news: object
     leads: bool = False  # the first to come does the asking
     over: bool = False
     verdict: Absence | None = None
@@ -117,6 +118,8 @@ class Presence:
             peers.wait_for(settled, self._options.timeout + 10 * _TICK if raises else self._patience)
         if meeting.verdict and raises:
             raise error_for(meeting.verdict.findings(self._reporter))
+        if meeting.over and raises:
+            call.news = peers.get(meeting.key("news"))
         # Barriers pair up across lines, and a Trainer makes all its calls from one line of the user's.
         if meeting.over and kind != "barrier" and not any(name.endswith(_RUNS) for name in call.within):
             self._met_at.add(call.chain)
@@ -128,10 +131,11 @@ class Presence:
         urgent = kind != "barrier" or any("save" in name for name in call.within)
         name = next(name for name in (*call.within, call.name) if not name.endswith(_RUNS))
         status = Status(site.file, frames.row_of(site), name, private.collectives_issued(), series, 0, urgent)
+        news = call.news if self._options.raises else None
         while True:
             self._attended[series] += 1
             status = replace(status, number=self._attended[series])
-            meeting = _Meeting(kind, ranks, status, call.chain in self._met_at, time.monotonic())
+            meeting = _Meeting(kind, ranks, status, call.chain in self._met_at, time.monotonic(), news)
             # The others have raised and left that meeting. If the job goes on, the next one is where they will be.
             if not (self._options.raises and peers.admitted and peers.has(meeting.key("verdict"))):
                 break
@@ -142,6 +146,8 @@ class Presence:
 
     def _sign(self, meeting: _Meeting) -> None:
         peers = self._peers
+        if meeting.news:
+            peers.first(meeting.key("news"), meeting.news)
         peers.append(meeting.key("ranks"), peers.rank)
         count = peers.add(meeting.key("count"))
         meeting.leads, meeting.over = count == 1, count >= len(meeting.ranks)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import itertools
 from collections.abc import Callable, Generator
@@ -38,6 +39,7 @@ class Call:
     within: tuple[str, ...]  # the watched calls between `user` and this one, outermost first
     result: Any = None
     error: BaseException | None = None
+    news: Any = None  # plain data; where findings raise, one rank's reaches all that meet for this call
 
     @functools.cached_property
     def site(self) -> Site:
@@ -81,6 +83,14 @@ class Call:
 Body = Callable[["Session", Call], Steps]
 
 
+class Turn(enum.IntEnum):
+    """The order in which the probes of one call start."""
+
+    FIRST = enum.auto()
+    USUAL = enum.auto()
+    LAST = enum.auto()
+
+
 @dataclass(frozen=True, eq=False)
 class Probe:
     body: Body
@@ -90,9 +100,16 @@ class Probe:
     armed: bool = True
     asks: bool = False  # it marks a moment at which the questions that had to wait are asked
     meets: str | None = None  # the kind of meeting at which other ranks may be waiting for this probe
+    turn: Turn = Turn.USUAL
 
 
 REGISTRY: list[Probe] = []
+
+
+def name_of(target: str) -> str:
+    """The `Call.name` of a target."""
+    module, _, name = target.partition(":")
+    return name if "." in name else f"{module}.{name}"
 
 
 def probe(*targets: str, **options: Any) -> Callable[[Body], Probe]:

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from fsdplint_runtime.watch.imports import ImportHooks
-from fsdplint_runtime.watch.probes import Probe
+from fsdplint_runtime.watch.probes import Probe, name_of
 from fsdplint_runtime.watch.taps import Tap
 
 if TYPE_CHECKING:
@@ -80,11 +80,10 @@ class Switchboard:
         self._taps[target].set_probes(tuple(probe for probe in self._probes[target] if probe in self._armed))
 
     def _tap(self, target: str, module: ModuleType) -> None:
-        module_name, _, name = target.partition(":")
-        *classes, attribute = name.split(".")
+        *classes, attribute = target.partition(":")[2].split(".")
         try:
             owner = functools.reduce(getattr, classes, module)
-            self._taps[target] = Tap(self._session, owner, attribute, name if classes else f"{module_name}.{name}")
+            self._taps[target] = Tap(self._session, owner, attribute, name_of(target))
             self._connect(target)
         except AttributeError:
             pass  # this version of the library has no such call

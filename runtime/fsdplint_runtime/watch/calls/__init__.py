@@ -10,6 +10,7 @@ from fsdplint_runtime.watch.calls import (
     states,
     training,
     transformers,
+    weights,
     wraps,
 )
 from fsdplint_runtime.watch.probes import REGISTRY
@@ -25,7 +26,8 @@ __all__ = [
     "states",
     "training",
     "transformers",
+    "weights",
     "wraps",
 ]
 
-PROBES = tuple(REGISTRY)
+PROBES = tuple(sorted(REGISTRY, key=lambda probe: probe.turn))

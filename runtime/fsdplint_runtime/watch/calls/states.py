@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,7 +16,7 @@ from fsdplint_runtime import private
 from fsdplint_runtime.live import shards
 from fsdplint_runtime.live.inspection import Inspection
 from fsdplint_runtime.live.layout import bare
-from fsdplint_runtime.watch import payloads
+from fsdplint_runtime.watch import payloads, trained
 from fsdplint_runtime.watch.calls import training
 from fsdplint_runtime.watch.calls.collectives import FSDP, GETTERS
 from fsdplint_runtime.watch.memory import Taken, signature, tensors_of
@@ -29,13 +28,14 @@ MODEL_TEMPLATE, UNEQUAL_WEIGHTS, NOTHING_LOADED = "model template", "unequal wei
 _FAILED_RESTORE = "failed restore"
 # Weight averaging takes or loads state at every step. Each save arms these probes again.
 _BETWEEN_SAVES = 16
-_PREFIX = re.compile(r"(?:(?:module|_orig_mod)\.)*")
 _LAYOUTS = {"FULL_STATE_DICT": Layout.FULL, "SHARDED_STATE_DICT": Layout.SHARDED, "LOCAL_STATE_DICT": Layout.FLAT}
 
 
 @probe("torch.nn:Module.state_dict", calls=_BETWEEN_SAVES)
 def state_dict(session: Session, call: Call) -> Steps:
     yield
+    if call.error is None:
+        trained.remember(session.memory, call.receiver)
     if call.error or call.argument(None, "keep_vars") or call.argument(1, "destination") is not None:
         return
     module, memory = call.receiver, session.memory
@@ -55,6 +55,7 @@ def getter(session: Session, call: Call) -> Steps:
     yield
     if call.error is None:
         module = call.argument(1 if call.name.startswith("Accelerator") else 0, "model")
+        trained.remember(session.memory, module)
         _remember(session, call, module, call.result[0] if isinstance(call.result, tuple) else call.result)
 
 
@@ -190,7 +191,7 @@ def _prefix_of(state: Mapping[str, Any], names: set[str], wanted: str) -> str | 
     keys = [key for key in state if isinstance(key, str)]
     if any(key.startswith(wanted) and key.removeprefix(wanted) in names for key in keys):
         return None
-    matches = filter(None, map(_PREFIX.match, keys))
+    matches = filter(None, map(trained.WRAPPER_PREFIX.match, keys))
     return next((match[0] for match in matches if match.string[match.end() :] in names), None)
 
 
