@@ -33,7 +33,7 @@ class Board:
     def enter_round(self) -> None:
         """Move to the round that is open."""
         self._round = int(self._job.compare_set("round", "", "0"))
-        self._store = PrefixStore(str(self._round), self._job)
+        self._store: Any = PrefixStore(str(self._round), self._job)  # torch's stubs lack some methods
 
     def close_round(self) -> None:
         """Whoever enters from now on starts the next round."""
@@ -45,9 +45,9 @@ class Board:
             for key in batch:
                 pieces = [values[key][start : start + _PIECE] for start in range(0, len(values[key]), _PIECE)]
                 for index, piece in enumerate(pieces[1:], 1):
-                    self._store.set(self._note(f"{key}+{index}", self._own), piece)  # type: ignore[arg-type]
+                    self._store.set(self._note(f"{key}+{index}", self._own), piece)
                 heads.append(len(pieces).to_bytes(4, "big") + pieces[0])
-            self._store.multi_set([self._note(key, self._own) for key in batch], heads)  # type: ignore[arg-type]
+            self._store.multi_set([self._note(key, self._own) for key in batch], heads)
 
     def get(self, keys: list[str]) -> list[Any]:
         values = []
@@ -58,14 +58,14 @@ class Board:
         return values
 
     def has(self, key: str) -> bool:
-        return self._store.check([key])
+        return bool(self._store.check([key]))
 
     def settle(self, key: str, proposal: str) -> str:
         """The first proposal for a key stands, and every rank gets that one."""
-        return self._store.compare_set(self._note(key, self._shared), "", proposal).decode()
+        return str(self._store.compare_set(self._note(key, self._shared), "", proposal), "utf-8")
 
     def count(self, key: str, more: int) -> int:
-        return self._store.add(self._note(key, self._shared), more)
+        return int(self._store.add(self._note(key, self._shared), more))
 
     def sign(self, key: str, rank: int) -> None:
         self._store.append(self._note(key, self._shared), f"{rank} ")
