@@ -45,7 +45,7 @@ def adapt(family, timeout):
 
     _force(dist, "init_process_group", timeout=datetime.timedelta(seconds=timeout))
     _copy_when_offloading()
-    _give_cpu_streams_events()
+    _run_old_fsdp2_on_cpu()
     if family == "lightning":
         _adapt_lightning()
     elif family in ("accelerate", "deepspeed"):
@@ -95,14 +95,22 @@ def _copy_when_offloading():
     _optim_utils._unflatten_orig_param_states = lambda *args: unflatten(*args[:-1], cpu_offload=False)
 
 
-def _give_cpu_streams_events():
-    """FSDP2 needs them, and before torch 2.8 only GPU streams have them."""
+def _run_old_fsdp2_on_cpu():
+    """In torch 2.6, CPU streams have no events, gloo cannot average, and a gather counts as a change to the weights."""
     import torch
+    import torch.distributed as dist
 
-    stream = getattr(torch.cpu, "Stream", None)
-    if stream is not None and not hasattr(stream, "record_event"):
-        stream.record_event = lambda *_: _Stream()
-        stream.wait_event = lambda *_: None
+    def average_by_sum(tensor, op=dist.ReduceOp.SUM, group=None, async_op=False):
+        if op != dist.ReduceOp.AVG:
+            return all_reduce(tensor, op, group, async_op)
+        return all_reduce(tensor.div_(dist.get_world_size(group)), dist.ReduceOp.SUM, group, async_op)
+
+    if torch.__version__.startswith("2.6."):
+        torch.cpu.Stream.record_event = lambda *_: _Stream()
+        torch.cpu.Stream.wait_event = lambda *_: None
+        all_reduce, dist.all_reduce = dist.all_reduce, average_by_sum
+        copy = torch.ops.fsdp.split_with_sizes_copy
+        torch.ops.fsdp.split_with_sizes_copy = lambda *args, dim, out: copy(*args, dim=dim, out=[t.data for t in out])
 
 
 @functools.cache

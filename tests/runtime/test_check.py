@@ -106,7 +106,8 @@ def test_faults_of_the_wrap():
         else:
             model = fsdp1(model, auto_wrap_policy=ModuleWrapPolicy({nn.Embedding}), use_orig_params=kind == "original")
         assert found({"m": model}, "guard") == [("FSDP403", 'state["m"][1].weight')]
-    for wrap in (lambda m: fsdp1(m, ignored_states=[m.head.bias]), lambda m: fsdp2(m, ignored_params={m.head.bias})):
+    wraps = [lambda m: fsdp1(m, ignored_states=[m.head.bias]), lambda m: fsdp2(m, ignored_params={m.head.bias})]
+    for wrap in wraps if torch.__version__ >= "2.7" else wraps[:1]:
         model = wrap(net())
         assert found({"m": model}, "guard") == [("FSDP404", 'state["m"].head')]
         with pytest.warns(CheckpointWarning, match="FSDP404"):

@@ -4,6 +4,9 @@ import os
 import subprocess
 import sys
 
+import pytest
+import torch
+
 from tests.ranks import ROOT
 from tests.runtime.jobs import SOURCES, free_port, gpus
 
@@ -35,6 +38,7 @@ def torchrun(folder, steps, agents):
     return output
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="its FSDP2 does not run on a CPU without help")
 def test_one_agent_saves_and_two_resume(tmp_path):
     first = torchrun(tmp_path, 5, agents=1)
     assert "step 5: loss" in first and "resumed" not in first

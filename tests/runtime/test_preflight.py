@@ -40,6 +40,7 @@ def test_the_run_is_bit_identical():
         state = build(wrapper)
         with warnings.catch_warnings():
             warnings.simplefilter("error")
+            warnings.filterwarnings("ignore", "TypedStorage is deprecated")  # in torch 2.6's own DCP
             assert preflight(state, "runs") == preflight(state, "runs", format="full") == []
         assert not state["optimizer"].state and os.listdir("runs") == []
         assert_same(local(train(state, 2)), expected)
@@ -48,7 +49,10 @@ def test_the_run_is_bit_identical():
 @on_ranks()
 def test_an_object_that_follows_torchs_recipe():
     WRAPPERS["contiguous"] = lambda model: fsdp1(model.to(memory_format=torch.contiguous_format))
-    for wrapper in ("contiguous", "fsdp2"):
+    if torch.__version__ < "2.9":  # its setter wants a state for every trainable parameter
+        WRAPPERS["fsdp2"] = lambda model: (model.unused.requires_grad_(False), fsdp2(model))[1]
+    # Torch 2.6's own getter fails under FSDP1 on a rank that holds none of some parameter.
+    for wrapper in ("contiguous", "fsdp2") if torch.__version__ >= "2.7" else ("fsdp2",):
         expected = local(train(build(wrapper), 2))
         state = build(wrapper)
         preflight({"app": AppState(state)}, ".")
