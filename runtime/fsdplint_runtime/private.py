@@ -232,11 +232,12 @@ def stock_entries(module: nn.Module) -> list[str]:
 
 
 def has_own_loader(holder: Any) -> bool:
-    """Whether code from outside torch takes part when a module, or an optimizer, loads a state."""
+    """Whether code from outside the core of torch takes part when a module, or an optimizer, loads a state."""
     prefix = "_optimizer" if isinstance(holder, torch.optim.Optimizer) else ""
     hooks = [hook for when in ("pre", "post") for hook in _hooks(holder, f"{prefix}_load_state_dict_{when}_hooks")]
     methods = [getattr(holder, name, None) for name in ("load_state_dict", "_load_from_state_dict")]
-    return any(not str(getattr(code, "__module__", "")).startswith("torch.") for code in (*hooks, *methods) if code)
+    core = ("torch.nn.", "torch.optim.", "torch.distributed.")
+    return any(not str(getattr(code, "__module__", "")).startswith(core) for code in (*hooks, *methods) if code)
 
 
 def _hooks(holder: object, table: str) -> list[Any]:

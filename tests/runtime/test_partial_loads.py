@@ -154,3 +154,29 @@ def test_a_module_may_rename_its_entries_and_leave_some_out(tmp_path):
     save({"model": old}, tmp_path / "last")
     load({"model": new}, tmp_path / "last")
     assert torch.equal(old.weight, new.weight) and not torch.equal(old.bias, new.bias)
+
+
+def prepared_for_quantization(model):
+    model.qconfig = torch.ao.quantization.get_default_qat_qconfig()
+    return torch.ao.quantization.prepare_qat(model)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "change",
+    [
+        torch.jit.script,
+        torch.fx.symbolic_trace,
+        torch.ao.quantization.quantize_dynamic,
+        prepared_for_quantization,
+        lambda model: nn.utils.spectral_norm(model[0]),
+        lambda model: torch.optim.swa_utils.AveragedModel(model),
+    ],
+)
+def test_torchs_own_ways_to_save_a_module_are_not_refused(tmp_path, change):
+    old, new = (change(nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))) for _ in range(2))
+    old(x := torch.randn(5, 4))
+    preflight({"model": old}, tmp_path)
+    save({"model": old}, tmp_path / "last")
+    load({"model": new}, tmp_path / "last")
+    assert torch.equal(old.eval()(x), new.eval()(x))
