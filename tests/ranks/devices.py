@@ -109,8 +109,8 @@ def _run_old_fsdp2_on_cpu():
         torch.cpu.Stream.record_event = lambda *_: _Stream()
         torch.cpu.Stream.wait_event = lambda *_: None
         all_reduce, dist.all_reduce = dist.all_reduce, average_by_sum
-        copy = torch.ops.fsdp.split_with_sizes_copy
-        torch.ops.fsdp.split_with_sizes_copy = lambda *args, dim, out: copy(*args, dim=dim, out=[t.data for t in out])
+        copy = torch.split_with_sizes_copy
+        torch.split_with_sizes_copy = lambda *args, dim, out: copy(*args, dim=dim, out=[t.data for t in out])
 
 
 @functools.cache

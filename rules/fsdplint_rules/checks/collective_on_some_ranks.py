@@ -9,6 +9,8 @@ from fsdplint_rules.races import takes_turns
 from fsdplint_rules.timeline import same, together
 from fsdplint_rules.wording import who, wrap_notes
 
+_MOST_NAMED = 8
+
 
 def check(facts: Facts) -> Iterator[Hit]:
     if facts.job.world_size == 1:
@@ -16,7 +18,8 @@ def check(facts: Facts) -> Iterator[Hit]:
     collectives = facts.of(Collective)
     for event in collectives:
         if event.absent:
-            ranks = ", ".join(f"rank {rank}" for rank in event.absent)
+            ranks = ", ".join(f"rank {rank}" for rank in event.absent[:_MOST_NAMED])
+            ranks += f" and {len(event.absent) - _MOST_NAMED} more" if len(event.absent) > _MOST_NAMED else ""
             yield Hit("absent", event.at, {"call": _subject(event), "who": ranks})
     by_guard: defaultdict[object, list[Collective]] = defaultdict(list)
     for event in _unmatched(collectives):
