@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
@@ -15,7 +15,12 @@ Calls = tuple[Call, ...]  # that lead to a function, outermost first
 
 def calls_named(tree: Tree, name: str) -> Iterator[cst.Call]:
     """The file's calls of anything with this name."""
-    return (each for each in tree.around(name) if isinstance(each, cst.Call) and nodes.callee(each) == name)
+    return (call for part in tree.parts_with(name) for call, callee in _calls_in(part) if callee == name)
+
+
+@nodes.remembered
+def _calls_in(part: cst.CSTNode) -> Sequence[tuple[cst.Call, str]]:
+    return [(each, nodes.callee(each)) for each in nodes.walk(part) if isinstance(each, cst.Call)]
 
 
 def argument(caller: Call, function: cst.FunctionDef | cst.Lambda, name: str) -> list[cst.BaseExpression] | None:

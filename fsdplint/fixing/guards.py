@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import libcst as cst
@@ -46,6 +46,7 @@ def operands(test: cst.CSTNode) -> list[cst.CSTNode]:
     return operands(test.expression) if _is_negation(test) and isinstance(test, cst.UnaryOperation) else [test]
 
 
+@nodes.remembered
 def mentions_rank(node: cst.CSTNode) -> bool:
     spellings = (each.value for each in nodes.walk(node) if isinstance(each, cst.Name | cst.SimpleString))
     return any(_RANK_WORD.search(each) for each in spellings)
@@ -106,8 +107,13 @@ def _branch(child: cst.CSTNode, parent: cst.CSTNode) -> tuple[cst.BaseExpression
     return (parent.subject, None) if isinstance(parent, cst.Match) and child is not parent.subject else None
 
 
+@nodes.remembered
+def _exits(statement: cst.CSTNode) -> Sequence[cst.CSTNode]:
+    return list(nodes.exits(statement))
+
+
 def _exit_tests(tree: Tree, statement: cst.CSTNode) -> Iterator[Test]:
-    found = list(nodes.exits(statement))
+    found = _exits(statement)
     if len(found) == 1 and isinstance(statement, cst.If) and _ends_a_branch(tree, found[0], statement):
         yield Test(statement.test, not tree.holds(statement.body, found[0]), statement, leaves=True)
         return

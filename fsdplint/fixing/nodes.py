@@ -17,7 +17,7 @@ LOOPS = (cst.For, cst.While)
 _LAYOUT = re.compile(r"whitespace|^[lr](par|brace|bracket)$|^(comma|dot|equal|semicolon|header|footer)$|lines")
 _MUTATORS = frozenset({"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"})
 # A whole function's body is asked about once for each name that is followed.
-_remembered = functools.lru_cache(maxsize=2048)
+remembered = functools.lru_cache(maxsize=4096)
 
 
 class Unfit(Exception):
@@ -90,7 +90,7 @@ def callee(call: cst.Call) -> str:
     return function.value if isinstance(function, cst.Name) else ""
 
 
-@_remembered
+@remembered
 def calls(node: cst.CSTNode) -> Sequence[cst.Call]:
     return tuple(each for each in executed(node) if isinstance(each, cst.Call))
 
@@ -151,7 +151,7 @@ def unpacked(target: cst.CSTNode) -> list[cst.CSTNode]:
     return [target]
 
 
-@_remembered
+@remembered
 def targets(node: cst.CSTNode) -> Sequence[cst.CSTNode]:
     """The names, attributes and subscripts that running this assigns or deletes."""
     return tuple(leaf for each in executed(node) for target in _own_targets(each) for leaf in unpacked(target))
@@ -161,8 +161,13 @@ def writes(node: cst.CSTNode) -> set[str]:
     return {path(target) for target in targets(node)} - {""}
 
 
-def mutations(node: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, str]]:
+@remembered
+def mutations(node: cst.CSTNode) -> Sequence[tuple[cst.CSTNode, str]]:
     """Where a container is changed in place, and its path."""
+    return tuple(_mutations(node))
+
+
+def _mutations(node: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, str]]:
     changed = [target for target in targets(node) if isinstance(target, cst.Subscript)]
     for each in (*changed, *(call.func for call in calls(node) if callee(call) in _MUTATORS)):
         holder = getattr(each, "value", None)

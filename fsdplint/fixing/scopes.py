@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import libcst as cst
@@ -43,7 +43,8 @@ def inside(scope: Scope) -> cst.CSTNode:
     return scope if isinstance(scope, cst.Module) else scope.body
 
 
-def bindings(scope: Scope, dotted: str) -> list[cst.CSTNode]:
+@nodes.remembered
+def bindings(scope: Scope, dotted: str) -> Sequence[cst.CSTNode]:
     """The targets in a scope that give the path, or an object that holds it, a new value."""
     return [each for each in nodes.targets(inside(scope)) if nodes.within(dotted, nodes.path(each))]
 
@@ -84,16 +85,20 @@ def outer_writes(tree: Tree, name: str) -> list[cst.CSTNode]:
     """Where functions assign a variable of this name that is not their own."""
     if not re.search(rf"\b(global|nonlocal)\b.*\b{re.escape(name)}\b", tree.masked):
         return []
-    functions = (each for each in tree.around(name) if isinstance(each, cst.FunctionDef) and not _is_local(each, name))
+    inside_parts = (each for part in tree.parts_with(name) for each in nodes.walk(part))
+    functions = (each for each in inside_parts if isinstance(each, cst.FunctionDef) and not _is_local(each, name))
     return [target for function in functions for target in bindings(function, name)]
 
 
 def field_writes(tree: Tree, name: str) -> list[cst.CSTNode]:
     """Where the file assigns an attribute or an entry of this name, of any object."""
-    statements = (each for each in tree.around(name) if isinstance(each, cst.Assign | cst.AugAssign | cst.AnnAssign))
-    return [
-        each for small in statements for each in nodes.targets(small) if (nodes.field(each) or (None, ""))[1] == name
-    ]
+    return [target for part in tree.parts_with(name) for target, field in _fields_in(part) if field == name]
+
+
+@nodes.remembered
+def _fields_in(part: cst.CSTNode) -> Sequence[tuple[cst.CSTNode, str]]:
+    statements = (each for each in nodes.walk(part) if isinstance(each, cst.Assign | cst.AugAssign | cst.AnnAssign))
+    return [(each, field[1]) for small in statements for each in nodes.targets(small) if (field := nodes.field(each))]
 
 
 def is_bound(place: Place, name: str) -> bool:
@@ -181,10 +186,14 @@ def _may_be_live(value: cst.CSTNode) -> bool:
 
 
 def _is_local(function: cst.FunctionDef | cst.Lambda, name: str) -> bool:
+    return name in _locals(function)
+
+
+@nodes.remembered
+def _locals(function: cst.FunctionDef | cst.Lambda) -> frozenset[str]:
     declared = (each for each in nodes.executed(function.body) if isinstance(each, cst.Global | cst.Nonlocal))
-    if any(item.name.value == name for each in declared for item in each.names):
-        return False
-    return name in nodes.parameters(function) or name in nodes.writes(function.body)
+    outer = {item.name.value for each in declared for item in each.names}
+    return frozenset({*nodes.parameters(function), *nodes.writes(function.body)} - outer)
 
 
 def _is_body(child: cst.CSTNode, parent: cst.CSTNode) -> bool:

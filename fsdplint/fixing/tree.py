@@ -29,7 +29,6 @@ class Tree:
         self.file = located.source.file
         self.text = located.source.unix_text
         self._line_starts = line_starts(self.text)
-        self._around: dict[str, list[cst.CSTNode]] = {}
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:
         return self.located.parent(node)
@@ -101,14 +100,11 @@ class Tree:
             whole = self.located.whole(node) if isinstance(node, cst.FunctionDef) else node
             yield from (node,) if whole is node else self.everything(whole)
 
-    def around(self, word: str) -> Sequence[cst.CSTNode]:
-        """As `everything`, but of the functions that are parsed on their own, only those whose text holds the word."""
-        if word not in self._around:
-            names = {name for name, code in self._functions if word in code}
-            stubs = (each for each in self._skeleton if isinstance(each, cst.FunctionDef) and each.name.value in names)
-            inside = (node for stub in stubs if self.located.whole(stub) is not stub for node in self.everything(stub))
-            self._around[word] = [*self._skeleton, *inside]
-        return self._around[word]
+    def parts_with(self, word: str) -> list[cst.CSTNode]:
+        """The module, and of the functions that are only stubs in it, those whose text holds the word."""
+        names = {name for name, code in self._functions if word in code}
+        found = ((stub, self.located.whole(stub)) for stub in self._stubs if stub.name.value in names)
+        return [self.located.module, *(whole for stub, whole in found if whole is not stub)]
 
     def start(self, node: cst.CSTNode) -> int:
         return self.bounds(node)[0]
@@ -175,8 +171,8 @@ class Tree:
         return "'" if counts["'"] > counts['"'] else '"'
 
     @cached_property
-    def _skeleton(self) -> list[cst.CSTNode]:
-        return list(walk(self.located.module))
+    def _stubs(self) -> list[cst.FunctionDef]:
+        return [each for each in walk(self.located.module) if isinstance(each, cst.FunctionDef)]
 
     @cached_property
     def _functions(self) -> list[tuple[str, str]]:

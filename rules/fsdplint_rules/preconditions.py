@@ -19,7 +19,6 @@ from fsdplint_rules.facts import (
     How,
     Load,
     Model,
-    Restore,
     Save,
     Shutdown,
     Snapshot,
@@ -101,16 +100,6 @@ def is_in_plain_view(*calls: tuple[Site | None, At]) -> Precondition:
 
 def has_one_caller(events: Iterable[Event], otherwise: str) -> Precondition:
     return Precondition(len({(event.at.entry, event.at.chain) for event in events}) == 1, otherwise)
-
-
-def is_restored_once(facts: Facts, restore: Restore) -> Precondition:
-    """DCP's setter replaces the tensors in the dict that it is given."""
-    others = (other for other in facts.of(Restore) if other.at.site != restore.at.site and before(restore.at, other.at))
-    again = any(
-        same(other.state, restore.state) or (other.load and (other.load, other.keys) == (restore.load, restore.keys))
-        for other in others
-    )
-    return Precondition(not again, "the setter shards the dict that it is given, which is used again")
 
 
 def keeps_the_keys(facts: Facts, wrap: Wrap) -> Precondition:

@@ -11,7 +11,7 @@ def test_rules_say_where_they_run_and_what_they_fix(project):
     rows = {line.split()[0]: line.split()[1:4] for line in project.run("rules").out.splitlines()[1:]}
     assert list(rows) == list(catalogue.names())
     assert rows["FSDP001"] == ["unchecked-file", "static", "-"]
-    assert rows["FSDP408"] == ["local-grad-clip", "both", "safe"]
+    assert rows["FSDP408"] == ["local-grad-clip", "both", "safe/unsafe"]
     listed = json.loads(project.run("rules", "--output-format", "json").out)
     assert [rule["code"] for rule in listed if rule["opt_in"]] == ["FSDP002"]
 

@@ -1,4 +1,4 @@
-"""Rewrites the library calls of a program so that they pass the same arguments in another way."""
+"""Rewrites a program so that it does the same in another spelling."""
 
 import ast
 
@@ -33,6 +33,17 @@ _SIGNATURES = {
     **dict.fromkeys(("prepare", "setup", "setup_optimizers", "Trainer", "TrainingArguments"), ""),
     **dict.fromkeys(("size_based_auto_wrap_policy", "FSDPStrategy"), ""),
 }
+
+
+def under_the_clock(code, rows):
+    """The simple statements on these rows go under a test that each rank decides alone, and that always passes."""
+    lines = code.splitlines(True)
+    simple = (node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Expr | ast.Assign | ast.Delete))
+    for node in sorted(simple, key=lambda node: -node.lineno):
+        if rows.intersection(own := range(node.lineno, node.end_lineno + 1)):
+            header = " " * node.col_offset + "if time.time() > 0:\n"
+            lines[own.start - 1 : own.stop - 1] = [header, *("    " + lines[row - 1] for row in own)]
+    return "import time\n" + "".join(lines)
 
 
 def respelled(code, style):

@@ -14,46 +14,46 @@ import yaml
 from fsdplint.fixing.apply import offered
 from fsdplint_rules import catalogue
 from tests import ranks
-from tests.fixing.respelling import respelled
+from tests.fixing.respelling import respelled, under_the_clock
 from tests.proofs.catalogue import COMMON, proofs
 from tests.rules.markdown import Project, examples, fix_kind
 
-STYLES = ("keyword", "*", "**")
+STYLES = ("keyword", "*", "**", "clock")
 # By proof, the fix that it gets in each of those styles.
 RESPELLED = {
-    "async-save-race/never-awaited": "unsafe unsafe unsafe",
-    "collective-on-some-ranks/fabric-save": "safe safe safe",
-    "empty-optimizer-template/fsdp2": "unsafe no no",
-    "empty-state-used/accelerate-save-hook": "safe safe safe",
-    "format-mismatch/whole-tensors-into-fsdp2": "safe no no",
-    "frozen-params-flattened/fsdp1": "safe unsafe no",
-    "known-library-bug/cyclic-schedule-pickled": "safe safe safe",
-    "load-not-applied/dcp-dict-in-the-call": "safe no no",
-    "load-on-one-rank/before-fsdp1": "unsafe unsafe unsafe",
-    "local-grad-clip/fsdp1": "safe no no",
-    "mixed-lightning-packages/strategy": "safe safe safe",
-    "model-shard-saved/accelerate-unwrapped": "safe no no",
-    "module-in-checkpoint/fsdp1-under-a-guard": "unsafe unsafe unsafe",
-    "optimizer-before-wrap/accelerate-flat-parameters": "safe no safe",
-    "optimizer-shard-saved/fabric": "safe safe safe",
-    "per-rank-state-saved-once/rng": "unsafe unsafe unsafe",
-    "prepare-pairing/fsdp2-apart": "safe no safe",
-    "ranks-share-one-path/every-rank-saves": "unsafe unsafe unsafe",
-    "read-before-barrier/load-after-save": "safe safe safe",
-    "restore-too-early/load-state-before-prepare": "safe safe safe",
-    "save-writes-nothing/sharded-final-save": "unsafe unsafe unsafe",
-    "scheduler-not-checkpointed/torch-save": "unsafe unsafe unsafe",
-    "scheduler-on-wrapped-optimizer/torch-save": "safe safe safe",
-    "snapshot-out-of-date/taken-before-the-loop": "unsafe unsafe unsafe",
-    "stateful-object-pickled/optimizer": "unsafe no no",
-    "unloadable-value/namespace": "unsafe unsafe unsafe",
-    "unusable-checkpoint-path/missing-folder": "safe no no",
-    "wrap-policy-misused/called": "safe safe safe",
-    "wrap-result-dropped/fabric": "safe no safe",
-    "wrapped-module-in-hparams/wrap-policy": "unsafe unsafe no",
-    "wrapped-twice/configure-model": "safe safe safe",
-    "wrapper-bypassed/save-pretrained": "unsafe no no",
-    "wrapper-prefix-mismatch/ddp": "unsafe unsafe unsafe",
+    "async-save-race/never-awaited": "unsafe unsafe unsafe unsafe",
+    "collective-on-some-ranks/fabric-save": "safe safe safe no",
+    "empty-optimizer-template/fsdp2": "unsafe no no no",
+    "empty-state-used/accelerate-save-hook": "safe safe safe safe",
+    "format-mismatch/whole-tensors-into-fsdp2": "safe no no no",
+    "frozen-params-flattened/fsdp1": "safe unsafe no safe",
+    "known-library-bug/cyclic-schedule-pickled": "safe safe safe safe",
+    "load-not-applied/dcp-dict-in-the-call": "safe no no safe",
+    "load-on-one-rank/before-fsdp1": "unsafe unsafe unsafe no",
+    "local-grad-clip/fsdp1": "safe no no no",
+    "mixed-lightning-packages/strategy": "safe safe safe safe",
+    "model-shard-saved/accelerate-unwrapped": "safe no no no",
+    "module-in-checkpoint/fsdp1-under-a-guard": "unsafe unsafe unsafe no",
+    "optimizer-before-wrap/accelerate-flat-parameters": "safe no safe no",
+    "optimizer-shard-saved/fabric": "safe safe safe safe",
+    "per-rank-state-saved-once/rng": "unsafe unsafe unsafe unsafe",
+    "prepare-pairing/fsdp2-apart": "safe no safe no",
+    "ranks-share-one-path/every-rank-saves": "unsafe unsafe unsafe unsafe",
+    "read-before-barrier/load-after-save": "safe safe safe safe",
+    "restore-too-early/load-state-before-prepare": "safe safe safe safe",
+    "save-writes-nothing/sharded-final-save": "unsafe unsafe unsafe unsafe",
+    "scheduler-not-checkpointed/torch-save": "unsafe unsafe unsafe no",
+    "scheduler-on-wrapped-optimizer/torch-save": "safe safe safe safe",
+    "snapshot-out-of-date/taken-before-the-loop": "unsafe unsafe unsafe unsafe",
+    "stateful-object-pickled/optimizer": "unsafe no no unsafe",
+    "unloadable-value/namespace": "unsafe unsafe unsafe unsafe",
+    "unusable-checkpoint-path/missing-folder": "safe no no safe",
+    "wrap-policy-misused/called": "safe safe safe safe",
+    "wrap-result-dropped/fabric": "safe no safe safe",
+    "wrapped-module-in-hparams/wrap-policy": "unsafe unsafe no unsafe",
+    "wrapped-twice/configure-model": "safe safe safe no",
+    "wrapper-bypassed/save-pretrained": "unsafe no no no",
+    "wrapper-prefix-mismatch/ddp": "unsafe unsafe unsafe unsafe",
 }
 _TINY = ("CPU", "build_model", "cpu_mesh", "full_weights", "train")
 
@@ -97,6 +97,12 @@ def _fixed_and_run(project, **options):
     return text
 
 
+def _in_style(proof, style):
+    files, rows = proof.bad(), {row for file, row in proof.marked() if file == "main.py"}
+    code = files["main.py"]
+    return files | {"main.py": under_the_clock(code, rows) if style == "clock" else respelled(code, style)}
+
+
 @pytest.mark.parametrize(("example", "options"), list(_cases()))
 def test_a_shape(example, options, tmp_path):
     project = Project(tmp_path, example.files)
@@ -110,10 +116,9 @@ def test_a_shape(example, options, tmp_path):
 
 @pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize("name", RESPELLED)
-def test_arguments_passed_in_another_way(name, style, tmp_path):
+def test_another_spelling(name, style, tmp_path):
     proof = next(each for each in proofs() if str(each).removesuffix("/pinned") == name)
-    files = {file: respelled(text, style) if file == "main.py" else text for file, text in proof.bad().items()}
-    project = Project(tmp_path, files)
+    project = Project(tmp_path, _in_style(proof, style))
     kinds = {fix_kind(each) for each in _offers(project) if each.name == proof.rule}
     assert kinds == {RESPELLED[name].split()[STYLES.index(style)]}
     if kinds - {"no"}:

@@ -63,7 +63,7 @@ def options_of(reader, settings):
     inner = {key: value for key, value in settings.items() if key != "fsdp"}
     outer = {"launcher": {"distributed_type": "FSDP"}, "trainer": {"fsdp": settings.get("fsdp", True)}}
     document = {**outer[reader], "fsdp_config": inner} if reader in outer else inner
-    return documents.parse("/a.json", json.dumps(document)).children
+    return documents.parse("/a.json", json.dumps(document).encode()).children
 
 
 def findings(reader, settings):

@@ -4,7 +4,7 @@ from fsdplint_rules.facts import Facts, Layout, Load, Model, Optimizer, Restore,
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Part, Replace
 from fsdplint_rules.payloads import load_behind, one_file, origins, same_file, shared
-from fsdplint_rules.preconditions import is_restored_once
+from fsdplint_rules.preconditions import ONLY_MENDS
 from fsdplint_rules.repairs.gathering import restore_full
 from fsdplint_rules.repairs.parts import model_of
 from fsdplint_rules.timeline import together
@@ -94,7 +94,7 @@ def _convert(facts: Facts, restore: Restore) -> Fix | None:
     if site is None or any(other.expects != restore.expects or _gets_parts(facts, other) for other in alike):
         return None
     if intents := tuple(restore_full([restore])):
-        return Fix("Load whole tensors through the setter", intents, (is_restored_once(facts, restore),))
+        return Fix("Load whole tensors through the setter", intents, (ONLY_MENDS,))
     if isinstance(target, Optimizer) and target.site and restore.expects is Layout.FLAT:
         state = Part(site, ("call:load_state_dict", "0:state_dict"))
         edit = Replace(state, _CONVERT, (model_of(target.site), Part(site, ("receiver",)), state), restore.at)

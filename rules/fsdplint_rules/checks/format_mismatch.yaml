@@ -41,9 +41,9 @@ good: |
   fully_shard(model)
 fix: mixed
 fix_safety: |
-  The fix loads through `set_model_state_dict`. That is safe when the save in view shows that the file is whole, all
-  ranks are shown to get there, and the dict is not loaded again. Converting optimizer state is unsafe. The format of a
-  save is never changed, since a full one needs more memory.
+  The fix loads through `set_model_state_dict`. That is safe when the save in view shows that the file is whole, and all
+  ranks are shown to get there. Converting optimizer state is unsafe. The format of a save is never changed, since a
+  full one needs more memory.
 when_to_ignore: |
   When another program converts the checkpoint in place between the save and the load.
 versions: Every release of FSDP. Lightning writes sharded directories from 2.1.

@@ -48,8 +48,16 @@ def restore_full(restores: Iterable[Restore]) -> Iterator[Intent]:
     for restore in restores:
         model, site = restore.target, restore.at.site
         if site and isinstance(model, Model) and model.wrapper is Wrapper.FSDP2 and restore.via == "load_state_dict":
-            parts = (Part(site, ("only:state_dict", "receiver")), Part(site, ("0:state_dict",)))
-            yield Replace(Part(site), f"{dcp('set_model_state_dict')}({{0}}, {{1}}, {FULL_OPTIONS})", parts, restore.at)
+            live, setter = Part(site, ("only:state_dict", "receiver")), dcp("set_model_state_dict")
+            # The setter puts shards into the dict that it is given, so one that lives on is copied.
+            yield first_of(
+                *(
+                    Replace(
+                        Part(site), f"{setter}({{0}}, {state}, {FULL_OPTIONS})", (live, Part(site, steps)), restore.at
+                    )
+                    for state, steps in (("{1}", ("0:state_dict", "call:load")), ("dict({1})", ("0:state_dict",)))
+                )
+            )
 
 
 def _has_other_use(facts: Facts, site: Site) -> bool:
