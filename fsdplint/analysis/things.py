@@ -7,7 +7,7 @@ from dataclasses import replace
 from fsdplint.analysis import classes, nets
 from fsdplint.analysis.roles import Net, Optim, Sched, Snap, Weights
 from fsdplint.analysis.run import Run
-from fsdplint.analysis.values import NUMBER, Class, Const, Func, Obj, Partial, Text, Value, Wrapped
+from fsdplint.analysis.values import NUMBER, Class, Const, Dict, Func, Obj, Partial, Seq, Text, Value, Wrapped, atoms
 from fsdplint_rules.conditions import NEVER, Condition
 from fsdplint_rules.facts import (
     Foreign,
@@ -62,7 +62,26 @@ def _plain(run: Run, value: Value) -> Thing | None:
     if isinstance(value, Obj) and (stateful := _stateful(run, value)):
         return stateful
     name = None if run.safe_globals else _foreign_name(run, value)
+    if name and isinstance(value, Obj):
+        held = any(_is_object(run, each) for each in list(value.attrs.values()))
+        return Foreign(name, holds_objects=held, site=value.source)
     return Foreign(name) if name else None
+
+
+def _is_object(run: Run, value: Value, depth: int = 3) -> bool:
+    """Whether it is, or holds, more than plain data."""
+    for option in atoms(value):
+        if isinstance(option, Seq | Dict):
+            slots = option.slots if isinstance(option, Seq) else option.slots.values()
+            if depth and any(_is_object(run, slot.value, depth - 1) for slot in slots):
+                return True
+        elif (
+            isinstance(option, Wrapped)
+            or isinstance(getattr(option, "role", None), Net | Optim | Sched)
+            or _foreign_name(run, option)
+        ):
+            return True
+    return False
 
 
 def _stateful(run: Run, value: Obj) -> Stateful | None:

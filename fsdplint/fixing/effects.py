@@ -16,6 +16,7 @@ _SAME_ON_ALL_RANKS = re.compile(
 _TENSOR_VIEWS = re.compile(r"clone|contiguous|cpu|deepcopy|detach|half|item|mean|sum|to")
 _GATHERS = re.compile(r"(?!\w*(load|set)_)\w*state_dict\w*|\w*gather\w*|full_tensor|compute|reduce")
 _BARRIERS = re.compile(r"\w*barrier|wait_for_everyone")
+_EXCHANGES = re.compile(r"(all_)?(gather|reduce)\w*|broadcast\w*")
 _TALK = re.compile(r"\w*print\w*|debug|info|warn(ing)?|perf_counter|time")
 _FILING = re.compile(
     r"open|makedirs|mkdir|exists|isdir|isfile|listdir|glob|remove|unlink|rmtree|rename|symlink|touch|now|strftime"
@@ -41,6 +42,11 @@ _KEPT_ALIKE = re.compile(r"batch_idx|current_epoch|global_step|sync_gradients|tr
 
 def is_barrier(call: cst.CSTNode) -> bool:
     return _is(_BARRIERS, call)
+
+
+def is_meeting(call: cst.Call) -> bool:
+    """Other ranks wait in it for this one."""
+    return _is(_BARRIERS, call) or _is(_EXCHANGES, call)
 
 
 def is_gather(call: cst.CSTNode) -> bool:

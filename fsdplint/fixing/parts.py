@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import libcst as cst
 
-from fsdplint.fixing import containers, effects, guards, nodes, scopes
+from fsdplint.fixing import containers, effects, guards, nodes, options, scopes
 from fsdplint.fixing.draft import Draft
 from fsdplint.fixing.nodes import Unfit, expect, only, require
 from fsdplint.fixing.scopes import Place
@@ -263,5 +263,6 @@ _CHECKS: dict[str, Callable[[Tree, cst.CSTNode, str], object]] = {
     "pure": lambda tree, node, _: effects.is_uniform(node),
     "always": _always_runs,
     "assignment": _is_lasting_assignment,
+    "plain options": lambda tree, node, _: options.are_plain(tree, node),
     "optional": lambda tree, node, _: True,
 }

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import libcst as cst
 
-from fsdplint.fixing import callers, effects, guards, lifts, nodes, parts, scopes
+from fsdplint.fixing import callers, effects, failures, guards, lifts, nodes, parts, scopes, weights
 from fsdplint.fixing.agreement import Agreement, Ranks
 from fsdplint.fixing.callers import Calls
 from fsdplint.fixing.draft import Draft, Move
@@ -35,6 +36,9 @@ _MODULE_ATTRIBUTES = frozenset(
 
 def doubts(draft: Draft, chosen: Sequence[Intent], routes: Sequence[Route]) -> Doubts:
     """For a fix whose edits are in the draft."""
+    for intent in chosen:  # first, since a message has room for only a few
+        if _makes_ranks_meet(draft, intent):
+            yield from _after_failure(draft, intent, routes)
     for intent in chosen:
         yield from _CHECKS.get(type(intent), _unchecked)(draft, intent)
         if served := getattr(intent, "collective", None):
@@ -49,6 +53,26 @@ def doubts(draft: Draft, chosen: Sequence[Intent], routes: Sequence[Route]) -> D
         yield from (doubt for route in own for doubt in _lifted_collective(draft, lift, route))
     for move in draft.moves:
         yield from _move(move)
+
+
+def _makes_ranks_meet(draft: Draft, intent: Intent) -> bool:
+    call = draft.find(intent.target.site)[1] if isinstance(intent, intents.Replace) else None
+    if isinstance(call, cst.Call) and nodes.callee(call) in ("get_state_dict", "save_model"):
+        return True  # these gather once they are given the wrapper
+    return (
+        isinstance(intent, intents.Hoist | intents.AssignBack)
+        or getattr(intent, "collective", None) is not None
+        or effects.may_communicate(getattr(intent, "template", ""))
+    )
+
+
+def _after_failure(draft: Draft, intent: Intent, routes: Sequence[Route]) -> Doubts:
+    """No rank gets to the new code on its own, by an error or a signal."""
+    served = getattr(intent, "collective", None)
+    own = (route for route in routes if route.site == (served.site if served else site_of(intent)))
+    sites = [site_of(intent), *(served.chain if served else ()), *(call for route in own for call in route.calls)]
+    for way in islice(failures.ways_in([draft.find(site) for site in dict.fromkeys(sites)]), 1):
+        yield f"a rank that fails alone gets here through {way}, and the job then hangs"
 
 
 def _scope_of(draft: Draft, site: Site) -> cst.CSTNode:
@@ -188,6 +212,8 @@ def _agreed(tests: Iterator[tuple[Agreement, str]]) -> Doubts:
 def _lift(draft: Draft, lift: Lift) -> Doubts:
     if lift.needed:
         yield "all ranks then make the assignments that it needs"
+    if isinstance(lift.statement, cst.With) and not lift.name and not weights.are_kept(lift.statement):
+        yield "a change to the parameters must then be made on all ranks"
     if lift in draft.delayed:
         yield "the other ranks do not wait for the guarded work before it"
     if any(call is not lift.computed[0] for each in lift.computed for call in effects.unknown_calls(each)):

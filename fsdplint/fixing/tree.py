@@ -94,6 +94,9 @@ class Tree:
         stubs = (each for each in owner.body.body if isinstance(each, cst.FunctionDef))
         return [expect(self.located.whole(stub), cst.FunctionDef) for stub in stubs]
 
+    def functions_named(self, name: str) -> list[cst.FunctionDef]:
+        return [expect(self.located.whole(stub), cst.FunctionDef) for stub in self._stubs if stub.name.value == name]
+
     def everything(self, scope: cst.CSTNode | None = None) -> Iterator[cst.CSTNode]:
         """All nodes of a scope or of the file, with its functions, which are parsed for this."""
         for node in walk(scope or self.located.module):

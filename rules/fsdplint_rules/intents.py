@@ -45,6 +45,7 @@ class Part:
     "sole"            refuses a parameter to which the file's calls give different things
     "entry"           requires a name, or the whole value under one key of a dict
     "for:save"        requires a value whose dict is made just for a call such as `save`, and is not shared or kept
+    "plain options"   requires that the command-line parsers of its file make only plain data
     "only:a,b"        requires a call with no arguments but these
     """
 

@@ -211,7 +211,7 @@ SAFE = {
         -     with FSDP.summon_full_params(model):
         + with FSDP.summon_full_params(model):
         +     if rank == 0:
-                  export(model)
+                  torch.save(dict(model.named_parameters()), path)
         """,
         hoist("FSDP.summon_full_params(model)"),
     ),

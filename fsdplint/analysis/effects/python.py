@@ -51,6 +51,8 @@ def part(run: Run, call: Invocation) -> Value:
     if call.runner and (found.kind or "").endswith("Plugin"):
         wrappers = {plan.launch.wrapper if isinstance(plan, Plan) else None for plan in atoms(call.runner.plan)}
         found.built = not wrappers.isdisjoint((Wrapper.FSDP1, Wrapper.FSDP2))
+    if found.kind == "argparse.Namespace" and isinstance(call.receiver, Obj):
+        found.source = call.receiver.source
     if call.row.attribute and isinstance(call.receiver, Obj):
         call.receiver.attrs[call.row.short] = found
     return found

@@ -49,6 +49,9 @@ fix_safety: |
   apply to it. That is safe when the source shows that all ranks agree on them, and unsafe otherwise. There is no fix
   when the test is a decorator or lies in another function, when the call needs a value that only the guarded ranks
   have, or when a remaining test reads something that only they change.
+
+  The fix is unsafe in code that a rank can reach alone by failing, such as a `finally` block, since the job then hangs.
+  Around `summon_full_params` it is safe only when the body is shown not to change the weights, or with `writeback=False`.
 when_to_ignore: |
   When the other ranks make the matching call in code that the linter cannot see. Declare that code under `models` in
   the settings instead, if it is a function of yours.

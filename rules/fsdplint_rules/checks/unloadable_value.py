@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from fsdplint_rules.facts import Facts, Foreign, Model, Sink
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Intent
+from fsdplint_rules.intents import Fix, Intent, Part, Require
 from fsdplint_rules.payloads import (
     Stored,
     alternatives,
@@ -69,6 +69,13 @@ def _fix(facts: Facts, entry: Stored[object], type_name: str) -> Fix | None:
     if from_plain and shares_a_reader(facts, entry.save):
         return None
     intents: list[Intent] = [rewrite(item.site, to_plain, "for:save")]
+    if type_name.endswith("Namespace") and isinstance(entry.value, Foreign):
+        # `vars` converts only the outside, so the load would still reject what is in it.
+        held = [other.value for other in alternatives(facts, item) if isinstance(other.value, Foreign)]
+        if any(each.holds_objects for each in held):
+            return None
+        homes = (item.site, *(each.site for each in held if each.site))
+        intents += [Require(Part(site, ("plain options",))) for site in homes]
     for found in readers(facts, entry.save) if from_plain else ():
         reads = [read.at.site for read in reads_of(facts, found.load) if read.keys == item.keys]
         # `get` may give None or a default in place of the entry.

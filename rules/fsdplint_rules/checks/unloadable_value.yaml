@@ -44,7 +44,8 @@ good: |
 fix: mixed
 fix_safety: |
   `str(torch.__version__)` is safe when no load in the project can take the object. Other conversions, and leaving out a
-  hyperparameter, are unsafe: reads in view are adapted, but other readers get the plain value. The fix never adds
+  hyperparameter, are unsafe: reads in view are adapted, but other readers get the plain value. A `Namespace` has no fix
+  when its parser or an assignment is seen to put in more than plain data, as `type=Path` does. The fix never adds
   `weights_only=False`.
 when_to_ignore: |
   When the type is registered with `torch.serialization.add_safe_globals` in code that the linter does not see, or a

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.places import Site
@@ -142,6 +142,8 @@ class Foreign:
 
     type_name: str  # qualified: "argparse.Namespace"
     pickles: bool = True  # False when even the save fails: a lambda, a lock, an open file
+    holds_objects: bool = field(default=False, compare=False)  # an attribute is seen to be no plain data either
+    site: Site | None = field(default=None, compare=False)  # where it, or the parser that made it, was built
 
 
 @dataclass(frozen=True)
