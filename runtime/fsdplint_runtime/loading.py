@@ -51,10 +51,10 @@ def load(
 
         def finish() -> None:
             restoration.apply_values()
-            states = saved.rng if with_rng else None
+            states, before = saved.rng if with_rng else None, generators.states(())
             if states:
                 generators.restore(states, survey.devices)
-            loaders.resume(survey.loaders, (states or {}).get("loaders", {}))
+            loaders.resume(survey.loaders, (states or {}).get("loaders", {}), before)
 
         team.each("restoring the values", finish)
     for message in _remarks(saved, restoration, team.size, with_rng):

@@ -32,6 +32,7 @@ COMPILED = "torch._dynamo.eval_frame:OptimizedModule"
 DTENSOR = "torch.distributed.tensor:DTensor"
 SHARDED_TENSOR = "torch.distributed._shard.sharded_tensor.api:ShardedTensor"
 STATEFUL_LOADER = "torchdata.stateful_dataloader.stateful_dataloader:StatefulDataLoader"
+STATEFUL_BATCHES = "torchdata.stateful_dataloader.sampler:BatchSampler"
 ITERATOR, MAKES_ITERATOR = "_iterator", "_get_iterator"  # of that loader
 FLAT_KEY = "_flat_param"
 # What DCP's `.metadata` is made of, beside paths, sizes and dtypes.
@@ -400,6 +401,12 @@ def local_chunks(tensor: Any) -> list[tuple[torch.Size, Tensor]]:
             (chunk.offsets, tensor.__get_tensor_shard__(MetadataIndex("", chunk.offsets, index)).detach())
             for index, chunk in enumerate(tensor.__create_chunk_list__())
         ]
+
+
+def drop_idle_iterator(value: Any) -> None:
+    """The loader of `torchdata.nodes` would keep the iterator that it made to give its state, and ignore a load."""
+    if is_a(value, "torchdata.nodes.loader:Loader") and value._next_iter_state_dict is not None:
+        value._it, value._iter_for_state_dict = None, False
 
 
 def is_exhausted(iterator: Any) -> bool:

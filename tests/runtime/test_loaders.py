@@ -1,13 +1,14 @@
 """A run with torchdata's loader resumes bit for bit, and its position is never moved in silence."""
 
 import itertools
+import random
 import warnings
 
 import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch.utils.data import DistributedSampler
+from torch.utils.data import DistributedSampler, Sampler, WeightedRandomSampler
 
 from fsdplint.runtime import CheckpointError, load, preflight, save
 from tests.runtime.jobs import on_ranks, rank, succeed
@@ -15,6 +16,15 @@ from tests.runtime.training import seed
 
 stateful = pytest.importorskip("torchdata.stateful_dataloader")
 DATA = torch.arange(24.0).view(12, 2)
+
+
+class Eager(Sampler):
+    def __iter__(self):
+        return iter(random.sample(range(len(DATA)), len(DATA)))
+
+
+def weighted(**options):
+    return WeightedRandomSampler(range(1, 13), len(DATA), **options)
 
 
 def loader(kind):
@@ -26,6 +36,10 @@ def loader(kind):
         options = {
             "shuffled": {"shuffle": True},
             "seeded": {"shuffle": True, "generator": torch.Generator().manual_seed(torch.initial_seed())},
+            "weighted": {"sampler": weighted()},
+            "weighted and seeded": {"sampler": weighted(generator=torch.Generator().manual_seed(torch.initial_seed()))},
+            "persistent": {"sampler": weighted(), "num_workers": 1, "persistent_workers": True},
+            "eager": {"sampler": Eager()},
             "workers": {"shuffle": True, "num_workers": 1},
         }[kind] | {"batch_size": 4}
     return stateful.StatefulDataLoader(DATA, **options)
@@ -61,7 +75,20 @@ def train(state, at=lambda: None):
     return state["log"]
 
 
-@pytest.mark.parametrize("kind", ["distributed", "stock sampler", "shuffled", "seeded", "workers"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "distributed",
+        "stock sampler",
+        "shuffled",
+        "seeded",
+        "workers",
+        "weighted",
+        "weighted and seeded",
+        "persistent",
+        "eager",
+    ],
+)
 @on_ranks(cpu=True)
 def test_a_resume_from_any_point_of_an_epoch_is_exact(kind):
     warnings.simplefilter("ignore")
@@ -75,6 +102,35 @@ def test_a_resume_from_any_point_of_an_epoch_is_exact(kind):
             save(state, "again")
             load(state := build(kind, 70), "again")
         assert train(state) == expected, number
+
+
+@pytest.mark.parametrize("kind", ["weighted", "weighted and seeded"])
+def test_an_order_that_was_drawn_before_the_guard_saw_the_loader_resumes_as_it_would_without(tmp_path, kind):
+    seed(0)
+    batches = iter(old := loader(kind))
+    next(batches)
+    save({"loader": old}, tmp_path / "last")
+    seed(0)
+    load({"loader": (new := loader(kind))}, tmp_path / "last")
+    assert torch.equal(torch.cat(list(new)), torch.cat(list(batches)))
+
+
+@pytest.mark.parametrize("saves_again", [False, True])
+def test_the_loader_of_torchdatas_nodes(tmp_path, saves_again):
+    from torchdata import nodes
+
+    def state():
+        return {"data": Holder(nodes.Loader(nodes.SamplerWrapper(DistributedSampler(DATA, 1, 0))))}
+
+    indexes = iter((old := state())["data"].held)
+    next(indexes)
+    save(old, tmp_path / "last")
+    preflight(new := state(), tmp_path)
+    load(new, tmp_path / "last")
+    if saves_again:
+        save(new, tmp_path / "last")
+        load(new := state(), tmp_path / "last")
+    assert [list(new["data"].held), list(new["data"].held)] == [list(indexes), list(old["data"].held)]
 
 
 class Counting(DistributedSampler):

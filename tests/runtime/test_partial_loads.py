@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from fsdplint.runtime import CheckpointError, load, preflight, save
-from tests.runtime.jobs import on_ranks, rank
-from tests.runtime.training import Net, assert_same, build, local, seed, train
+from tests.runtime.jobs import device, on_ranks, rank, succeed
+from tests.runtime.training import Net, assert_same, build, fsdp2, local, seed, train
 
 pytestmark = pytest.mark.filterwarnings("ignore::fsdplint.runtime.CheckpointWarning")
 
@@ -180,3 +180,55 @@ def test_torchs_own_ways_to_save_a_module_are_not_refused(tmp_path, change):
     save({"model": old}, tmp_path / "last")
     load({"model": new}, tmp_path / "last")
     assert torch.equal(old.eval()(x), new.eval()(x))
+
+
+def test_a_lazy_module_and_its_optimizer(tmp_path):
+    old, new = nn.LazyLinear(2), nn.LazyLinear(2)
+    old(torch.ones(3))
+    save({"model": old, "optimizer": (optimizer := stepped(old.parameters()))}, tmp_path / "last")
+    load(state := {"model": new, "optimizer": torch.optim.Adam(new.parameters())}, tmp_path / "last")
+    assert_same(local([new, state["optimizer"]]), local([old, optimizer]))
+
+
+def test_a_set_is_restored_in_place(tmp_path):
+    save({"seen": {1, 2}}, tmp_path / "last")
+    load({"seen": (seen := {3})}, tmp_path / "last")
+    assert seen == {1, 2}
+
+
+@on_ranks()
+def test_a_running_norm_comes_back_as_a_dtensor():
+    from torch.distributed.tensor import DTensor, Replicate
+
+    old, new = train(build("fsdp2"), 1), build("fsdp2", start=50)
+    norm = old["model"].scale.detach().norm().redistribute(placements=[Replicate()])
+    old["norm"] = old["optimizer"].state[old["model"].scale]["norm"] = norm
+    save(old, "last")
+    load(new := {**new, "norm": None}, "last")
+    for loaded in (new["norm"], new["optimizer"].state[new["model"].scale]["norm"]):
+        assert isinstance(loaded, DTensor) and loaded.to_local() == norm.to_local()
+
+
+def averaged(wrapper):
+    model = build(wrapper)["model"]
+    return {"model": model, "average": [parameter.detach().clone() for parameter in model.parameters()]}
+
+
+def save_slices():
+    for wrapper in ("fsdp1", "fsdp1-orig"):
+        save(averaged(wrapper), wrapper)
+        load(state := averaged(wrapper), wrapper)
+        assert_same(local(state), local(averaged(wrapper)))
+        with pytest.raises(CheckpointError, match="slice of an FSDP1 model"):
+            load({"model": fsdp2(Net().to(device())), "average": None}, wrapper)
+
+
+def refuse_slices():
+    for wrapper in ("fsdp1", "fsdp1-orig"):
+        with pytest.raises(CheckpointError, match=r'state\["average"\].*slice of an FSDP1 model on 2 ranks'):
+            load(averaged(wrapper), wrapper)
+
+
+def test_copies_of_fsdp1s_slices_load_only_where_they_fit(tmp_path):
+    succeed(save_slices, tmp_path, ranks=2)
+    succeed(refuse_slices, tmp_path, ranks=3)

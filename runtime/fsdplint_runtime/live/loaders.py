@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler, Sampler
 from fsdplint_runtime import private
 from fsdplint_runtime.live import generators
 from fsdplint_runtime.live.payload import Found
+from fsdplint_runtime.live.samplers import replayable
 
 Loaders = dict[str, Any]  # torchdata's, by path
 
@@ -33,26 +34,39 @@ def among(found: Iterable[Found]) -> Loaders:
 def record(loaders: Loaders) -> dict[str, dict[str, Any]]:
     """What a loader's own state leaves out."""
     return {
-        path: {"started": _has_started(loader), "generator": loader.generator and loader.generator.get_state()}
+        path: {
+            "started": _has_started(loader),
+            "generators": _own_states(loader),
+            "order": {} if (sampler := replayable(loader)) is None else sampler.moments,
+        }
         for path, loader in loaders.items()
     }
 
 
-def resume(loaders: Loaders, records: dict[str, dict[str, Any]]) -> None:
-    """The iterator is still made at the script's `iter`, which may come after a `set_epoch`."""
+def resume(loaders: Loaders, records: dict[str, dict[str, Any]], before: generators.States) -> None:
+    """The iterator is still made at the script's `iter`, which may come after a `set_epoch`.
+
+    An order that was not recorded is drawn from the generators as they were `before` the load, as without the guard.
+    """
     for path, loader in loaders.items():
-        saved = records.get(path, {"started": True, "generator": None})
-        own = [] if loader.generator is None or saved["generator"] is None else [loader.generator]
-        for generator in own:
-            generator.set_state(saved["generator"].clone())
+        saved = records.get(path, {"started": True, "generators": {}, "order": {}})
+        earlier = {**before, "own": _own_states(loader)}
+        restored = {name: each for name, each in _generators(loader).items() if name in saved["generators"]}
+        for name, generator in restored.items():
+            generator.set_state(saved["generators"][name].clone())
+        own = [restored["loader"]] if "loader" in restored else []  # a sampler's is wound back as it skips ahead
         if loader.next_iter_state is not None:
-            once = functools.partial(_resumed, loader, own, started=saved["started"])
+            if (sampler := replayable(loader)) is not None:
+                sampler.moments = dict(saved["order"])
+            once = functools.partial(_resumed, loader, own, earlier, started=saved["started"])
             setattr(loader, private.MAKES_ITERATOR, once)
 
 
 @contextlib.contextmanager
 def left_idle(loaders: Loaders) -> Iterator[None]:
     """Within this, a loader that has no iterator gives its state without getting one."""
+    for loader in loaders.values():
+        replayable(loader)
     idle = [loader for loader in loaders.values() if getattr(loader, private.ITERATOR) is None]
     for loader in idle:
         setattr(loader, private.ITERATOR, types.SimpleNamespace(state_dict=functools.partial(_idle_state, loader)))
@@ -80,26 +94,41 @@ def _has_started(loader: Any) -> bool:
 def _idle_state(loader: Any) -> Any:
     if loader.next_iter_state is not None:
         return loader.next_iter_state
-    held = (getattr(each, "generator", None) for each in (loader, *_samplers(loader)))
-    with generators.forked([each for each in held if isinstance(each, torch.Generator)]):
+    with generators.forked(list(_generators(loader).values())):
         return getattr(loader, private.MAKES_ITERATOR)().state_dict()
 
 
-def _resumed(loader: Any, own: list[torch.Generator], started: bool) -> Any:
+def _resumed(loader: Any, own: list[torch.Generator], before: generators.States, started: bool) -> Any:
     delattr(loader, private.MAKES_ITERATOR)
     make, state = getattr(loader, private.MAKES_ITERATOR), loader.next_iter_state
     if not started:  # the saved run had these draws still to come
-        loader.next_iter_state = None
+        loader.next_iter_state, before = None, {**generators.states(()), "own": _own_states(loader)}
         make()
         loader.next_iter_state = state
-    with generators.forked(own):
+    with generators.forked(own), contextlib.ExitStack() as stack:
+        generators.restore(before, ())
+        for name, generator in _generators(loader).items():
+            generator.set_state(before["own"][name])
+        if (sampler := replayable(loader)) is not None:
+            sampler.replayed = sampler.moments
+            stack.callback(setattr, sampler, "replayed", {})
         iterator = make()
     if private.is_exhausted(iterator):
         # Torchdata's distributed sampler would skip the finished epoch's samples in the next one.
-        for sampler in _samplers(loader):
-            if hasattr(sampler, "next_yielded"):
-                sampler.next_yielded = None
+        for each in _samplers(loader):
+            if hasattr(each, "next_yielded"):
+                each.next_yielded = None
     return iterator
+
+
+def _own_states(loader: Any) -> dict[str, torch.Tensor]:
+    return {name: each.get_state() for name, each in _generators(loader).items()}
+
+
+def _generators(loader: Any) -> dict[str, torch.Generator]:
+    owners = zip(("loader", "sampler", "batch sampler"), (loader, *_samplers(loader)), strict=True)
+    held = {name: getattr(owner, "generator", None) for name, owner in owners}
+    return {name: each for name, each in held.items() if isinstance(each, torch.Generator)}
 
 
 def _samplers(loader: object) -> list[Any]:

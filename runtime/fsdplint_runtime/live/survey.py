@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+
 import torch
 
-from fsdplint_rules.facts import Sink
+from fsdplint_rules.facts import Sink, Wrapper
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime.live import checking, finite, loaders
 from fsdplint_runtime.live.inspection import Inspection
@@ -24,6 +26,15 @@ class Survey:
     @property
     def is_weights_only(self) -> bool:
         return _holds_only_modules(self.state)
+
+    @functools.cached_property
+    def flat_sizes(self) -> set[int]:
+        """The lengths of this rank's FSDP1 shards, and of its slices of the parameters that it holds only in part."""
+        modules = [each.value for each in self.found if each.role is Role.MODULE]
+        layouts = [self.inspection.layout(module) for module in modules]
+        sliced = [(each.flat, each.shape) for one in layouts for each in one.weights if each.wrapper is Wrapper.FSDP1]
+        sizes = {flat.count for flat, shape in sliced if flat and flat.original and (flat.count,) != shape}
+        return (sizes | {len(flat.shard) for flat, _ in sliced if flat and not flat.original}) - {0, 1}
 
     def findings(self) -> list[Finding]:
         return checking.findings(self.found, Sink.GUARD, self.inspection)

@@ -84,7 +84,7 @@ def _read_only(mapping: MutableMapping[Any, Any]) -> bool:
     return False
 
 
-def refill(live: Any, contents: Container) -> None:
+def refill(live: Any, contents: Container | set[Any]) -> None:
     """Give a live container the saved contents. An object keeps the fields that it has gained since."""
     if isinstance(contents, dict) and has_fields(live):
         for name, value in contents.items():
@@ -97,7 +97,7 @@ def refill(live: Any, contents: Container) -> None:
             live[key] = value
     else:
         live.clear()
-        live.extend(contents)
+        (live.update if isinstance(contents, set) else live.extend)(contents)
 
 
 def revive(contents: Any, note: Note | None, like: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -37,6 +38,8 @@ class LooseTensors:
             made = _blank(like, saved.dtype)
             stage(saved, _spread(made)).write(_spread(made))
             return made
+        if note.get("replicated") and (other := next(self._dtensors(), None)) is not None:
+            return type(other).from_local(saved.whole(), other.device_mesh)  # type: ignore[no-any-return]
         made = saved.whole().to(self._device(live, note))
         if note.get("parameter"):
             return nn.Parameter(made, note["requires_grad"])
@@ -78,8 +81,11 @@ class LooseTensors:
 
     def _sharded_like(self, saved: Stored) -> Tensor | None:
         """For a tensor that was sharded and has no live twin, such as an average made at the first step."""
+        return next((each for each in self._dtensors() if each.shape == saved.shape), None)
+
+    def _dtensors(self) -> Iterator[Any]:
         held = (weight.held for _, layout in self._survey.models for weight in layout.weights)
-        return next((each for each in held if private.is_a(each, private.DTENSOR) and each.shape == saved.shape), None)
+        return (each for each in held if private.is_a(each, private.DTENSOR))
 
     def _device(self, live: Any, note: Note) -> torch.device:
         if isinstance(live, Tensor) and not live.is_meta:

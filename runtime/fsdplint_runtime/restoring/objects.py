@@ -10,6 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
+from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.payload import Role, search
@@ -57,3 +58,5 @@ def _set(target: object, state: Any) -> None:
     access = statefuls.access(target)
     assert access is not None
     access.set(state)
+    for each in search(target):
+        private.drop_idle_iterator(each.value)

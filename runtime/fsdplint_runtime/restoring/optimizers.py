@@ -42,6 +42,7 @@ class OptimizerLoad:
             raise CheckpointError("it is an optimizer, but the checkpoint has no optimizer state there")
         self._optimizer, self._saved, self._decode = optimizer, saved, decode
         self._require_kind(note or {})
+        self._scalars = (note or {}).get("scalars", ())
         self._names = pair(groups, saved, note or {})
         self.may_fail = private.has_own_loader(optimizer)
         sharing: dict[int, list[Member]] = {}
@@ -91,9 +92,12 @@ class OptimizerLoad:
         parameter: Any = member.held
         sharded, remake = private.is_a(parameter, private.DTENSOR), private.moment_maker(self._optimizer)
         value = as_stored(value) if sharded else value
-        if not _is_moment(key, value) or not (sharded or remake):
+        is_scalar = sharded and key in self._scalars and isinstance(value, Stored)
+        if not is_scalar and not (_is_moment(key, value) and (sharded or remake)):
             return self._plain_value(member, key, value)
-        if value.shape != parameter.shape:  # a factored moment
+        if value.shape != parameter.shape:  # a factored moment, or a running norm
+            if not sharded:
+                return self._plain_value(member, key, value)
             whole = value.whole()
             return _Later(lambda: type(parameter).from_local(whole, parameter.device_mesh))
         dtype = value.dtype

@@ -41,9 +41,10 @@ def pair(groups: list[list[Member]], saved: dict[str, Any], note: Note) -> dict[
         pairs |= {member.name: name for member, name in zip(new, old, strict=True)}
     for member in members:
         name = pairs[member.name]
-        if shape := _misfit(member.shape, note.get("shapes", {}).get(name), saved["state"].get(name)):
+        noted, state = note.get("shapes", {}).get(name), saved["state"].get(name)
+        if member.shape is not None and (shape := _misfit(member.shape, noted, state)):
             raise CheckpointError(
-                f"its parameter {member.alias or member.name} has shape {tuple(member.shape)}, but the saved one in "
+                f"its parameter {member.alias or member.name} has shape {member.shape}, but the saved one in "
                 f"its place, {name}, has {shape}"
             )
     return pairs

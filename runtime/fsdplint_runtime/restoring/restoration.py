@@ -165,13 +165,30 @@ class Restoration:
         is_tensor = isinstance(live, Tensor) and isinstance(saved, Stored | Tensor)
         self._require_no_objects(live, keys, parameters=in_place and not is_tensor)
         if isinstance(saved, Stored) and not (note and note["kind"] == "array"):
+            if note and note.get("flat"):
+                self._require_same_shards(saved, keys)
             return self._loose.restore(saved, live, note or {}, in_place)
         if isinstance(saved, Tensor):
             return subclasses.twin(saved, live.device) if isinstance(live, Tensor) else saved
         plain = saved.whole() if isinstance(saved, Stored) else saved
         if note and note["kind"] == "array":
             return self._revived(lambda: self._loose.array(arrays.revive(plain, note), live, in_place), plain, keys)
-        return self._revived(lambda: atoms.revive(plain, note, live), plain, keys)
+        value = self._revived(lambda: atoms.revive(plain, note, live), plain, keys)
+        if in_place and type(value) is type(live) is set and self._refilled.setdefault(id(live), value) == value:
+            self._refills.append((live, value))
+            return live
+        return value
+
+    def _require_same_shards(self, saved: Stored, keys: Keys) -> None:
+        """A copy of FSDP1's slice does not say which elements it holds."""
+        is_own = any(keys[: len(path)] == path for path in self._saved.per_rank)
+        sizes = self._survey.flat_sizes
+        fits = saved.shape[0] in sizes or not any(each.role is Role.MODULE for each in self._survey.found)
+        if is_own and not (fits and self._saved.world_size == self._world_size):
+            raise CheckpointError(
+                f"it is one rank's slice of an FSDP1 model on {self._saved.world_size} ranks, and fits no other "
+                "layout. Leave it out of this load. To reshard it, save the module or the optimizer itself."
+            )
 
     def _container(self, saved: Any, live: Any, note: Note | None, keys: Keys, in_place: bool) -> Any:
         opened = containers.opened(live)

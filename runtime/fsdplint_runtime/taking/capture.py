@@ -120,11 +120,12 @@ class Capture:
             self._tensors[id(tensor)] = tensor, spread.distributed(tensor) if sharded else spread.whole(tensor)
         node = self._tensors[id(tensor)][1]
         if sharded:
-            return node, {"kind": "tensor", "sharded": True}
+            return node, {"kind": "tensor", "sharded": True, "replicated": not shards.is_partial(tensor)}
         traits = {
             "device": tensor.device.type != "cpu" and tensor.device.type,
             "parameter": isinstance(tensor, nn.Parameter),
             "requires_grad": tensor.requires_grad and tensor.is_leaf,
+            "flat": tensor.dim() == 1 and tensor.is_floating_point() and len(tensor) in self._survey.flat_sizes,
         }
         return node, {"kind": "tensor", **traits} if any(traits.values()) else None
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
@@ -33,10 +32,9 @@ class Member:
     alias: str | None = None  # for one that no module in the state names, and that is numbered
 
     @property
-    def shape(self) -> torch.Size:
-        return (
-            self.weight.shape if self.weight else torch.Size(() if nn.parameter.is_lazy(self.held) else self.held.shape)
-        )
+    def shape(self) -> tuple[int, ...] | None:
+        """None while it is lazy."""
+        return None if nn.parameter.is_lazy(self.held) else tuple((self.weight or self.held).shape)
 
     @property
     def flat(self) -> FlatSlice | None:

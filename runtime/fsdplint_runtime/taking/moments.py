@@ -40,6 +40,7 @@ class Moments:
         add: Callable[[Any, Keys], Any],
     ) -> None:
         self._keys, self._add = keys, add
+        self._scalars: set[str] = set()  # the keys of state that is a DTensor of one number
         self._remakes = private.moment_maker(optimizer) is not None
         self._members = [member for group in groups for member in group]
         # Said before the first step, when there are no moments yet to show it.
@@ -61,10 +62,11 @@ class Moments:
         rest = {**state, "state": {}, "param_groups": settings}
         self.tree = {key: entries if key == "state" else add(held, (*keys, key)) for key, held in rest.items()}
         dtypes = {each.name: (each.flat.data if each.flat else each.held).dtype for each in self._members}
-        shapes = {each.name: tuple(each.shape) for each in self._members}
+        shapes = {each.name: each.shape for each in self._members}
         aliases = {each.name: each.alias for each in self._members if each.alias}
         kind = type(optimizer).__name__
         self.note = {"kind": "optimizer", "class": kind, "dtypes": dtypes, "shapes": shapes, "aliases": aliases}
+        self.note["scalars"] = sorted(self._scalars, key=str)
 
     def _entry(self, member: Member, entry: Any) -> Any:
         keys = (*self._keys, "state", member.name)
@@ -82,6 +84,8 @@ class Moments:
             raise CheckpointError(f"`{key}` of {member.name} nests tensors of FSDP1's shard, so it has no whole")
         if isinstance(value, Tensor) and shards.is_distributed(value):
             moment = spread.distributed(value)
+            if not moment.shape:
+                self._scalars.add(key)
             if not self._remakes and not all(shards.is_dense(part.data) for part in moment.parts):
                 raise CheckpointError(f"`{key}` of {member.name} is of a tensor class that `load` could not make again")
             return moment
