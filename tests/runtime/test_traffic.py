@@ -39,4 +39,4 @@ def test_a_watched_gather_that_half_of_the_ranks_miss():
         assert len(seen.large_polls) <= 1  # only the rank that asks where the others are
         assert len(seen.errors) == size // 2
         [error] = set(seen.errors)
-        assert f"rank {size - 1} did not come" in error and "left the job" in error, error
+        assert "rank 1, rank 3, rank 5," in error and "left the job" in error, error
