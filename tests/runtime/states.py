@@ -172,7 +172,7 @@ def _can_train(wrapper, layer, optimizer):
     dtensors = wrapper in ("fsdp2", "hybrid", "tensor-parallel")
     return not (
         (dtensors and (optimizer in ("bnb-8-bit", "zero") or layer.startswith("bnb") or layer == "int8"))
-        or (wrapper.startswith("fsdp1") and layer in ("int8", "int8-training", "nf4", "bnb-8-bit"))
+        or (wrapper.startswith("fsdp1") and layer in ("float8", "int8", "int8-training", "nf4", "bnb-8-bit"))
         or (wrapper == "fsdp1" and layer in ("frozen", "bnb-4-bit"))
         or (wrapper in ("ddp", "tensor-parallel") and layer in ("sparse-buffer", "int8", "int8-training"))
         or (wrapper in ("hybrid", "tensor-parallel") and layer in ("nf4", "int8-training"))
@@ -190,7 +190,8 @@ def draw(number):
     choices = [wrapper, dtype, layer, optimizer, chance.choice(list(CONTAINERS)), chance.choice(list(VALUES))]
     own_value = chance.random() < 0.4
     resized = not own_value and NOT_RESIZED.isdisjoint(choices) and wrapper not in ("plain", "tensor-parallel")
-    detour = chance.choice(["ddp", "fsdp1-orig", "fsdp2"]) if resized else None
+    detours = [each for each in ("ddp", "fsdp1-orig", "fsdp2") if _can_train(each, layer, optimizer)] or [None]
+    detour = chance.choice(detours) if resized else None
     return Case(number, *choices, own_value, chance.choice(["sharded", "full"]), detour)
 
 

@@ -61,7 +61,7 @@ def test_one_row_of_a_large_table_is_noticed():
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.int8])
 def test_the_digest_sees_every_kind_of_change_and_nothing_else(dtype):
-    table = (torch.randn(2042, 64, generator=torch.Generator().manual_seed(0)) * 30).to(dtype)
+    table = (torch.randn(4084, 64, generator=torch.Generator().manual_seed(0)) * 30).to(dtype)
     changed = [table, -table, table.flip(0), table.flip(1), table.roll(1, 0)]
     for index in (0, 77_777, table.numel() - 1):
         changed.append(table.clone())

@@ -11,25 +11,26 @@ from torch import Tensor
 from fsdplint_runtime.live import subclasses
 
 _WORD = 8
-_ROW = 1021 * _WORD  # an odd number of words, so that one change in every word does not cancel out
+# A prime length, so that no two rows of a tensor line up, and an odd count, so that a sign changed in every word shows.
+_ROW, _ROWS = 2039, 15
+_BLOCK = _ROWS * _ROW * _WORD
 
 
 def digest(tensor: Tensor) -> int:
-    """Every byte counts. They are laid out as a table of words, and the checksum is of its row and column sums, which
-    the tensor's own device works out at the speed of its memory."""
+    """Every byte counts. The tensor's own device first adds up the rows of each block of words, in one pass at the
+    speed of its memory, and the checksum is of those sums."""
     crc = 0
     for leaf in subclasses.leaves(tensor).values():
-        if not leaf.numel():
-            continue
-        data = (
-            leaf.detach().resolve_conj().resolve_neg().contiguous().as_strided((leaf.numel(),), (1,)).view(torch.uint8)
-        )
-        size = len(data) - len(data) % _ROW
-        pieces = [data[size:]]
+        plain = leaf.detach().resolve_conj().resolve_neg().contiguous()
+        data = plain.as_strided((plain.numel(),), (1,)).view(torch.uint8)
+        size = len(data) - len(data) % _BLOCK
         if size:
-            table = (data[:size].clone() if data.storage_offset() % _WORD else data[:size]).view(torch.int64)
-            table = table.view(-1, _ROW // _WORD)
-            pieces += [table.sum(0).view(torch.uint8), table.sum(1).view(torch.uint8)]
-        joined = torch.cat(pieces).cpu()
-        crc = zlib.crc32((ctypes.c_char * joined.nbytes).from_address(joined.data_ptr()), crc)
+            words = (data[:size].clone() if data.storage_offset() % _WORD else data[:size]).view(torch.int64)
+            crc = _crc(words.view(-1, _ROWS, _ROW).sum(1), crc)
+        crc = _crc(data[size:], crc)
     return crc
+
+
+def _crc(tensor: Tensor, crc: int) -> int:
+    data = tensor.cpu()
+    return zlib.crc32((ctypes.c_char * data.nbytes).from_address(data.data_ptr()), crc) if data.numel() else crc
