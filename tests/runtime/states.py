@@ -177,6 +177,7 @@ def _can_train(wrapper, layer, optimizer):
         or (wrapper in ("ddp", "tensor-parallel") and layer in ("sparse-buffer", "int8", "int8-training"))
         or (wrapper in ("hybrid", "tensor-parallel") and layer in ("nf4", "int8-training"))
         or (dtensors and optimizer == "rprop")
+        or (wrapper.startswith("fsdp1") and optimizer == "zero")
     )
 
 
