@@ -40,14 +40,14 @@ def preflight(
     """
     with Team("preflight", timeout) as team:
         roll_call(team, state, functools.partial(saving.vet, state, format), path=directory, format=format)
-        # Weights that `to_empty` made for a load that is yet to come hold anything, NaN too.
-        survey, findings = team.each("checking the state", lambda: saving.checked(state, finite=False, tolerated=()))
+        survey, findings = team.each("checking the state", lambda: saving.checked(state, tolerated=()))
         parent = places.local_path(directory, "preflight")
         folder = team.lead("making a folder", lambda: _new_folder(parent))
         try:
             with _undisturbed(survey):
                 place = places.Place(folder / "checkpoint")
-                saving.write(team, survey, place, format, rng=True)
+                # Weights that `to_empty` made for a load that is yet to come hold anything, NaN too.
+                saving.write(team, survey, place, format, rng=True, finite=False)
                 _, restoration = loading.stage(team, survey, place)
                 team.each("restoring copies", lambda: _try_loaders(restoration))
         except BaseException:

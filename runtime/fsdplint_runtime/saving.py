@@ -19,7 +19,7 @@ from fsdplint_runtime.storage.header import RESERVED
 from fsdplint_runtime.storage.places import Place
 from fsdplint_runtime.taking import trees
 from fsdplint_runtime.taking.gathering import gather
-from fsdplint_runtime.taking.snapshot import take
+from fsdplint_runtime.taking.snapshot import Snapshot, take
 from fsdplint_runtime.taking.spread import Spread
 
 _WRITERS = {"sharded": sharded_writer.write, "full": full.write}
@@ -45,8 +45,8 @@ def save(
     """
     with Team("save", timeout) as team:
         roll_call(team, state, functools.partial(vet, state, format), path=path, format=format, rng=bool(rng))
-        survey, findings = team.each("checking the state", lambda: checked(state, not allow_non_finite))
-        remarks = write(team, survey, Place(places.local_path(path, "save")), format, rng)
+        survey, findings = team.each("checking the state", lambda: checked(state))
+        remarks = write(team, survey, Place(places.local_path(path, "save")), format, rng, not allow_non_finite)
     for message in (*map(explain, findings), *remarks):
         warn(message)
 
@@ -58,8 +58,8 @@ def sanitize(state: Any, timeout: float = 300, *, allow_non_finite: bool = False
     """
     with Team("sanitize", timeout) as team:
         roll_call(team, state)
-        survey, findings = team.each("checking the state", lambda: checked(state, not allow_non_finite))
-        snapshot = take(team, survey)
+        survey, findings = team.each("checking the state", lambda: checked(state))
+        snapshot = _take(team, survey, not allow_non_finite)
         whole = gather(team, snapshot, set(snapshot.sharded))
         plain = team.each("copying", lambda: trees.mapped(snapshot.tree, Spread, whole))
     for finding in findings:
@@ -76,20 +76,20 @@ def vet(state: object, format: object) -> None:
         raise CheckpointError(f"the key {RESERVED!r} is reserved")
 
 
-def checked(state: object, finite: bool, tolerated: tuple[str, ...] = _SAVED_ANYWAY) -> tuple[Survey, list[Finding]]:
+def checked(state: object, tolerated: tuple[str, ...] = _SAVED_ANYWAY) -> tuple[Survey, list[Finding]]:
     """Refuses a state that breaks a rule. Returns the findings that only deserve a warning."""
     survey = Survey(state)
-    findings = survey.findings() + (survey.non_finite() if finite else [])
+    findings = survey.findings()
     if errors := [each for each in findings if each.severity == "error" and each.code not in tolerated]:
         raise refusal(errors)
     return survey, findings
 
 
-def write(team: Team, survey: Survey, place: Place, format: str, rng: bool) -> list[str]:
+def write(team: Team, survey: Survey, place: Place, format: str, rng: bool, finite: bool) -> list[str]:
     """Returns what deserves a warning."""
     by_directory = format == "sharded"
     team.lead("looking at the path", lambda: place.require_replaceable(by_directory))
-    snapshot = take(team, survey)
+    snapshot = _take(team, survey, finite)
     states = team.each("reading the generators", lambda: _generators(survey) if rng else None)
     staged = team.lead("clearing the way", lambda: place.prepare(by_directory))
     try:
@@ -100,6 +100,18 @@ def write(team: Team, survey: Survey, place: Place, format: str, rng: bool) -> l
             disk.remove(staged.parent)
         raise
     return team.lead("putting the checkpoint in place", lambda: _commit(place, staged))
+
+
+def _take(team: Team, survey: Survey, finite: bool) -> Snapshot:
+    snapshot = take(team, survey)
+
+    def require_finite() -> None:
+        if findings := survey.non_finite(snapshot.left_to_others(team.rank, team.size)):
+            raise refusal(findings)
+
+    if finite:
+        team.each("checking the weights", require_finite)
+    return snapshot
 
 
 def _generators(survey: Survey) -> generators.States:

@@ -77,3 +77,13 @@ def test_what_is_meant_to_be_infinite_is_no_fault(tmp_path):
     assert check(state, "guard") == []
     save(state, tmp_path / "last")
     assert (tmp_path / "last").is_dir()
+
+
+@on_ranks(ranks=3)
+def test_replicas_share_the_work_and_miss_nothing():
+    model = nn.Linear(2, 2)
+    for holders in ([0], [1], [2], [0, 1], [0, 2], [1, 2], [0, 1, 2]):
+        for name, bad in model.named_parameters():
+            for parameter in model.parameters():
+                nn.init.constant_(parameter, math.nan if parameter is bad and rank() in holders else 1)
+            assert f".{name} holds NaN" in refusal(save, {"model": model}, "last")

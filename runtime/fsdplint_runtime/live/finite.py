@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -23,8 +23,10 @@ _WEIGHT_KEY = re.compile(r"(.*\.)?(weight|bias)")
 Candidate = tuple[str, Tensor, bool]  # a path, a tensor, and whether infinity is a fault there as NaN is
 
 
-def non_finite(found: Iterable[Found], inspection: Inspection, at: At | None = None) -> list[NonFinite]:
-    """The first bad tensor of each module, optimizer or state dict."""
+def non_finite(
+    found: Iterable[Found], inspection: Inspection, at: At | None = None, elsewhere: Container[object] = ()
+) -> list[NonFinite]:
+    """The first bad tensor of each module, optimizer or state dict. Another rank checks the views `elsewhere`."""
     found = list(found)
     # A scheduler holds its optimizer, but does not save it.
     schedulers = tuple(f"{each.place.path}." for each in found if each.role is Role.SCHEDULER)
@@ -33,7 +35,7 @@ def non_finite(found: Iterable[Found], inspection: Inspection, at: At | None = N
     for each in found:
         if id(each.value) not in seen and not each.place.path.startswith(schedulers):
             seen.add(id(each.value))
-            if bad := _first_bad(_candidates(each, inspection)):
+            if bad := _first_bad(_candidates(each, inspection), elsewhere):
                 events.append(NonFinite(at or At(), *bad))
     return events
 
@@ -83,9 +85,10 @@ def _entries(path: str, tensors: Mapping[Any, Any]) -> Iterator[Candidate]:
             yield path + subscript(key), value, False
 
 
-def _first_bad(candidates: Iterable[Candidate]) -> tuple[str, bool] | None:
+def _first_bad(candidates: Iterable[Candidate], elsewhere: Container[object]) -> tuple[str, bool] | None:
     """A sum is one quick pass, and is not finite if any term is not. The device is waited for once."""
     pieces = [(path, data, strict) for path, tensor, strict in candidates for data in _floats(tensor)]
+    pieces = [piece for piece in pieces if shards.view_id(piece[1]) not in elsewhere]
     sums = [_wide(data).sum() for _, data, _ in pieces]
     by_device: dict[torch.device, list[Tensor]] = {}
     for total in sums:

@@ -37,6 +37,11 @@ def storage_id(tensor: Tensor) -> int:
     return id(tensor.untyped_storage())
 
 
+def view_id(tensor: Tensor) -> object:
+    """Equal for tensors with the same elements of the same memory."""
+    return tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+
+
 def may_be_flat(tensors: Iterable[Tensor]) -> bool:
     """A cheap test that spares most payloads a search for FSDP1 units."""
     in_use = dist.is_available() and dist.is_initialized() and private.FSDP1.partition(":")[0] in sys.modules

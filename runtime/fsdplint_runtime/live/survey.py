@@ -39,8 +39,8 @@ class Survey:
     def findings(self) -> list[Finding]:
         return checking.findings(self.found, Sink.GUARD, self.inspection)
 
-    def non_finite(self) -> list[Finding]:
-        return checking.verdict([*finite.non_finite(self.found, self.inspection)])
+    def non_finite(self, elsewhere: set[object]) -> list[Finding]:
+        return checking.verdict([*finite.non_finite(self.found, self.inspection, elsewhere=elsewhere)])
 
     @property
     def devices(self) -> list[torch.device]:

@@ -20,7 +20,7 @@ from fsdplint_runtime.taking import spread, trees
 from fsdplint_runtime.taking.capture import LIVE_KINDS, Capture
 from fsdplint_runtime.taking.digests import digest
 from fsdplint_runtime.taking.moments import Entries
-from fsdplint_runtime.taking.outline import differences, outline
+from fsdplint_runtime.taking.outline import Stub, differences, outline
 from fsdplint_runtime.taking.spread import Spread
 
 Box = tuple[int, torch.Size]  # which sharded tensor, and the offsets in it
@@ -45,6 +45,15 @@ class Snapshot:
     per_rank: list[Keys]  # where any rank does; known on rank 0
     sharded: list[Spread]  # in the same order on all ranks; each box is on one rank only
     parts: dict[Keys, dict[spread.Box, dict[str, Tensor]]]  # this rank's, where the whole would not give them back
+
+    def left_to_others(self, rank: int, size: int) -> set[object]:
+        """Of the views that all ranks were found to have alike, those that it is another rank's turn to look at."""
+        apart = {*self.own, *self.per_rank}
+        turns: dict[bool, set[object]] = {True: set(), False: set()}
+        for index, (keys, stub) in enumerate(trees.leaves(self.base.outline, Stub)):
+            if stub.digest is not None and apart.isdisjoint(trees.prefixes(keys)):
+                turns[index % size == rank].add(shards.view_id(trees.at(self.tree, keys).parts[0].data))
+        return turns[False] - turns[True]
 
     @property
     def devices(self) -> list[torch.device]:

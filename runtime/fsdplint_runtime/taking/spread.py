@@ -14,7 +14,7 @@ from torch import Tensor
 from fsdplint_rules.facts import Wrapper
 from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
-from fsdplint_runtime.live import subclasses
+from fsdplint_runtime.live import shards, subclasses
 from fsdplint_runtime.live.layout import Weight
 
 Box = tuple[torch.Size, torch.Size]  # offsets and sizes
@@ -46,7 +46,7 @@ class Spread:
     def memory(self) -> tuple[object, ...]:
         """Equal for two names of one tensor."""
         views = (leaf for part in self.parts for leaf in subclasses.leaves(part.data).values())
-        return self.shape, self.dtype, *((view.device, view.data_ptr(), view.shape, view.stride()) for view in views)
+        return self.shape, self.dtype, *map(shards.view_id, views)
 
     def copy(self) -> Tensor:
         """A whole tensor on the CPU, with a storage of its own."""
