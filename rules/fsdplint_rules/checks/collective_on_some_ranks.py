@@ -1,7 +1,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from fsdplint_rules.conditions import NEVER, Condition, Rank, any_of
+from fsdplint_rules.conditions import NEVER, Condition, Rank, Test, any_of
 from fsdplint_rules.facts import Collective, Facts, Logged, Save, TrainerRun, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Hoist, Precondition
@@ -24,7 +24,8 @@ def check(facts: Facts) -> Iterator[Hit]:
     by_guard: defaultdict[object, list[Collective]] = defaultdict(list)
     for event in _unmatched(collectives):
         if not _is_sharded_later(facts, event):
-            by_guard[event.at.guards[-1:] or event.at.site].append(event)
+            known = (key for key, events in by_guard.items() if _left_together(events[0], event))
+            by_guard[next(known, event.at.guards[-1:] or event.at.site)].append(event)
     yield from (_hit(facts, events) for events in by_guard.values())
     yield from _monitored(facts)
 
@@ -49,6 +50,17 @@ def _unmatched(collectives: Sequence[Collective]) -> list[Collective]:
     return sorted(found.values(), key=lambda event: (bool(event.at.assumptions), event.at.order))
 
 
+def _left_together(first: Collective, later: Collective) -> bool:
+    """Whether a rank misses both calls by one early exit, which is one fault."""
+    one_way = first.at.entry == later.at.entry and later.at.guards[: len(first.at.guards)] == first.at.guards
+    left = all(len(event.at.when.ranks) == len(Rank) and not event.later_round for event in (first, later))
+    return one_way and left and bool(_one_sided(later.at.when) & _one_sided(first.at.when))
+
+
+def _one_sided(when: Condition) -> frozenset[Test]:
+    return when.on(Rank.MAIN).tests ^ when.on(Rank.PEER).tests
+
+
 def _is_sharded_later(facts: Facts, event: Collective) -> bool:
     """A model from outside was only assumed to be sharded."""
     wraps = (wrap for wrap in facts.of(Wrap) if same(wrap.model, event.model) and wrap.at.order > event.at.order)
@@ -71,7 +83,7 @@ def _is_unclear(event: Collective, absent: Rank, collectives: Sequence[Collectiv
     when = event.at.when
     if absent is not Rank.MAIN and when.on(absent).possible and not event.later_round:
         return True  # `rank == 0 or sharded`: the flag that lets the others in most likely goes with this call
-    if when.on(absent).possible and any(test.rough for test in when.on(Rank.MAIN).tests ^ when.on(Rank.PEER).tests):
+    if when.on(absent).possible and any(test.rough for test in _one_sided(when)):
         return True
     if absent is Rank.MAIN and not when.on(absent).possible and event.op == "barrier" and not event.at.whole:
         return True

@@ -29,7 +29,10 @@ def check(facts: Facts) -> Iterator[Hit]:
 
 
 def _is_shared(op: FileOp) -> bool:
-    if op.path.per_rank is not False or op.path.unstable or any(test.may_hide_rank for test in op.at.when.tests):
+    # A test that only rank 0 makes, as before it leaves early, keeps no other rank away.
+    peers = op.at.when.on(Rank.PEER)
+    tests = (peers if peers.possible else op.at.when).tests
+    if op.path.per_rank is not False or op.path.unstable or any(test.may_hide_rank for test in tests):
         return False
     if op.op == "rename" and op.source and (op.source.per_rank is not False or op.source.unstable):
         return False  # each rank publishes a whole file of its own
