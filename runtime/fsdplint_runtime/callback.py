@@ -61,7 +61,9 @@ class GuardCallback(_Callback):
             }
             # Lightning writes to rank 0's directory, and the others may have made up another version number.
             directory = strategy.broadcast(directory)
-            preflight(state, directory, "sharded" if private.saves_directory(strategy) else "full", self._timeout)
+            preflight(
+                state, directory, "sharded" if private.frameworks.saves_directory(strategy) else "full", self._timeout
+            )
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         """It neither communicates nor raises: the ranks are in the middle of Lightning's own save."""

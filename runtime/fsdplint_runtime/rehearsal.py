@@ -73,7 +73,7 @@ def _new_folder(parent: Path) -> Path:
 @contextlib.contextmanager
 def _undisturbed(survey: Survey) -> Iterator[None]:
     """A user's `state_dict` may draw random numbers, or call torch's getter, which steps a fresh optimizer."""
-    optimizers = {private.unwrap(each.value)[0] for each in survey.found if each.role is Role.OPTIMIZER}
+    optimizers = {private.wrappers.unwrap(each.value)[0] for each in survey.found if each.role is Role.OPTIMIZER}
     with contextlib.ExitStack() as stack:
         stack.enter_context(generators.forked(devices=survey.devices))
         for optimizer in optimizers:
@@ -106,7 +106,7 @@ def _restore_copy(load: ObjectLoad) -> None:
     held = search(load.target)
     if any(each.role is Role.MODULE or shards.is_distributed(each.value) for each in held):
         return
-    if any(isinstance(private.unwrap(each.value)[0], DataLoader) for each in held):
+    if any(isinstance(private.wrappers.unwrap(each.value)[0], DataLoader) for each in held):
         return
     memo = {id(each.value): _stand_in(each.value) for each in held if each.role is Role.OPTIMIZER}
     memo |= {id(each.value): each.value for each in held if each.role is Role.DATASET}
@@ -119,7 +119,7 @@ def _restore_copy(load: ObjectLoad) -> None:
 
 def _stand_in(reference: Optimizer) -> Optimizer:
     """An optimizer for a scheduler to write its rates to."""
-    optimizer = private.unwrap(reference)[0]
+    optimizer = private.wrappers.unwrap(reference)[0]
     twin: Optimizer = object.__new__(type(optimizer))
     groups = [
         {key: value if key == "params" else copy.deepcopy(value) for key, value in group.items()}

@@ -137,7 +137,7 @@ def test_describe():
 
 def test_an_old_torch_and_changed_internals_get_a_clear_error(monkeypatch):
     with pytest.raises(CheckpointError, match="knows the internals of torch"):
-        private.fsdp2_parameters(nn.Linear(1, 1))
+        private.fsdp.fsdp2_parameters(nn.Linear(1, 1))
     monkeypatch.setattr(torch, "__version__", "2.1.0")
     private.require_torch.cache_clear()
     with pytest.raises(CheckpointError, match=r"needs torch .* this is 2\.1\.0"):

@@ -41,7 +41,7 @@ def non_finite(
 
 
 def is_packed(weight: Weight) -> bool:
-    return any(private.is_packed(*slot) for slot in weight.slots)
+    return any(private.quantized.is_packed(*slot) for slot in weight.slots)
 
 
 def _candidates(found: Found, inspection: Inspection) -> Iterator[Candidate]:
@@ -49,7 +49,7 @@ def _candidates(found: Found, inspection: Inspection) -> Iterator[Candidate]:
     if found.role is Role.MODULE:
         yield from _weights(path, inspection.layout(value))
     elif found.role is Role.OPTIMIZER:
-        optimizer = private.unwrap(value)[0]
+        optimizer = private.wrappers.unwrap(value)[0]
         held = (parameter for group in optimizer.param_groups for parameter in group["params"])
         yield from _moments(path, {index: optimizer.state.get(parameter) for index, parameter in enumerate(held)})
     elif found.role is Role.OPTIMIZER_STATE:
@@ -112,10 +112,10 @@ def _floats(tensor: Tensor) -> Iterator[Tensor]:
     if nn.parameter.is_lazy(tensor):
         return
     if shards.is_distributed(tensor):
-        for _, chunk in private.local_chunks(tensor):
+        for _, chunk in private.tensors.local_chunks(tensor):
             yield from _floats(chunk)
     elif not shards.is_dense(tensor):
-        for inner in private.inner_tensors(tensor).values():
+        for inner in private.tensors.inner_tensors(tensor).values():
             yield from _floats(inner)
     elif _has_numbers(tensor):
         yield tensor.detach().as_subclass(Tensor)

@@ -22,7 +22,7 @@ class Heap:
 
     @functools.cached_property
     def modules(self) -> list[nn.Module]:
-        return [value for value in self._found if isinstance(value, nn.Module) and private.is_built(value)]
+        return [value for value in self._found if isinstance(value, nn.Module) and private.modules.is_built(value)]
 
     @functools.cached_property
     def optimizers(self) -> list[Optimizer]:
@@ -30,4 +30,4 @@ class Heap:
 
     @functools.cached_property
     def units(self) -> list[nn.Module]:
-        return [module for module in self.modules if private.is_unit(module)]
+        return [module for module in self.modules if private.fsdp.is_unit(module)]

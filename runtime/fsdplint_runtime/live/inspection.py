@@ -70,13 +70,13 @@ class Inspection:
     def model(self, module: nn.Module) -> facts.Model:
         layout = self.layout(module)
         wrappers = layout.nodes[0].wrappers
-        fabric = any(map(private.is_fabric_module, wrappers))
-        prefixes = (peeled[2] for peeled in map(private.peel, wrappers) if peeled)
+        fabric = any(map(private.wrappers.is_fabric_module, wrappers))
+        prefixes = (peeled[2] for peeled in map(private.wrappers.peel, wrappers) if peeled)
         return facts.Model(
             id(layout.root),
             layout.wrapper,
             bypassed=layout.bypassed,
-            gathered=any(private.is_summoned(unit) for unit in (*layout.units, *layout.outer_units)),
+            gathered=any(private.fsdp.is_summoned(unit) for unit in (*layout.units, *layout.outer_units)),
             nested=any(node.unit is not None for node in layout.nodes[1:]),
             prefix="" if fabric else "".join(prefixes),
             framework=Framework.FABRIC if fabric else None,
@@ -84,7 +84,7 @@ class Inspection:
         )
 
     def optimizer(self, reference: Any) -> facts.Optimizer:
-        optimizer, framework = private.unwrap(reference)
+        optimizer, framework = private.wrappers.unwrap(reference)
         held = parameters(optimizer)
         ids = set(map(id, held))
         layouts = list(self._layouts.values())
@@ -103,7 +103,7 @@ class Inspection:
         )
 
     def scheduler(self, reference: Any) -> facts.Scheduler:
-        scheduler, framework = private.unwrap(reference)
+        scheduler, framework = private.wrappers.unwrap(reference)
         driven = getattr(scheduler, "optimizer", None)
         optimizer = self.optimizer(driven) if isinstance(driven, torch.optim.Optimizer) else None
         if optimizer and framework:
@@ -164,13 +164,13 @@ class Inspection:
         """The fact for a tensor, or a state dict, that is only this rank's part. None if it is whole."""
         named = value if isinstance(value, dict) else dict(enumerate([value] if isinstance(value, Tensor) else value))
         tensors = [tensor for tensor in named.values() if isinstance(tensor, Tensor)]
-        keyed_flat = any(map(private.is_flat_key, named))
+        keyed_flat = any(map(private.fsdp.is_flat_key, named))
         if keyed_flat and any(map(shards.is_distributed, tensors)):  # FSDP1's local state dict
             return facts.State(id(value), facts.Model(0, Wrapper.FSDP1), facts.Layout.FLAT)
         if any(map(shards.is_partial, tensors)):
             return facts.State(id(value), _owner_by_type(tensors), facts.Layout.SHARDED)
         # Original parameters keep their mark when they are whole: without sharding, or while gathered.
-        marked = {tensor.dim() for tensor in tensors if private.is_flat(tensor)} == {1}
+        marked = {tensor.dim() for tensor in tensors if private.fsdp.is_flat(tensor)} == {1}
         if keyed_flat or (shards.may_be_flat(tensors) and (marked or self._in_flat_shard(tensors))):
             owner = facts.Model(0, Wrapper.FSDP1, bypassed=not marked)
             return facts.State(id(value), owner, facts.Layout.FLAT, "parameters" if marked else "state_dict")
@@ -185,7 +185,7 @@ class Inspection:
             return facts.State(id(value), facts.Optimizer(0, _owner_by_type(moments)), facts.Layout.SHARDED, source)
         if source == "state_dict" and shards.may_be_flat(moments) and all(moment.dim() <= 1 for moment in moments):
             for optimizer in self.heap.optimizers:
-                flat = [held for held in optimizer.state if isinstance(held, Tensor) and private.is_flat(held)]
+                flat = [held for held in optimizer.state if isinstance(held, Tensor) and private.fsdp.is_flat(held)]
                 if not set(map(id, entries)).isdisjoint(id(optimizer.state[held]) for held in flat):
                     return facts.State(id(value), self.optimizer(optimizer), facts.Layout.FLAT)
         return None
@@ -206,7 +206,9 @@ class Inspection:
     def _replaced_in(self, held: list[Tensor], layouts: list[Layout]) -> Layout | None:
         """The model whose wrap replaced parameters that an optimizer still holds."""
         current = {id(weight.held) for layout in layouts for weight in layout.weights}
-        strays = [p for p in held if id(p) not in current and not private.is_flat(p) and not shards.is_distributed(p)]
+        strays = [
+            p for p in held if id(p) not in current and not private.fsdp.is_flat(p) and not shards.is_distributed(p)
+        ]
         ids = set(map(id, held))
         for layout in layouts if strays else ():
             untrained = [weight for weight in layout.weights if weight.unit is not None and id(weight.held) not in ids]
@@ -216,8 +218,8 @@ class Inspection:
 
     def _homeless(self, strays: list[Tensor]) -> list[Tensor]:
         """Leaves out the parameters of modules that were not passed, such as a second model of the same shape."""
-        homes = (module for module in self.heap.modules if not private.under_fsdp(module))
-        housed = {id(parameter) for module in homes for parameter in private.own_parameters(module).values()}
+        homes = (module for module in self.heap.modules if not private.fsdp.under_fsdp(module))
+        housed = {id(parameter) for module in homes for parameter in private.modules.own_parameters(module).values()}
         return [parameter for parameter in strays if id(parameter) not in housed]
 
 
@@ -232,15 +234,15 @@ def _look_alike(strays: list[Tensor], weights: list[Weight]) -> bool:
 
 
 def _owner_by_type(tensors: list[Tensor]) -> facts.Model | None:
-    if any(private.is_a(tensor, private.DTENSOR) for tensor in tensors):
+    if any(private.is_a(tensor, private.tensors.DTENSOR) for tensor in tensors):
         return facts.Model(0, Wrapper.FSDP2)
-    if any(private.is_a(tensor, private.SHARDED_TENSOR) or private.is_flat(tensor) for tensor in tensors):
+    if any(private.is_a(tensor, private.tensors.SHARDED_TENSOR) or private.fsdp.is_flat(tensor) for tensor in tensors):
         return facts.Model(0, Wrapper.FSDP1)
     return None
 
 
 def _stateful(reference: object, sink: Sink) -> Thing | None:
-    value = private.unwrap(reference)[0]
+    value = private.wrappers.unwrap(reference)[0]
     if sink is Sink.GUARD and statefuls.access(value) is None:
         return foreign(value, sink)
     if not hasattr(value, "state_dict") and not isinstance(value, DataLoader):  # a random generator

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fsdplint_rules.facts import Wrapper
 from fsdplint_runtime import private
 from fsdplint_runtime.live.heap import Heap
-from fsdplint_runtime.private import FlatSlice, Managed
+from fsdplint_runtime.private.fsdp import FlatSlice, Managed
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Node:
 
     @property
     def unit(self) -> nn.Module | None:
-        return next((layer for layer in (*self.wrappers, self.module) if private.is_unit(layer)), None)
+        return next((layer for layer in (*self.wrappers, self.module) if private.fsdp.is_unit(layer)), None)
 
 
 @dataclass(eq=False)
@@ -66,7 +66,7 @@ class Layout:
     @functools.cached_property
     def wrapper(self) -> Wrapper:
         layers = [layer for node in self.nodes for layer in (*node.wrappers, node.module)]
-        if any(private.is_a(layer, private.FAIRSCALE) for layer in layers):
+        if any(private.is_a(layer, private.wrappers.FAIRSCALE) for layer in layers):
             return Wrapper.FAIRSCALE
         kinds = {weight.wrapper for weight in self.weights} | ({Wrapper.FSDP1} if self.lost_unit else set())
         ranked = (Wrapper.ZERO3, Wrapper.FSDP1, Wrapper.FSDP2, Wrapper.DDP)
@@ -82,7 +82,9 @@ class Layout:
     def lost_unit(self) -> bool:
         """Whether it holds flat parameters whose wrapper no longer exists."""
         recorded = {id(weight.held) for weight in self.weights if weight.flat}
-        return any(id(flat) not in recorded for node in self.nodes for flat in private.flat_parameters(node.module))
+        return any(
+            id(flat) not in recorded for node in self.nodes for flat in private.fsdp.flat_parameters(node.module)
+        )
 
     def unit_name(self, unit: nn.Module) -> str | None:
         """None for a unit above the reference."""
@@ -96,18 +98,21 @@ class Layout:
 
     def _claimed_from_outside(self) -> bool:
         return any(
-            private.under_fsdp(node.module)
-            and not any(map(private.is_unit, (*node.above, node.module)))
-            and not any(private.is_a(value, private.DTENSOR) for value in private.own_parameters(node.module).values())
+            private.fsdp.under_fsdp(node.module)
+            and not any(map(private.fsdp.is_unit, (*node.above, node.module)))
+            and not any(
+                private.is_a(value, private.tensors.DTENSOR)
+                for value in private.modules.own_parameters(node.module).values()
+            )
             for node in self.nodes
         )
 
     def _weights(self) -> list[Weight]:
         found: dict[int, Weight] = {}
-        unsynced = set().union(*(private.ddp_ignored(layer) for node in self.nodes for layer in node.wrappers))
+        unsynced = set().union(*(private.wrappers.ddp_ignored(layer) for node in self.nodes for layer in node.wrappers))
         for node in self.nodes:
             recorded = self._managed.get(node.module, {})
-            own = private.own_parameters(node.module)
+            own = private.modules.own_parameters(node.module)
             for attribute in {**own, **recorded}:
                 if attribute in recorded:
                     unit, managed = recorded[attribute]
@@ -120,13 +125,17 @@ class Layout:
 
 
 def managed_by(unit: nn.Module) -> list[Managed]:
-    return private.fsdp1_parameters(unit) if private.is_a(unit, private.FSDP1) else private.fsdp2_parameters(unit)
+    return (
+        private.fsdp.fsdp1_parameters(unit)
+        if private.is_a(unit, private.wrappers.FSDP1)
+        else private.fsdp.fsdp2_parameters(unit)
+    )
 
 
 def bare(module: nn.Module) -> tuple[nn.Module, tuple[nn.Module, ...]]:
     """The module inside all wrappers, and those wrappers."""
     wrappers = []
-    while (peeled := private.peel(module)) is not None:
+    while (peeled := private.wrappers.peel(module)) is not None:
         wrappers.append(module)
         module = peeled[0]
     return module, tuple(wrappers)
@@ -138,7 +147,7 @@ def _nodes(reference: nn.Module, name: str, above: tuple[nn.Module, ...]) -> Ite
         return
     above = (*above, *wrappers)
     yield Node(name, module, wrappers, above)
-    for step, child in private.children(module).items():
+    for step, child in private.modules.children(module).items():
         yield from _nodes(child, f"{name}.{step}" if name else step, (*above, module))
 
 
@@ -153,13 +162,18 @@ def _in_unit(unit: nn.Module, managed: Managed) -> Weight:
 
 def _alone(parameter: Tensor, node: Node, unsynced: set[int]) -> Weight:
     layers = (*node.above, node.module)
-    replicated = any(private.is_a(layer, private.DDP) or private.is_a(layer, private.REPLICATED) for layer in layers)
-    if private.is_a(parameter, private.DTENSOR):
+    replicated = any(
+        private.is_a(layer, private.wrappers.DDP) or private.is_a(layer, private.wrappers.REPLICATED)
+        for layer in layers
+    )
+    if private.is_a(parameter, private.tensors.DTENSOR):
         wrapper = Wrapper.FSDP2
-    elif private.is_partitioned(parameter):
+    elif private.tensors.is_partitioned(parameter):
         wrapper = Wrapper.ZERO3
     else:
         wrapper = Wrapper.DDP if replicated and id(parameter) not in unsynced else Wrapper.NONE
     shape = torch.Size() if nn.parameter.is_lazy(parameter) else parameter.shape
-    ignored = wrapper is Wrapper.NONE and not private.is_flat(parameter) and any(map(private.under_fsdp, layers))
-    return Weight(parameter, shape, wrapper, private.origin(parameter), ignored=ignored)
+    ignored = (
+        wrapper is Wrapper.NONE and not private.fsdp.is_flat(parameter) and any(map(private.fsdp.under_fsdp, layers))
+    )
+    return Weight(parameter, shape, wrapper, private.fsdp.origin(parameter), ignored=ignored)

@@ -26,7 +26,7 @@ Loaders = dict[str, Any]  # torchdata's, by path
 def among(found: Iterable[Found]) -> Loaders:
     paths: dict[Any, str] = {}
     for each in found:
-        if private.is_a(loader := private.unwrap(each.value)[0], private.STATEFUL_LOADER):
+        if private.is_a(loader := private.wrappers.unwrap(each.value)[0], private.torchdata.STATEFUL_LOADER):
             paths.setdefault(loader, each.place.path)
     return {path: loader for loader, path in paths.items()}
 
@@ -59,7 +59,7 @@ def resume(loaders: Loaders, records: dict[str, dict[str, Any]], before: generat
             if (sampler := replayable(loader)) is not None:
                 sampler.moments = dict(saved["order"])
             once = functools.partial(_resumed, loader, own, earlier, started=saved["started"])
-            setattr(loader, private.MAKES_ITERATOR, once)
+            setattr(loader, private.torchdata.MAKES_ITERATOR, once)
 
 
 @contextlib.contextmanager
@@ -67,40 +67,42 @@ def left_idle(loaders: Loaders) -> Iterator[None]:
     """Within this, a loader that has no iterator gives its state without getting one."""
     for loader in loaders.values():
         replayable(loader)
-    idle = [loader for loader in loaders.values() if getattr(loader, private.ITERATOR) is None]
+    idle = [loader for loader in loaders.values() if getattr(loader, private.torchdata.ITERATOR) is None]
     for loader in idle:
-        setattr(loader, private.ITERATOR, types.SimpleNamespace(state_dict=functools.partial(_idle_state, loader)))
+        setattr(
+            loader, private.torchdata.ITERATOR, types.SimpleNamespace(state_dict=functools.partial(_idle_state, loader))
+        )
     try:
         yield
     finally:
         for loader in idle:
-            setattr(loader, private.ITERATOR, None)
+            setattr(loader, private.torchdata.ITERATOR, None)
 
 
 def is_bound_to_world_size(target: object, saved: Any, per_rank: bool) -> bool:
     """Whether a saved state counts what one rank has read, so that other ranks would skip or repeat samples."""
-    if (midway := private.is_mid_epoch(saved)) is not None:
+    if (midway := private.torchdata.is_mid_epoch(saved)) is not None:
         return midway
     distributed = any(isinstance(each, DistributedSampler) for each in (target, *_samplers(target)))
     return isinstance(target, DataLoader | Sampler | Dataset) and (per_rank or distributed)
 
 
 def _has_started(loader: Any) -> bool:
-    if resuming := vars(loader).get(private.MAKES_ITERATOR):
+    if resuming := vars(loader).get(private.torchdata.MAKES_ITERATOR):
         return bool(resuming.keywords["started"])
-    return getattr(loader, private.ITERATOR) is not None or loader.next_iter_state is not None
+    return getattr(loader, private.torchdata.ITERATOR) is not None or loader.next_iter_state is not None
 
 
 def _idle_state(loader: Any) -> Any:
     if loader.next_iter_state is not None:
         return loader.next_iter_state
     with generators.forked(list(_generators(loader).values())):
-        return getattr(loader, private.MAKES_ITERATOR)().state_dict()
+        return getattr(loader, private.torchdata.MAKES_ITERATOR)().state_dict()
 
 
 def _resumed(loader: Any, own: list[torch.Generator], before: generators.States, started: bool) -> Any:
-    delattr(loader, private.MAKES_ITERATOR)
-    make, state = getattr(loader, private.MAKES_ITERATOR), loader.next_iter_state
+    delattr(loader, private.torchdata.MAKES_ITERATOR)
+    make, state = getattr(loader, private.torchdata.MAKES_ITERATOR), loader.next_iter_state
     if not started:  # the saved run had these draws still to come
         loader.next_iter_state, before = None, {**generators.states(()), "own": _own_states(loader)}
         make()
@@ -113,7 +115,7 @@ def _resumed(loader: Any, own: list[torch.Generator], before: generators.States,
             sampler.replayed = sampler.moments
             stack.callback(setattr, sampler, "replayed", {})
         iterator = make()
-    if private.is_exhausted(iterator):
+    if private.torchdata.is_exhausted(iterator):
         # Torchdata's distributed sampler would skip the finished epoch's samples in the next one.
         for each in _samplers(loader):
             if hasattr(each, "next_yielded"):

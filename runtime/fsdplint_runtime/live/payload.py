@@ -73,7 +73,7 @@ def is_scheduler(value: object) -> bool:
 
 def role_of(value: object) -> Role | None:
     """The role of a live object; None for data."""
-    inner = private.unwrap(value)[0]
+    inner = private.wrappers.unwrap(value)[0]
     if isinstance(inner, nn.Module):
         return Role.MODULE
     if isinstance(inner, Optimizer):
@@ -124,7 +124,7 @@ class _Search:
                 yield from self.visit(key, place.under(key))
             if atoms.is_plain(value) or (together and isinstance(value, Tensor)):
                 continue
-            if isinstance(value, Tensor) and private.is_flat_key(key):
+            if isinstance(value, Tensor) and private.fsdp.is_flat_key(key):
                 yield Found(Role.TENSORS, {key: value}, place.under(key))
             else:
                 yield from self.visit(value, place.under(key, fields))

@@ -52,7 +52,7 @@ class Replayable:
 def replayable(loader: Any) -> Replayable | None:
     """Put in place at the first call. None for a sampler with a state, and for a batch sampler of the user's own."""
     batches = loader.batch_sampler
-    if not private.is_a(batches, private.STATEFUL_BATCHES) or hasattr(batches.sampler, "state_dict"):
+    if not private.is_a(batches, private.torchdata.STATEFUL_BATCHES) or hasattr(batches.sampler, "state_dict"):
         return None
     if not isinstance(batches.sampler, Replayable):
         batches.sampler = Replayable(batches.sampler)

@@ -13,15 +13,15 @@ from fsdplint_runtime import private
 
 
 def is_distributed(value: object) -> bool:
-    return private.is_a(value, private.DTENSOR) or private.is_a(value, private.SHARDED_TENSOR)
+    return private.is_a(value, private.tensors.DTENSOR) or private.is_a(value, private.tensors.SHARDED_TENSOR)
 
 
 def is_partial(tensor: Any) -> bool:
     """Whether a DTensor or a ShardedTensor has elements that this rank lacks."""
-    if private.is_a(tensor, private.DTENSOR):
+    if private.is_a(tensor, private.tensors.DTENSOR):
         sizes = zip(tensor.placements, tensor.device_mesh.shape, strict=True)
         return any(size > 1 and not placement.is_replicate() for placement, size in sizes)
-    return private.is_a(tensor, private.SHARDED_TENSOR) and len(tensor.metadata().shards_metadata) > 1
+    return private.is_a(tensor, private.tensors.SHARDED_TENSOR) and len(tensor.metadata().shards_metadata) > 1
 
 
 def is_dense(tensor: Tensor) -> bool:
@@ -44,7 +44,7 @@ def view_id(tensor: Tensor) -> object:
 
 def may_be_flat(tensors: Iterable[Tensor]) -> bool:
     """A cheap test that spares most payloads a search for FSDP1 units."""
-    in_use = dist.is_available() and dist.is_initialized() and private.FSDP1.partition(":")[0] in sys.modules
+    in_use = dist.is_available() and dist.is_initialized() and private.wrappers.FSDP1.partition(":")[0] in sys.modules
     return in_use and dist.get_world_size() > 1 and any(is_dense(t) and t.dim() == 1 for t in tensors)
 
 

@@ -15,7 +15,7 @@ from fsdplint_runtime.live import shards
 
 def unwrapped(tensor: Tensor) -> Tensor:
     """The tensor inside one that only adds behaviour to it, such as a weight that is cast to float8 when gathered."""
-    inner = list(private.inner_tensors(tensor).values())
+    inner = list(private.tensors.inner_tensors(tensor).values())
     wraps = len(inner) == 1 and (inner[0].shape, inner[0].dtype) == (tensor.shape, tensor.dtype)
     return unwrapped(inner[0].detach()) if wraps else tensor
 
@@ -24,7 +24,7 @@ def leaves(tensor: Tensor) -> dict[str, Tensor]:
     """The memory of a tensor, by attribute path. That of an ordinary one is itself, under the empty name."""
     if shards.is_dense(tensor):
         return {"": tensor}
-    if not (inner := private.inner_tensors(tensor)):
+    if not (inner := private.tensors.inner_tensors(tensor)):
         raise CheckpointError(f"a {type(tensor).__name__} does not say which tensors hold its data")
     return {f"{name}.{path}".rstrip("."): leaf for name, held in inner.items() for path, leaf in leaves(held).items()}
 
@@ -48,6 +48,6 @@ def values(tensor: Tensor) -> Tensor:
 
 def twin(tensor: Tensor, device: torch.device | str | None = None) -> Tensor:
     """A copy with memory of its own. Few of these classes implement `clone`, and some dequantize in `to`."""
-    if not (inner := private.inner_tensors(tensor)):
+    if not (inner := private.tensors.inner_tensors(tensor)):
         return tensor.detach().to(device or tensor.device, copy=True)
-    return private.rewrapped(tensor, {name: twin(held, device) for name, held in inner.items()})
+    return private.tensors.rewrapped(tensor, {name: twin(held, device) for name, held in inner.items()})

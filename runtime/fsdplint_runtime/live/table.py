@@ -81,7 +81,7 @@ def _share(weight: Weight) -> tuple[int, str]:
     if weight.flat:
         held, part = weight.flat.count, f"flat[{weight.flat.start}:{weight.flat.start + weight.flat.count}]"
     elif shards.is_distributed(weight.held):
-        chunks = private.local_chunks(weight.held)
+        chunks = private.tensors.local_chunks(weight.held)
         held = sum(data.numel() for _, data in chunks)
         bounds = (
             (f"{at}:{at + size}" for at, size in zip(offsets, data.shape, strict=True)) for offsets, data in chunks

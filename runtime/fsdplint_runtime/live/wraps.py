@@ -72,5 +72,5 @@ def _agree(one: Weight, other: Weight) -> bool:
 def _run(weight: Weight) -> tuple[int, Tensor]:
     if weight.flat:
         return weight.flat.start, weight.flat.data
-    chunks = private.local_chunks(weight.held)
+    chunks = private.tensors.local_chunks(weight.held)
     return (chunks[0][0][0] * weight.shape[1], chunks[0][1].reshape(-1)) if chunks else (0, torch.empty(0))

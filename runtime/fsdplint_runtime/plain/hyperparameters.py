@@ -35,9 +35,9 @@ def scrub(checkpoint: dict[str, Any], owner: Any, scrubber: Scrubber) -> None:
                 plain.pop(name, None)
         needed = [name for name in changed if _goes_unnoticed(name, given[name], name in plain, arguments)]
     if needed:
-        plain[private.INSTANTIATOR] = (
+        plain[private.frameworks.INSTANTIATOR] = (
             f"fsdplint could not save these arguments as they were: {', '.join(map(str, needed))}; "
-            f"pass them to load_from_checkpoint, with {private.INSTANTIATOR}=None."
+            f"pass them to load_from_checkpoint, with {private.frameworks.INSTANTIATOR}=None."
         )
 
 

@@ -85,7 +85,7 @@ class LooseTensors:
 
     def _dtensors(self) -> Iterator[Any]:
         held = (weight.held for _, layout in self._survey.models for weight in layout.weights)
-        return (each for each in held if private.is_a(each, private.DTENSOR))
+        return (each for each in held if private.is_a(each, private.tensors.DTENSOR))
 
     def _device(self, live: Any, note: Note) -> torch.device:
         if isinstance(live, Tensor) and not live.is_meta:
@@ -97,8 +97,10 @@ class LooseTensors:
 
 
 def _storages(tensor: Tensor) -> list[int]:
-    held = [data for _, data in private.local_chunks(tensor)] if shards.is_distributed(tensor) else [tensor]
-    inner = [storage for each in held for one in private.inner_tensors(each).values() for storage in _storages(one)]
+    held = [data for _, data in private.tensors.local_chunks(tensor)] if shards.is_distributed(tensor) else [tensor]
+    inner = [
+        storage for each in held for one in private.tensors.inner_tensors(each).values() for storage in _storages(one)
+    ]
     return [*inner, *(shards.storage_id(each) for each in held if shards.is_dense(each))]
 
 

@@ -21,8 +21,10 @@ Decode = Callable[[Any, Any, str], Any]  # a saved entry, the live one and its n
 
 class ModuleLoad:
     def __init__(self, layout: Layout, saved: Any, decode: Decode) -> None:
-        self._units = [unit for unit in (*layout.outer_units, *layout.units) if private.is_a(unit, private.FSDP1)]
-        if any(map(private.is_summoned, self._units)):
+        self._units = [
+            unit for unit in (*layout.outer_units, *layout.units) if private.is_a(unit, private.wrappers.FSDP1)
+        ]
+        if any(map(private.fsdp.is_summoned, self._units)):
             raise CheckpointError("it is inside `summon_full_params`, which would undo the load")
         if not isinstance(saved, dict):
             raise CheckpointError(f"it is a module, but the checkpoint has a {type(saved).__name__}")
@@ -38,7 +40,8 @@ class ModuleLoad:
         self._before = copy.copy(self._state)
         modules = [node.module for node in layout.nodes]
         self.may_fail = any(
-            private.has_own_loader(each) or "_extra_state" in private.stock_entries(each) for each in modules
+            private.modules.has_own_loader(each) or "_extra_state" in private.modules.stock_entries(each)
+            for each in modules
         )
         for name, live in list(self._state.items()):
             try:
@@ -49,7 +52,7 @@ class ModuleLoad:
     def _take_scales(self, prefix: str, module: nn.Module, saved: dict[str, Any], decode: Decode) -> Any:
         live = {name: self._state.pop(name) for name in list(self._state) if name.startswith(prefix)}
         theirs = {name: held for name, held in saved.items() if name.startswith(prefix)}
-        current = private.quantization(module)
+        current = private.quantized.quantization(module)
         if not theirs:  # format 1 has none for a layer under FSDP
             return current
         _require_keys(live, theirs)
@@ -81,7 +84,7 @@ class ModuleLoad:
         layout = self._exposure.layout
         module = next((node.module for node in layout.nodes if node.name == owner), None)
         is_parameter = any(name in weight.names for weight in layout.weights)
-        return module is not None and not is_parameter and private.resizes_on_load(module)
+        return module is not None and not is_parameter and private.modules.resizes_on_load(module)
 
     def apply(self, undo: Undo) -> None:
         if undo is not None:
@@ -89,21 +92,21 @@ class ModuleLoad:
             self._before.update(extra)
             undo.callback(self._exposure.load_state_dict, self._before)
         for unit in self._units:
-            private.drop_gathered_copy(unit)
+            private.fsdp.drop_gathered_copy(unit)
         for _, target, staged in self._writes.values():
             staged.write(target, undo)
         for weight in self._exposure.layout.weights:
-            private.forget_scale(weight.held)
+            private.quantized.forget_scale(weight.held)
         for module, scales in self._scales.items():
             if undo is not None:
-                undo.callback(private.set_quantization, module, private.quantization(module))
-            private.set_quantization(module, scales)
+                undo.callback(private.quantized.set_quantization, module, private.quantized.quantization(module))
+            private.quantized.set_quantization(module, scales)
         # Most entries are the live tensors themselves. This is for hooks, extra state and entries that are copies.
         self._run_loaders(self._state)
 
     def rehearse(self) -> None:
         """Hand the module the state that it has, to see whether its own code takes it."""
-        if any(private.has_own_loader(node.module) for node in self._exposure.layout.nodes):
+        if any(private.modules.has_own_loader(node.module) for node in self._exposure.layout.nodes):
             self._run_loaders(self._before)
 
     def _run_loaders(self, state: dict[str, Any]) -> None:

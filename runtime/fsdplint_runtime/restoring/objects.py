@@ -59,4 +59,4 @@ def _set(target: object, state: Any) -> None:
     assert access is not None
     access.set(state)
     for each in search(target):
-        private.drop_idle_iterator(each.value)
+        private.torchdata.drop_idle_iterator(each.value)

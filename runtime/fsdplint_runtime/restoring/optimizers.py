@@ -44,7 +44,7 @@ class OptimizerLoad:
         self._require_kind(note or {})
         self._scalars = (note or {}).get("scalars", ())
         self._names = pair(groups, saved, note or {})
-        self.may_fail = private.has_own_loader(optimizer)
+        self.may_fail = private.modules.has_own_loader(optimizer)
         sharing: dict[int, list[Member]] = {}
         for member in (member for group in groups for member in group):
             sharing.setdefault(id(member.held), []).append(member)
@@ -90,7 +90,10 @@ class OptimizerLoad:
 
     def _value(self, member: Member, key: str, value: Any) -> Any:
         parameter: Any = member.held
-        sharded, remake = private.is_a(parameter, private.DTENSOR), private.moment_maker(self._optimizer)
+        sharded, remake = (
+            private.is_a(parameter, private.tensors.DTENSOR),
+            private.quantized.moment_maker(self._optimizer),
+        )
         value = as_stored(value) if sharded else value
         is_scalar = sharded and key in self._scalars and isinstance(value, Stored)
         if not is_scalar and not (_is_moment(key, value) and (sharded or remake)):

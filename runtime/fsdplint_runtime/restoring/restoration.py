@@ -109,7 +109,7 @@ class Restoration:
         return live
 
     def _convert(self, saved: Any, live: Any, note: Note | None, keys: Keys, in_place: bool) -> Any:
-        target, kind = private.unwrap(live)[0], note and note["kind"]
+        target, kind = private.wrappers.unwrap(live)[0], note and note["kind"]
         if isinstance(target, nn.Module):
             self._module(target, saved, keys)
         elif isinstance(target, Optimizer) and kind != "stateful":

@@ -54,7 +54,7 @@ def stage(saved: Any, target: Spread) -> Staged:
 
 def as_stored(saved: Any) -> Any:
     """A quantized tensor that was saved whole, as its values, for a job that shards it."""
-    quantized = isinstance(saved, Tensor) and private.inner_tensors(saved)
+    quantized = isinstance(saved, Tensor) and private.tensors.inner_tensors(saved)
     return in_memory(subclasses.values(saved)) if quantized else saved
 
 

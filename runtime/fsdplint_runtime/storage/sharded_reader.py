@@ -33,7 +33,7 @@ class _MetadataUnpickler(pickle.Unpickler):
             return pathlib.PurePath
         if module == "torch" and (name == "Size" or isinstance(vars(torch).get(name), torch.dtype)):
             return vars(torch)[name]
-        if name in private.METADATA_GLOBALS.get(module, ()):
+        if name in private.dcp.METADATA_GLOBALS.get(module, ()):
             return super().find_class(module, name)
         raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
 

@@ -141,7 +141,7 @@ class _Job:
     def global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
         plans, metadata = self._planner.create_global_plan(plans)
         self._metadata = dataclasses.replace(metadata, planner_data=self._nesting)
-        return [private.tag_files(plan, self._directory.name) for plan in self._writer.prepare_global_plan(plans)]
+        return [private.dcp.tag_files(plan, self._directory.name) for plan in self._writer.prepare_global_plan(plans)]
 
     def write(self, plan: SavePlan) -> Written:
         disk.refresh(self._directory)

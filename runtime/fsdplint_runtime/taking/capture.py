@@ -73,7 +73,7 @@ class Capture:
             raise CheckpointError("it contains itself")
         self._open.add(id(value))
         try:
-            return self._convert(private.unwrap(value)[0], keys)
+            return self._convert(private.wrappers.unwrap(value)[0], keys)
         finally:
             self._open.remove(id(value))
 

@@ -34,16 +34,16 @@ class Exposure:
         self._parameters: dict[nn.Module, dict[str, Tensor]] = {}
         self._stand_ins: dict[int, tuple[Weight, Tensor]] = {}
         for node in layout.nodes:
-            for name, child in private.children(node.module).items():
+            for name, child in private.modules.children(node.module).items():
                 if (inner := bare(child)[0]) is not child:
                     self._children.setdefault(node.module, {})[name] = inner
-            if private.flat_parameters(node.module):
+            if private.fsdp.flat_parameters(node.module):
                 self._parameters[node.module] = {}
         # The 4-bit layers of bitsandbytes, by what the keys of their scales start with. It has no loader for those.
         self.packed = {
             _joined(node.name, "weight."): node.module
             for node in layout.nodes
-            if private.is_packed(node.module, "weight") and private.quantization(node.module)
+            if private.quantized.is_packed(node.module, "weight") and private.quantized.quantization(node.module)
         }
         for weight in layout.weights:
             if weight.flat:
@@ -56,34 +56,40 @@ class Exposure:
             self._parameters.setdefault(module, {})[name] = stand_in
 
     def state_dict(self) -> dict[str, Any]:
-        with private.rearranged(self._children, self._parameters):
+        with private.modules.rearranged(self._children, self._parameters):
             state = self.layout.root.state_dict()
         for prefix, module in self.packed.items():
-            state |= {prefix + key: held for key, held in private.quantization(module).as_dict(packed=True).items()}
+            state |= {
+                prefix + key: held for key, held in private.quantized.quantization(module).as_dict(packed=True).items()
+            }
         return state
 
     def load_state_dict(self, state: dict[str, Any]) -> list[str]:
         """Returns the keys that no loader took. A module may well leave parameters out of its state, or rename them."""
         root, state = self.layout.root, copy.copy(state)
         for node in self.layout.nodes:
-            for key in private.keys_without_loader(node.module):
+            for key in private.quantized.keys_without_loader(node.module):
                 state.pop(_joined(node.name, key), None)
         options = {"strict": False} if type(root).load_state_dict is nn.Module.load_state_dict else {}
-        with private.rearranged(self._children, self._parameters):
+        with private.modules.rearranged(self._children, self._parameters):
             result = root.load_state_dict(state, **options)
         return list(getattr(result, "unexpected_keys", ()))
 
     def needing_a_loader(self, state: Mapping[str, Any]) -> list[str]:
         """The entries that torch's loader does not know, and that are no live memory to write to either."""
         stock = {name for weight in self.layout.weights for name in weight.names}
-        stock |= {_joined(node.name, key) for node in self.layout.nodes for key in private.stock_entries(node.module)}
+        stock |= {
+            _joined(node.name, key) for node in self.layout.nodes for key in private.modules.stock_entries(node.module)
+        }
         added = [name for name in state if name not in stock and not name.startswith(tuple(self.packed))]
         again = self.state_dict() if added else {}
         spreads = {name: (self.spread(state[name]), self.spread(again.get(name))) for name in added}
         return [name for name, (one, other) in spreads.items() if not (one and other and one.memory == other.memory)]
 
     def require_loadable(self, state: Mapping[str, Any]) -> None:
-        loaders = tuple(_joined(node.name, "") for node in self.layout.nodes if private.has_own_loader(node.module))
+        loaders = tuple(
+            _joined(node.name, "") for node in self.layout.nodes if private.modules.has_own_loader(node.module)
+        )
         if lost := [name for name in self.needing_a_loader(state) if not name.startswith(loaders)]:
             raise CheckpointError(f"it saves {listing(lost)}, and has nothing that would load that again")
 

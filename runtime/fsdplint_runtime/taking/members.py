@@ -17,7 +17,7 @@ from fsdplint_runtime.live.layout import Layout, Weight, managed_by
 from fsdplint_runtime.live.paths import Keys
 from fsdplint_runtime.live.payload import loose_tensors
 from fsdplint_runtime.live.survey import Survey
-from fsdplint_runtime.private import FlatSlice
+from fsdplint_runtime.private.fsdp import FlatSlice
 
 Models = Sequence[tuple[Keys, Layout]]
 
@@ -103,7 +103,7 @@ def _aliases(unnamed: list[Tensor], optimizer: Optimizer, survey: Survey) -> dic
 
 
 def _parameters_under(module: nn.Module) -> set[int]:
-    return {id(parameter) for each in module.modules() for parameter in private.own_parameters(each).values()}
+    return {id(parameter) for each in module.modules() for parameter in private.modules.own_parameters(each).values()}
 
 
 def _identity(weight: Weight) -> object:
@@ -113,13 +113,13 @@ def _identity(weight: Weight) -> object:
 def _has_all_flat(held: list[Tensor], known: list[Member]) -> bool:
     """Whether every element of every FSDP1 parameter has a name."""
     flat = [member.weight for member in known if member.weight and member.weight.flat]
-    if not {id(p) for p in held if private.is_flat(p)} <= {id(weight.held) for weight in flat}:
+    if not {id(p) for p in held if private.fsdp.is_flat(p)} <= {id(weight.held) for weight in flat}:
         return False
     merged = [weight.unit for weight in flat if weight.unit is not None and weight.flat and not weight.flat.original]
     return len(merged) == sum(len(managed_by(unit)) for unit in set(merged))
 
 
 def _roots(heap: Heap) -> list[Layout]:
-    units = [unit for unit in heap.units if private.is_a(unit, private.FSDP1)]
+    units = [unit for unit in heap.units if private.is_a(unit, private.wrappers.FSDP1)]
     inner = {module for unit in units for module in unit.modules() if module is not unit}
     return [Layout(unit, heap) for unit in units if unit not in inner]

@@ -41,10 +41,10 @@ class Moments:
     ) -> None:
         self._keys, self._add = keys, add
         self._scalars: set[str] = set()  # the keys of state that is a DTensor of one number
-        self._remakes = private.moment_maker(optimizer) is not None
+        self._remakes = private.quantized.moment_maker(optimizer) is not None
         self._members = [member for group in groups for member in group]
         # Said before the first step, when there are no moments yet to show it.
-        if private.quantizes_moments(optimizer) and any(member.flat for member in self._members):
+        if private.quantized.quantizes_moments(optimizer) and any(member.flat for member in self._members):
             raise CheckpointError(
                 "its moments are kept in blocks, which do not follow the parameters in FSDP1's flat shards"
             )

@@ -62,8 +62,8 @@ def whole(tensor: Tensor) -> Spread:
 
 def distributed(tensor: Any) -> Spread:
     """For a DTensor or a ShardedTensor."""
-    chunks = private.local_chunks(tensor)
-    if private.is_a(tensor, private.DTENSOR):
+    chunks = private.tensors.local_chunks(tensor)
+    if private.is_a(tensor, private.tensors.DTENSOR):
         if any(placement.is_partial() for placement in tensor.placements):
             raise CheckpointError("it is a DTensor that still awaits a reduction; call `full_tensor()` on all ranks")
         subgroup = tensor.device_mesh.size() < dist.get_world_size()
@@ -90,7 +90,7 @@ def flat(weight: Weight, run: Tensor) -> Spread:
         used += data.numel()
     unit: Any = weight.unit
     replicated = weight.wrapper is Wrapper.DDP or unit.world_size < dist.get_world_size()
-    return _sharded(weight.shape, run.dtype, parts, replicated, private.spans_subgroup(unit))
+    return _sharded(weight.shape, run.dtype, parts, replicated, private.fsdp.spans_subgroup(unit))
 
 
 def boxes(shape: Sequence[int], start: int, count: int) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:

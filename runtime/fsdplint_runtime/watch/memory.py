@@ -114,7 +114,7 @@ class Memory:
         inspection = Inspection()
         # What was seen being built spares a search of the whole heap.
         if roots := [root for root, _ in self.models.items()]:
-            inspection.heap.units = [unit for root in roots for unit in root.modules() if private.is_unit(unit)]
+            inspection.heap.units = [unit for root in roots for unit in root.modules() if private.fsdp.is_unit(unit)]
         if optimizers := [optimizer for optimizer, _ in self.optimizers.items()]:
             inspection.heap.optimizers = optimizers
         return inspection

@@ -64,7 +64,7 @@ def recall(memory: Memory, value: Mapping[Any, Any]) -> tuple[State, list[Event]
 
 
 def changes(state: Mapping[Any, Any]) -> int:
-    return sum(map(private.changes_of, tensors_of(state)))
+    return sum(map(private.tensors.changes_of, tensors_of(state)))
 
 
 def report(session: Session, save: Save, others: list[Event]) -> None:

@@ -77,7 +77,7 @@ class Presence:
 
     def others_went_on(self) -> bool:
         """Whether some other rank is known to be past the point where this one is."""
-        issued = private.collectives_issued()
+        issued = private.groups.collectives_issued()
         statuses = self._statuses() if self._peers.everyone else []
         del statuses[self._peers.rank : self._peers.rank + 1]
         return any(s.left or s.issued > issued or s.number > self._attended[s.meeting] for s in statuses)
@@ -130,7 +130,7 @@ class Presence:
         series = kind if len(ranks) == peers.size else f"{kind}-{digest(ranks)}"
         urgent = kind != "barrier" or any("save" in name for name in call.within)
         name = next(name for name in (*call.within, call.name) if not name.endswith(_RUNS))
-        status = Status(site.file, frames.row_of(site), name, private.collectives_issued(), series, 0, urgent)
+        status = Status(site.file, frames.row_of(site), name, private.groups.collectives_issued(), series, 0, urgent)
         news = call.news if self._options.raises else None
         while True:
             self._attended[series] += 1

@@ -26,7 +26,7 @@ def follow(session: Session, call: Call, framework: Framework) -> None:
         wrap = Wrap(call.at, model, call.name, result_dropped=call.result_dropped)
         if wrap.result_dropped:
             session.report([wrap], "FSDP409")
-        elif replicas := next((layer for layer in bare(result)[1] if private.is_a(layer, private.DDP)), None):
+        elif replicas := next((layer for layer in bare(result)[1] if private.is_a(layer, private.wrappers.DDP)), None):
             _follow_replicas(session, wrap, weakref.ref(replicas))
 
 
@@ -35,7 +35,7 @@ def _follow_replicas(session: Session, wrap: Wrap, reference: weakref.ref[nn.Mod
 
     def question(moment: Moment) -> Sequence[Finding] | None:
         wrapper = reference()
-        if wrapper is None or not private.ddp_never_ran(wrapper):
+        if wrapper is None or not private.wrappers.ddp_never_ran(wrapper):
             return ()
         if moment is not Moment.STEP or all(parameter.grad is None for parameter in wrapper.parameters()):
             return None

@@ -34,7 +34,7 @@ class Access:
     def of(call: Call, op: str, path: str) -> Access:
         place = (call.site.file, frames.row_of(call.site))
         return Access(
-            op, os.path.abspath(path), dist.get_rank(), call.name, *place, private.collectives_issued_by_group()
+            op, os.path.abspath(path), dist.get_rank(), call.name, *place, private.groups.collectives_issued_by_group()
         )
 
     @property

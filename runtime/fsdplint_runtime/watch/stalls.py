@@ -43,7 +43,7 @@ class Sampler:
         if frame is None or (backends.gloo_only() and not (idle and _communicates(frame))):
             self._position = None
             return None
-        issued = private.collectives_issued()
+        issued = private.groups.collectives_issued()
         position = (frame.f_code, frame.f_lasti, issued)
         if position != self._position:
             self._position, self._since = position, before[0]

@@ -48,7 +48,7 @@ def _is_trained(memory: Memory, key: object, value: object) -> bool:
 
 
 def _as_parameter(tensor: Tensor) -> Tensor:
-    parts = [part for _, part in private.local_chunks(tensor)] if shards.is_distributed(tensor) else [tensor]
+    parts = [part for _, part in private.tensors.local_chunks(tensor)] if shards.is_distributed(tensor) else [tensor]
     if len(parts) == 1 and type(parts[0]) is Tensor and parts[0].is_floating_point() and not parts[0].is_inference():
         return nn.Parameter(parts[0])
     return tensor

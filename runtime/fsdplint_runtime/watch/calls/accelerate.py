@@ -69,7 +69,7 @@ def load_state(session: Session, call: Call) -> Steps:
     session.drop(("early load", id(accelerator)))
     session.memory.loaded_early.forget(accelerator)
     yield
-    if call.error is None and not private.prepared_by(accelerator)[0]:
+    if call.error is None and not private.frameworks.prepared_by(accelerator)[0]:
         names = os.listdir(folder) if folder and os.path.isdir(folder) else ["model"]
         if any("model" in name for name in names):
             session.memory.loaded_early[accelerator] = call.at
@@ -80,7 +80,7 @@ def save_state(session: Session, call: Call) -> Steps:
     wrapper = wrapper_of(call.receiver)
     if wrapper is None:
         return
-    models, optimizers = private.prepared_by(call.receiver)
+    models, optimizers = private.frameworks.prepared_by(call.receiver)
     inspection = session.memory.inspection()
     facts = tuple(map(inspection.model, models)), tuple(map(inspection.optimizer, optimizers))
     prepared = Prepare(at(None), 0, "prepared", None, *facts)

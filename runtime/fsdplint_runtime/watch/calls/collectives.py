@@ -90,7 +90,9 @@ def fsdp1_optimizer_state(session: Session, call: Call) -> Steps:
 @probe(f"{FSDP}.summon_full_params", calls=FIRST_STEPS, meets="summon")
 def summon(session: Session, call: Call) -> Steps:
     module = call.argument(0, "module")
-    with session.meeting_of(call, "summon", _fsdp1_ranks(module) if private.is_a(module, private.FSDP1) else ()):
+    with session.meeting_of(
+        call, "summon", _fsdp1_ranks(module) if private.is_a(module, private.wrappers.FSDP1) else ()
+    ):
         yield
 
 
@@ -98,7 +100,7 @@ def summon(session: Session, call: Call) -> Steps:
 def fsdp2_gather(session: Session, call: Call) -> Steps:
     ranks: list[int] = []
     if getattr(call.argument(None, "options"), "full_state_dict", False):
-        spread = (p for p in call.argument(0, "model").parameters() if private.is_a(p, private.DTENSOR))
+        spread = (p for p in call.argument(0, "model").parameters() if private.is_a(p, private.tensors.DTENSOR))
         ranks = next(filter(None, map(_gatherers, spread)), [])
     with session.meeting_of(call, "full", ranks):
         yield
@@ -133,8 +135,8 @@ def _fsdp1_ranks(module: nn.Module) -> list[int]:
     """The ranks that the first sharding unit of a module gathers from."""
     fsdp = sys.modules["torch.distributed.fsdp"]
     for unit in module.modules():
-        if private.is_a(unit, private.FSDP1) and unit.sharding_strategy is not fsdp.ShardingStrategy.NO_SHARD:
-            gathers = next(unit.parameters(), None) is not None and not private.is_summoned(unit)
+        if private.is_a(unit, private.wrappers.FSDP1) and unit.sharding_strategy is not fsdp.ShardingStrategy.NO_SHARD:
+            gathers = next(unit.parameters(), None) is not None and not private.fsdp.is_summoned(unit)
             return dist.get_process_group_ranks(unit.process_group) if gathers else []  # type: ignore[arg-type]
     return []
 

@@ -132,7 +132,7 @@ def _is_twister(words: object) -> bool:
 def _empty_optimizers(template: Mapping[str, Any]) -> Iterator[Item]:
     fresh = Optimizer(0, stepped=False, has_state=True)
     for key, value in template.items():
-        inner = private.unwrap(value)[0]
+        inner = private.wrappers.unwrap(value)[0]
         if isinstance(inner, torch.optim.Optimizer) and not inner.state:
             yield Item(fresh, spell((key,)), (key,))
     for keys, mapping in payloads.mappings(template):
@@ -155,14 +155,14 @@ def _follow(session: Session, call: Call, started: Save, future: Future[Any]) ->
         return
     # With a backend for each device, the save has gloo to itself.
     shares_group = call.kwargs.get("process_group") is None and session.peers and backends.gloo_only()
-    issued = private.collectives_issued() if shares_group else 0
+    issued = private.groups.collectives_issued() if shares_group else 0
 
     def question(moment: Moment) -> Sequence[Finding] | None:
         if future.done():
             return ()
         events: list[Event] = [started]
         if moment is not Moment.END:
-            if not shares_group or private.collectives_issued() == issued or not session.memory.last_step:
+            if not shares_group or private.groups.collectives_issued() == issued or not session.memory.last_step:
                 return None
             running = replace(started, at=replace(started.at, whole=False), own_group=False)
             events = [running, Collective(at(session.memory.last_step.site), "?")]

@@ -111,7 +111,7 @@ def _check_parts(session: Session, peers: Peers, event: Save, named: bool) -> No
         session.memory.counts[key] += 1
         if session.memory.counts[key] == 1:
             peers.add(key)
-    issued = private.collectives_issued()
+    issued = private.groups.collectives_issued()
     alone = replace(event, path=event.path and replace(event.path, per_rank=False))
 
     def others_wrote() -> bool:
@@ -123,7 +123,7 @@ def _check_parts(session: Session, peers: Peers, event: Save, named: bool) -> No
     def question(_: Moment) -> Sequence[Finding]:
         if not peers.reachable or not peers.everyone:
             return ()
-        passed = private.collectives_issued() > issued
+        passed = private.groups.collectives_issued() > issued
         passed = passed or peers.wait_for(lambda: others_wrote() or others_went_on(), _FOR_OTHER_WRITERS)
         return session.reporter.judge([alone], _SHARD_CODES) if passed and not others_wrote() else ()
 
@@ -144,7 +144,7 @@ def _writes(session: Session, read: Access) -> list[Access]:
 def _written_too_late(session: Session, read: Access, moment: Moment) -> Sequence[Finding]:
     """A job that goes on has merely tried the file. One that ends here may have come before its writer."""
     presence = session.presence
-    if moment is not Moment.END or not presence or private.collectives_issued_by_group() != read.issued:
+    if moment is not Moment.END or not presence or private.groups.collectives_issued_by_group() != read.issued:
         return ()
     ended = f"ended/{read.key}"
     peers = session.peers

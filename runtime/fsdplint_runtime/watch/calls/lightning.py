@@ -50,7 +50,7 @@ def run(session: Session, call: Call) -> Steps:
         session.memory.fitted[model] = call.site
 
 
-@probe(*(f"{package}.{private.CONFIGURES_MODEL}" for package in TRAINERS))
+@probe(*(f"{package}.{private.frameworks.CONFIGURES_MODEL}" for package in TRAINERS))
 def configure_model(session: Session, call: Call) -> Steps:
     trainer = call.argument(0, "trainer")
     model = trainer.lightning_module
@@ -59,10 +59,12 @@ def configure_model(session: Session, call: Call) -> Steps:
         return
     layers = list(model.modules())
     yield
-    trained = {id(layer) for layer in layers if private.own_parameters(layer) or private.flat_parameters(layer)}
+    trained = {
+        id(layer) for layer in layers if private.modules.own_parameters(layer) or private.fsdp.flat_parameters(layer)
+    }
     # A second `fit` may well be meant to start afresh.
     rebuilt = stage != "fit" and not trained.issubset(map(id, model.modules()))
-    if rebuilt or (call.error and any(private.is_a(layer, private.FSDP2) for layer in layers)):
+    if rebuilt or (call.error and any(private.is_a(layer, private.wrappers.FSDP2) for layer in layers)):
         code = model.configure_model.__code__
         site = frames.site_at(code.co_filename, code.co_firstlineno)
         event = _run(session, call, trainer, stage, model)
@@ -88,7 +90,7 @@ def save_checkpoint(session: Session, call: Call) -> Steps:
         session.report([Use(at(raised[0]), state, How.INDEX)], "FSDP111")
 
 
-@probe(*(f"{package}.{private.LOADS_MODULE}" for package in TRAINERS))
+@probe(*(f"{package}.{private.frameworks.LOADS_MODULE}" for package in TRAINERS))
 def load_from_checkpoint(session: Session, call: Call) -> Steps:
     yield
     path = files.file_name(call.argument(1, "checkpoint_path"))
@@ -116,13 +118,13 @@ def _run(session: Session, call: Call, trainer: Any, stage: str, model: Any) -> 
         built,
         stage,
         fitted=session.memory.fitted.get(model),
-        wraps_itself=any(map(private.is_unit, layers)) or not _was_flattened(model),
+        wraps_itself=any(map(private.fsdp.is_unit, layers)) or not _was_flattened(model),
         clips_itself=_overrides(model, "configure_gradient_clipping"),
     )
 
 
 def _was_flattened(model: Any) -> bool:
-    return hasattr(model, "modules") and any(map(private.flat_parameters, model.modules()))
+    return hasattr(model, "modules") and any(map(private.fsdp.flat_parameters, model.modules()))
 
 
 def _overrides(model: object, hook: str) -> bool:

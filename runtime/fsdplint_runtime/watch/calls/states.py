@@ -39,7 +39,7 @@ def state_dict(session: Session, call: Call) -> Steps:
     if call.error or call.argument(None, "keep_vars") or call.argument(1, "destination") is not None:
         return
     module, memory = call.receiver, session.memory
-    if private.under_fsdp(module) and not private.is_unit(module) and _remember_if_flat(session, call):
+    if private.fsdp.under_fsdp(module) and not private.fsdp.is_unit(module) and _remember_if_flat(session, call):
         return
     if not any("get_" in name for name in call.within):
         _remember(session, call, module, call.result)
@@ -112,9 +112,9 @@ def is_sliced(inspection: Inspection, module: nn.Module, trainable_only: bool = 
     layout = inspection.layout(module)
     for weight in layout.weights:
         if weight.unit in layout.outer_units and weight.wrapper is Wrapper.FSDP1:
-            now = private.own_parameters(weight.slots[0][0]).get(weight.slots[0][1])
+            now = private.modules.own_parameters(weight.slots[0][0]).get(weight.slots[0][1])
             if (now is None or now.shape != weight.shape) and (weight.held.requires_grad or not trainable_only):
-                return not any(map(private.is_summoned, layout.outer_units))
+                return not any(map(private.fsdp.is_summoned, layout.outer_units))
     return layout.lost_unit
 
 
@@ -140,7 +140,7 @@ def _remember(session: Session, call: Call, module: nn.Module, state: object) ->
     note = memory.sharded(module)
     if note:
         note.snapshots += 1
-    copied = any(private.is_a(layer, private.FSDP1) for layer in module.modules())
+    copied = any(private.is_a(layer, private.wrappers.FSDP1) for layer in module.modules())
     model = Model(id(bare(module)[0]), Wrapper.FSDP1 if copied else None, wrap_site=note.site if note else None)
     fact = State(id(state), model, live=not copied, taken=call.at)
     takes = memory.unused.setdefault(call.site, Counter())
@@ -196,13 +196,13 @@ def _prefix_of(state: Mapping[str, Any], names: set[str], wanted: str) -> str | 
 
 
 def _layout_of(state: Mapping[str, Any]) -> Layout:
-    if any(str(key).endswith(private.FLAT_KEY) for key in state):
+    if any(str(key).endswith(private.fsdp.FLAT_KEY) for key in state):
         return Layout.FLAT
     spread = any(isinstance(value, Tensor) and shards.is_distributed(value) for value in state.values())
     return Layout.SHARDED if spread else Layout.FULL
 
 
 def _expected_layout(module: Any, model: Model) -> Layout | None:
-    if private.is_a(module, private.FSDP1):
+    if private.is_a(module, private.wrappers.FSDP1):
         return _LAYOUTS.get(module.get_state_dict_type(module).state_dict_type.name)
     return Layout.SHARDED if model.wrapper is Wrapper.FSDP2 else None

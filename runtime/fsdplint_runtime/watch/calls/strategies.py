@@ -24,7 +24,7 @@ def layout_of(strategy: object) -> Layout | None:
     """None for a subclass of the user's, which may save in any way."""
     if wrapper_of(strategy) not in (Wrapper.FSDP1, Wrapper.FSDP2):
         return Layout.FULL
-    return Layout(private.state_dict_type(strategy)) if is_stock(strategy) else None
+    return Layout(private.frameworks.state_dict_type(strategy)) if is_stock(strategy) else None
 
 
 def is_stock(value: object) -> bool:

@@ -43,7 +43,7 @@ def optimizer_restored(session: Session, call: Call) -> Steps:
         session.switchboard.arm(optimizer_step, scheduler_step)
 
 
-@probe(private.OPTIMIZER_STEPPED, asks=True)
+@probe(private.modules.OPTIMIZER_STEPPED, asks=True)
 def optimizer_step(session: Session, call: Call) -> Steps:
     memory, optimizer = session.memory, call.receiver
     note = memory.optimizers.get(optimizer)
@@ -71,7 +71,7 @@ def clip(session: Session, call: Call) -> Steps:
     if isinstance(given, Iterable) and not isinstance(given, Tensor):
         # torch warns of a generator that is empty, but not of a list.
         call.replace(0, "parameters", (each for each in held) if isinstance(given, types.GeneratorType) else held)
-    root = session.memory.holder_of([each for each in held if private.is_flat(each)])
+    root = session.memory.holder_of([each for each in held if private.fsdp.is_flat(each)])
     if root is not None:
         session.report([Use(call.at, session.memory.model(root), How.CLIP)], "FSDP408")
     yield
@@ -79,7 +79,7 @@ def clip(session: Session, call: Call) -> Steps:
 
 @probe(f"{_SCHEDULER}.__init__")
 def scheduler_built(session: Session, call: Call) -> Steps:
-    scheduler, optimizer = call.receiver, private.unwrap(call.argument(1, "optimizer"))[0]
+    scheduler, optimizer = call.receiver, private.wrappers.unwrap(call.argument(1, "optimizer"))[0]
     built = session.memory.optimizers.get(optimizer)
     if built is None:
         return
@@ -107,7 +107,7 @@ def scheduler_restored(session: Session, call: Call) -> Steps:
 def scheduler_step(session: Session, call: Call) -> Steps:
     scheduler, memory = call.receiver, session.memory
     note = memory.schedulers.get(scheduler)
-    optimizer = private.unwrap(getattr(scheduler, "optimizer", None))[0]
+    optimizer = private.wrappers.unwrap(getattr(scheduler, "optimizer", None))[0]
     built = memory.optimizers.get(optimizer)
     if note and built and call.argument(1, "epoch") is None:
         fact = _scheduler_fact(scheduler, note, built)
@@ -137,7 +137,7 @@ def _stale(memory: Memory, optimizer: Any, note: Built) -> Optimizer | None:
     """The fact for an optimizer that holds parameters which a wrap has replaced."""
     idle = (each for each in parameters(optimizer) if each.requires_grad and each.grad is None)
     roots = list(memory.models.items())
-    if not roots or all(private.is_flat(each) or shards.is_distributed(each) for each in idle):
+    if not roots or all(private.fsdp.is_flat(each) or shards.is_distributed(each) for each in idle):
         return None
     inspection = memory.inspection()
     sites = {inspection.model(root).id: wrapped.site for root, wrapped in roots}
@@ -148,7 +148,7 @@ def _stale(memory: Memory, optimizer: Any, note: Built) -> Optimizer | None:
 
 
 def _scheduler_fact(scheduler: Any, note: Scheduled, built: Built) -> Scheduler:
-    optimizer = Optimizer(id(private.unwrap(scheduler.optimizer)[0]), site=built.at.site)
+    optimizer = Optimizer(id(private.wrappers.unwrap(scheduler.optimizer)[0]), site=built.at.site)
     return Scheduler(id(scheduler), optimizer, type(scheduler).__name__, site=note.at.site)
 
 
@@ -175,7 +175,7 @@ def _rate_overwritten(session: Session, note: Scheduled) -> Sequence[Finding]:
     scheduler = next((held for held, other in session.memory.schedulers.items() if other is note), None)
     if scheduler is None or scheduler.last_epoch <= 0:
         return ()
-    built = session.memory.optimizers.get(private.unwrap(scheduler.optimizer)[0])
+    built = session.memory.optimizers.get(private.wrappers.unwrap(scheduler.optimizer)[0])
     if built is None or _rates(scheduler.optimizer) == list(map(float, scheduler.get_last_lr())):
         return ()
     fact = _scheduler_fact(scheduler, note, built)

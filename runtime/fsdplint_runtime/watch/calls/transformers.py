@@ -47,7 +47,7 @@ def save_model(session: Session, call: Call) -> Steps:
 )
 def save_pretrained(session: Session, call: Call) -> Steps:
     module, memory = call.receiver, session.memory
-    if call.argument(None, "state_dict") is not None or not private.under_fsdp(module):
+    if call.argument(None, "state_dict") is not None or not private.fsdp.under_fsdp(module):
         return
     inspection = memory.inspection()
     model = memory.model(module, inspection)
@@ -67,7 +67,7 @@ def save_pretrained(session: Session, call: Call) -> Steps:
 def generate(session: Session, call: Call) -> Steps:
     module = call.receiver
     inspection = session.memory.inspection()
-    sliced = private.under_fsdp(module) and states.is_sliced(inspection, module)
+    sliced = private.fsdp.under_fsdp(module) and states.is_sliced(inspection, module)
     yield
     if sliced and isinstance(call.error, RuntimeError):
         model = replace(session.memory.model(module, inspection), gathered=False)

@@ -38,7 +38,7 @@ def _lightning(call: Call) -> Saved:
 
 
 def _prepared(call: Call) -> Saved:
-    return dict(zip(("models", "optimizers"), private.prepared_by(call.receiver), strict=True))
+    return dict(zip(("models", "optimizers"), private.frameworks.prepared_by(call.receiver), strict=True))
 
 
 def _pretrained(call: Call) -> Saved:

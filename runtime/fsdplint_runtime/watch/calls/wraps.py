@@ -38,7 +38,7 @@ Slot = tuple[nn.Module, str]
 def weights_before_wrap(session: Session, call: Call) -> Steps:
     """Each rank keeps a part of its own weights, so all must hold the same."""
     module, peers = _wrapped(call)[0], session.peers
-    held = [each for each in module.parameters() if shards.is_dense(each) and not private.is_flat(each)]
+    held = [each for each in module.parameters() if shards.is_dense(each) and not private.fsdp.is_flat(each)]
     if peers is None or not held or _option(call, "sync_module_states") or any(each.is_meta for each in held):
         return
     session.memory.counts[call.site] += 1
@@ -88,7 +88,7 @@ def wrap(session: Session, call: Call) -> Steps:
         session.ask_later("ignored", lambda moment: _ignored(session) if moment is Moment.STEP else None)
 
 
-@probe(private.COPIES_FSDP2, f"{FSDP}.__reduce_ex__", calls_per_line=1)
+@probe(private.fsdp.COPIES_FSDP2, f"{FSDP}.__reduce_ex__", calls_per_line=1)
 def copied(session: Session, call: Call) -> Steps:
     if frames.module_of(call.caller) == "copy" and call.caller.f_code.co_name == "deepcopy":
         use = Use(call.at, session.memory.model(call.receiver), How.COPY)
@@ -128,7 +128,7 @@ def _ties(module: nn.Module) -> list[tuple[Slot, Slot]]:
     """FSDP1 forgets that two flattened parameters were one."""
     slots = collections.defaultdict(list)
     for part in module.modules():
-        for name, parameter in private.own_parameters(part).items():
+        for name, parameter in private.modules.own_parameters(part).items():
             if parameter.requires_grad:
                 slots[id(parameter)].append((part, name))
     return [pair for names in slots.values() for pair in itertools.pairwise(names)]
@@ -144,13 +144,13 @@ def _split_ties(call: Call, layout: Layout, model: Model, ties: list[tuple[Slot,
 
 
 def _is_taken(weight: Weight) -> bool:
-    return weight.unit is not None or private.is_flat(weight.held)
+    return weight.unit is not None or private.fsdp.is_flat(weight.held)
 
 
 def _unmatched_policy(call: Call, layout: Layout, model: Model) -> Iterator[Event]:
     """A size policy that selects nothing in a small model is no mistake; a class that the model lacks is."""
     policy = _option(call, "auto_wrap_policy")
-    classes = getattr(policy, "keywords", {}).get("transformer_layer_cls") or private.policy_classes(policy)
+    classes = getattr(policy, "keywords", {}).get("transformer_layer_cls") or private.fsdp.policy_classes(policy)
     if classes and not any(isinstance(node.module, tuple(classes)) for node in layout.nodes):
         yield Wrap(call.at, model, policy=Policy(matches=False))
 

@@ -1,0 +1,18 @@
+"""Every private name of another library that the guard relies on, behind one version check."""
+
+from fsdplint_runtime.private import dcp, frameworks, fsdp, groups, modules, quantized, tensors, torchdata, wrappers
+from fsdplint_runtime.private.lookup import is_a, require_torch
+
+__all__ = [
+    "dcp",
+    "frameworks",
+    "fsdp",
+    "groups",
+    "is_a",
+    "modules",
+    "quantized",
+    "require_torch",
+    "tensors",
+    "torchdata",
+    "wrappers",
+]
