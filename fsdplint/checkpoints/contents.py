@@ -146,6 +146,7 @@ class Checkpoint:
     notes: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # files that may hold weights or state, and were not read
     passed_over: list[str] = field(default_factory=list)  # files that are no part of a checkpoint, such as logs
+    per_rank: list[Keys] = field(default_factory=list)  # where the guard has kept each rank's own value
     # What `torch.load` rejects that belongs to no one entry, by file.
     unloadable: list[tuple[str | None, str]] = field(default_factory=list)
 

@@ -77,7 +77,7 @@ def recovery_hint(path: Path) -> str:
     previous = path.parent / f".{path.name}.fsdplint-old"
     if not os.path.exists(previous):
         return ""
-    return f"; an interrupted save left the previous checkpoint at {previous}, which `load` moves back"
+    return f"; an interrupted save left the previous checkpoint at {previous}, which `load` reads"
 
 
 def _matches_comment(stream: IO[bytes]) -> bool | None:
@@ -149,7 +149,10 @@ def _fold_header(checkpoint: Checkpoint) -> bool:
     rejected = tuple(dict.fromkeys(name for _, entry in own.walk() for name in entry.rejected))
     line = Entry(Kind.VALUE, "header", value=f"(format version {version}, world size {ranks})", rejected=rejected)
     folded = replace(root, children=tuple((key, line if e is own else e) for key, e in root.children))
-    types = named(stored.source or named(root.source).get(_RESERVED)).get("types")
+    fields = named(stored.source or named(root.source).get(_RESERVED))
+    types, per_rank = fields.get("types"), fields.get("per_rank")
+    paths = (path for path in per_rank if isinstance(path, tuple)) if isinstance(per_rank, list) else ()
+    checkpoint.per_rank = [tuple(map(key_of, path)) for path in paths]
     for path, description in types.pairs if isinstance(types, Built) else ():
         if isinstance(path, tuple):
             known = named(description)

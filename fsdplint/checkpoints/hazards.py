@@ -12,6 +12,7 @@ from fsdplint.checkpoints.divergence import find_divergence
 from fsdplint.checkpoints.slices import empty_weights, flat_moments, flat_weights, is_optimizer_state, tensors_of
 
 MODEL_SHARD, OPTIMIZER_SHARD, BYPASSED = "model-shard-saved", "optimizer-shard-saved", "wrapper-bypassed"
+_ONE_RANKS = (MODEL_SHARD, OPTIMIZER_SHARD, BYPASSED)
 _SEGMENT = re.compile(r"(?:^|\.)(_orig_mod|_(?:fsdp|checkpoint)_wrapped_module|_(?:forward|original|fpw)_module)\.")
 _MODEL_KEY = re.compile(r"(model_)?state_dict|model(_state)?")
 _REJECTED = 'the default `torch.load` rejects {} ("Weights only load failed")'
@@ -20,6 +21,7 @@ _GATHER = "Gather it on every rank before one of them saves, or save with torch.
 
 def find_hazards(checkpoint: Checkpoint) -> list[Problem]:
     found = [*_in_tree(_without_judged(checkpoint.root)), *find_divergence(checkpoint)] if checkpoint.root else []
+    found = [each for each in found if each.name not in _ONE_RANKS or not _is_per_rank(checkpoint, each.keys or ())]
     for file, what in checkpoint.unloadable:
         found.append(Problem("unloadable-value", _REJECTED.format(what), file=file))
     return found
@@ -29,6 +31,11 @@ def unloadable_shards(root: Entry, file: str) -> list[Problem]:
     """What is left to say of shards that are saved rightly: FSDP1's own types need `weights_only=False`."""
     names = next((entry.rejected for _, entry in root.walk() if entry.rejected and (entry.part or entry.flat)), ())
     return [Problem("unloadable-value", _REJECTED.format(some(list(names))), file=file)] if names else []
+
+
+def _is_per_rank(checkpoint: Checkpoint, keys: Keys) -> bool:
+    """The guard keeps the slices of every rank, and `load` gives each its own back."""
+    return any(all(str(a) == str(b) for a, b in zip(keys, own, strict=False)) for own in checkpoint.per_rank)
 
 
 def _without_judged(entry: Entry) -> Entry:

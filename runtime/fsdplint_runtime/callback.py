@@ -73,7 +73,7 @@ class GuardCallback(_Callback):
                 hyperparameters.scrub(checkpoint, owner, scrubber)
         for key, value in list(checkpoint.items()):
             if key not in _TENSORS:
-                checkpoint[key] = scrubber.scrub(value, (key,), strict=False)
+                checkpoint[key] = scrubber.spare(value, (key,))
         for message in _remarks(scrubber):
             self._say(trainer, message)
 
@@ -95,4 +95,4 @@ def _remarks(scrubber: Scrubber) -> Iterator[str]:
     if scrubber.converted:
         yield f"Saved as plain data, and so they will be loaded: {named(scrubber.converted)}."
     if scrubber.kept:
-        yield f"These have no plain form, so loading will need `weights_only=False`: {named(scrubber.kept)}."
+        yield f"Saved as they are, so loading will need `weights_only=False`: {named(scrubber.kept)}."

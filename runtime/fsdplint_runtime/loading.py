@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 from collections.abc import Iterator, MutableMapping
 from os import PathLike
@@ -41,13 +42,16 @@ def load(
         survey = team.each("checking the state", lambda: _checked(state))
         resumes = bool(rng) or not survey.is_weights_only
         with_rng = resumes and bool(state) if rng is None else bool(rng)
-        saved, restoration = stage(team, survey, Place(local_path(path, "load")), adds_keys=resumes)
-        try:
+        with contextlib.ExitStack() as undo:
+            # An object's `state_dict` may call torch's getter, which steps an optimizer that has no state yet.
+            for optimizer in (each for each in survey.optimizers if not each.state):
+                undo.callback(lambda fresh: fresh.state.clear(), optimizer)
+            saved, restoration = stage(team, survey, Place(local_path(path, "load")), adds_keys=resumes)
+            undo.callback(restoration.undo)
+            team.each("restoring the weights", restoration.apply_weights)
             team.each("restoring the objects", restoration.apply_objects)
-            team.each("restoring the weights", restoration.apply_tensors)
-        except CheckpointError:
-            restoration.undo()
-            raise
+            team.each("restoring the optimizers", restoration.apply_optimizers)
+            undo.pop_all()
 
         def finish() -> None:
             restoration.apply_values()
@@ -123,5 +127,8 @@ def _remarks(saved: Saved, restoration: Restoration, world_size: int, rng: bool)
         )
     if restoration.skipped:
         yield f"Saved but not loaded, as the state has no such key: {listing(map(spell, restoration.skipped))}."
+    if restoration.kept:
+        yield f"Not in the checkpoint, and left as they were: {listing(map(spell, restoration.kept))}."
     if restoration.left_plain:
-        yield f"Loaded as plain data, as their classes are not at hand: {listing(map(spell, restoration.left_plain))}."
+        paths = listing(map(spell, restoration.left_plain))
+        yield f"Loaded as plain data, as their classes or objects are not at hand: {paths}."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import time
 from collections.abc import Iterator, Mapping
@@ -12,18 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from torch.optim import Optimizer
-from torch.utils.data import DataLoader
 
 from fsdplint_rules.findings import Finding
-from fsdplint_runtime import loading, private, saving
+from fsdplint_runtime import loading, saving
 from fsdplint_runtime.errors import explain, warn
-from fsdplint_runtime.live import generators, shards
-from fsdplint_runtime.live.payload import Role, search
+from fsdplint_runtime.live import generators
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.ranks.roll import roll_call
 from fsdplint_runtime.ranks.team import Team
-from fsdplint_runtime.restoring.objects import ObjectLoad, blamed
+from fsdplint_runtime.restoring.objects import blamed
 from fsdplint_runtime.restoring.restoration import Restoration
+from fsdplint_runtime.restoring.trial import try_on_a_copy
 from fsdplint_runtime.storage import disk, places
 
 _PREFIX = ".fsdplint-preflight-"
@@ -73,10 +71,9 @@ def _new_folder(parent: Path) -> Path:
 @contextlib.contextmanager
 def _undisturbed(survey: Survey) -> Iterator[None]:
     """A user's `state_dict` may draw random numbers, or call torch's getter, which steps a fresh optimizer."""
-    optimizers = {private.wrappers.unwrap(each.value)[0] for each in survey.found if each.role is Role.OPTIMIZER}
     with contextlib.ExitStack() as stack:
         stack.enter_context(generators.forked(devices=survey.devices))
-        for optimizer in optimizers:
+        for optimizer in survey.optimizers:
             stack.enter_context(_unstepped(optimizer))
         yield
 
@@ -95,37 +92,7 @@ def _unstepped(optimizer: Optimizer) -> Iterator[None]:
 
 def _try_loaders(restoration: Restoration) -> None:
     for load in restoration.objects:
-        _restore_copy(load)
+        try_on_a_copy(load)
     for keys, module in restoration.modules.items():
         with blamed(keys):
             module.rehearse()
-
-
-def _restore_copy(load: ObjectLoad) -> None:
-    """Objects that hold a module or a sharded tensor are too large, or too entangled, to copy."""
-    held = search(load.target)
-    if any(each.role is Role.MODULE or shards.is_distributed(each.value) for each in held):
-        return
-    if any(isinstance(private.wrappers.unwrap(each.value)[0], DataLoader) for each in held):
-        return
-    memo = {id(each.value): _stand_in(each.value) for each in held if each.role is Role.OPTIMIZER}
-    memo |= {id(each.value): each.value for each in held if each.role is Role.DATASET}
-    try:
-        twin = copy.deepcopy(load.target, memo)
-    except Exception:  # it holds a lock or a file, which says nothing about its state
-        return
-    load.apply(twin)
-
-
-def _stand_in(reference: Optimizer) -> Optimizer:
-    """An optimizer for a scheduler to write its rates to."""
-    optimizer = private.wrappers.unwrap(reference)[0]
-    twin: Optimizer = object.__new__(type(optimizer))
-    groups = [
-        {key: value if key == "params" else copy.deepcopy(value) for key, value in group.items()}
-        for group in optimizer.param_groups
-    ]
-    vars(twin).update(
-        vars(optimizer), param_groups=groups, state=copy.copy(optimizer.state), defaults=dict(optimizer.defaults)
-    )
-    return twin

@@ -101,3 +101,8 @@ def test_a_swap_that_was_interrupted(guarded, copy):
     path = copy(guarded / "sharded")
     path.rename(path.with_name(".sharded.fsdplint-old"))
     assert ".sharded.fsdplint-old" in refusal(path)
+
+
+@pytest.mark.parametrize("name", ["sharded", "full.pt"])
+def test_slices_that_were_kept_for_each_rank_are_no_fault(guarded, name):
+    assert findings(guarded / f"sliced-{name}") == [("FSDP305", "average")]

@@ -1,6 +1,7 @@
 """After `GuardCallback`, `load_from_checkpoint` builds the same model or names the arguments that it needs."""
 
 import argparse
+import collections
 import enum
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+
+from fsdplint.runtime import CheckpointWarning
 
 L = pytest.importorskip("lightning")
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -56,12 +59,13 @@ class Configured(Base):
         self.layers, self.pool, self.scale = nn.Linear(4, 4), settings["pool"], 1
 
 
-def trained(model, folder):
+def trained(model, folder, *others, **options):
     from fsdplint.runtime import GuardCallback
 
     quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
-    trainer = L.Trainer(max_steps=2, accelerator="cpu", callbacks=[GuardCallback()], default_root_dir=folder, **quiet)
-    trainer.fit(model, torch.utils.data.DataLoader(torch.randn(8, 4), batch_size=4))
+    callbacks = [*others, GuardCallback()]
+    trainer = L.Trainer(max_steps=2, accelerator="cpu", callbacks=callbacks, default_root_dir=folder, **quiet)
+    trainer.fit(model, torch.utils.data.DataLoader(torch.randn(8, 4), batch_size=4), **options)
     trainer.save_checkpoint(folder / "last.ckpt")
     return folder / "last.ckpt"
 
@@ -96,3 +100,29 @@ def test_a_required_argument_is_simply_missing(tmp_path):
     with pytest.raises(TypeError, match="'net'"):
         Wrapping.load_from_checkpoint(file)
     assert_alike(Wrapping.load_from_checkpoint(file, net=nn.Linear(4, 1)), model)
+
+
+class Keeping(L.Callback):
+    def __init__(self, **state):
+        self.kept = state
+
+    def state_dict(self):
+        return self.kept
+
+    def load_state_dict(self, state):
+        self.kept = state
+
+
+def test_a_resume_hands_a_callback_the_state_that_it_gave(tmp_path):
+    state = {"norms": collections.deque([1.0], maxlen=2), Pool.MAX: Pool.MEAN, "out": Path("runs")}
+    state |= {"seen": collections.defaultdict(list), "best": np.float32(0.1)}
+    with pytest.warns(CheckpointWarning, match="loading will need `weights_only=False`"):
+        file = trained(Net(), tmp_path, Keeping(state=state))
+    trained(Net(), tmp_path, resumed := Keeping(), ckpt_path=file, weights_only=False)
+    assert repr(resumed.kept) == repr({"state": state})
+
+
+def test_numpys_plain_numbers_in_a_callbacks_state_load_by_default(tmp_path):
+    file = trained(Net(), tmp_path, Keeping(best=np.float64(0.5), counts=[np.int64(3)]))
+    trained(Net(), tmp_path, resumed := Keeping(), ckpt_path=file)
+    assert resumed.kept == {"best": 0.5, "counts": [3]}

@@ -303,3 +303,22 @@ def test_a_resume_with_a_sequence_of_schedulers_on_a_mesh(script):
         ranks=4,
     )
     assert "fsdplint" not in ran.output, ran
+
+
+def test_a_scheduler_on_an_optimizer_that_wraps_another(script):
+    script("""
+        watch(mode="raise")
+        dist.init_process_group("gloo")
+
+        class SAM(torch.optim.Optimizer):
+            def __init__(self, parameters):
+                super().__init__(parameters, {"lr": 0.1})
+                self.base = torch.optim.SGD(self.param_groups)
+
+        optimizer = SAM((model := net()).parameters())
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
+        for _ in range(3):
+            train(model, optimizer.base, 1)
+            scheduler.step()
+        assert optimizer.base.param_groups[0]["lr"] == 0.0125
+    """)

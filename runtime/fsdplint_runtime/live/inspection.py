@@ -22,7 +22,7 @@ from fsdplint_runtime.live import shards
 from fsdplint_runtime.live.heap import Heap
 from fsdplint_runtime.live.layout import Layout, Weight, managed_by
 from fsdplint_runtime.live.paths import attributes
-from fsdplint_runtime.live.payload import Found, Role, search
+from fsdplint_runtime.live.payload import Found, Role, search, with_inner_optimizers
 from fsdplint_runtime.live.values import foreign, is_rng_state
 from fsdplint_runtime.live.wraps import wrap_events
 from fsdplint_runtime.plain import statefuls
@@ -59,6 +59,7 @@ class Inspection:
     def __init__(self, models: Iterable[nn.Module] = ()) -> None:
         self.heap = Heap()
         self._layouts: dict[int, Layout] = {}
+        self._outer: dict[int, int] = {}  # by id: an optimizer inside another counts as that one
         for module in models:
             self.layout(module)
 
@@ -93,7 +94,7 @@ class Inspection:
         owner = replaced or owner
         momentum = any(group.get("momentum") for group in optimizer.param_groups)
         return facts.Optimizer(
-            id(optimizer),
+            self._outer.get(id(optimizer), id(optimizer)),
             self.model(owner.reference) if owner else _owner_by_type(held),
             framework,
             stale=True if replaced else False if owner else None,
@@ -122,6 +123,9 @@ class Inspection:
         for each in found:
             if each.role is Role.MODULE:
                 self.layout(each.value)
+            elif each.role is Role.OPTIMIZER:
+                outer, *inner = map(id, with_inner_optimizers(each.value))
+                self._outer |= dict.fromkeys(inner, self._outer.get(outer, outer))
         return tuple(self._items(found, sink))
 
     def _items(self, found: list[Found], sink: Sink) -> Iterator[Item]:

@@ -143,7 +143,7 @@ def bare(module: nn.Module) -> tuple[nn.Module, tuple[nn.Module, ...]]:
 
 def _nodes(reference: nn.Module, name: str, above: tuple[nn.Module, ...]) -> Iterator[Node]:
     module, wrappers = bare(reference)
-    if module in above:  # a child that refers back to its parent
+    if any(module is each for each in above):  # a child that refers back; a torchmetrics metric "equals" anything
         return
     above = (*above, *wrappers)
     yield Node(name, module, wrappers, above)

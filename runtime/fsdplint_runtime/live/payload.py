@@ -64,6 +64,16 @@ def loose_tensors(found: Iterable[Found]) -> Iterator[tuple[str, Tensor]]:
                 yield from ((each.place.under(key).path, value) for key, value in held if isinstance(value, Tensor))
 
 
+def with_inner_optimizers(reference: Any) -> list[Optimizer]:
+    """An optimizer, and those that it holds at any depth, as Lookahead, SAM or a container of several does."""
+    family = [private.wrappers.unwrap(reference)[0]]
+    for optimizer in family:
+        own = {name: held for name, held in vars(optimizer).items() if name not in ("state", "param_groups")}
+        inner = (private.wrappers.unwrap(each.value)[0] for each in search(own) if each.role is Role.OPTIMIZER)
+        family += [each for each in dict.fromkeys(inner) if each not in family]
+    return family
+
+
 def is_scheduler(value: object) -> bool:
     """Also one of another library, which has no common base class."""
     held = getattr(value, "__dict__", {}).get("optimizer")

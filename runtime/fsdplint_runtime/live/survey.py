@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 
 import torch
+from torch.optim import Optimizer
 
 from fsdplint_rules.facts import Sink, Wrapper
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime.live import checking, finite, loaders
 from fsdplint_runtime.live.inspection import Inspection
-from fsdplint_runtime.live.payload import Role, role_of, search
+from fsdplint_runtime.live.payload import Role, role_of, search, with_inner_optimizers
 from fsdplint_runtime.plain import containers
 
 
@@ -22,6 +23,12 @@ class Survey:
         modules = (each for each in self.found if each.role is Role.MODULE and not each.place.objects)
         self.models = [(each.place.keys, self.inspection.layout(each.value)) for each in modules]
         self.loaders = loaders.among(self.found)
+
+    @functools.cached_property
+    def optimizers(self) -> list[Optimizer]:
+        """Also those inside other objects."""
+        outer = (each.value for each in self.found if each.role is Role.OPTIMIZER)
+        return list(dict.fromkeys(inner for each in outer for inner in with_inner_optimizers(each)))
 
     @property
     def is_weights_only(self) -> bool:

@@ -23,7 +23,7 @@ def scrub(checkpoint: dict[str, Any], owner: Any, scrubber: Scrubber) -> None:
     given = checkpoint[key]
     # With OmegaConf, Lightning stores the class to rebuild them with. That would not load.
     was_typed = checkpoint.pop(owner.CHECKPOINT_HYPER_PARAMS_TYPE, None) is not None
-    plain = checkpoint[key] = scrubber.scrub(given, (key,), strict=True)
+    plain = checkpoint[key] = scrubber.scrub(given, (key,))
     changed: list[Any] = list(dict.fromkeys(keys[1] for keys in scrubber.changed if keys[0] == key and keys[1:]))
     if (whole := checkpoint.get(owner.CHECKPOINT_HYPER_PARAMS_NAME)) in arguments:
         needed = [whole] if changed or was_typed else []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -47,6 +48,16 @@ def has_own_loader(holder: Any) -> bool:
 
 def _hooks(holder: object, table: str) -> list[Any]:
     return [getattr(hook, "hook", hook) for hook in getattr(holder, table, {}).values()]
+
+
+def versions(state: object) -> dict[str, int]:
+    """What a module's state dict says of each submodule's format. Without it, a loader assumes the oldest."""
+    entries = getattr(state, "_metadata", {}).items() if type(state) is OrderedDict else ()
+    return {name: entry["version"] for name, entry in entries if type(entry.get("version")) is int}
+
+
+def set_versions(state: Any, versions: Mapping[str, int]) -> None:
+    state._metadata = OrderedDict((name, {"version": version}) for name, version in versions.items())
 
 
 def resizes_on_load(module: nn.Module) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -11,6 +10,8 @@ from torch import Tensor, nn
 
 from fsdplint_runtime import private
 from fsdplint_runtime.live import shards, subclasses
+from fsdplint_runtime.live.inspection import parameters
+from fsdplint_runtime.live.payload import Role
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.plain import arrays
 from fsdplint_runtime.plain.notes import Note
@@ -33,12 +34,12 @@ class LooseTensors:
             staged = stage(saved, target)
             if not target.parts or self._writes.setdefault(target.memory, (target, staged))[1].equals(staged):
                 return live  # type: ignore[no-any-return]
-        like = live if shards.is_distributed(live) else self._sharded_like(saved) if note.get("sharded") else None
+        like = live if shards.is_distributed(live) else self._sharded_like(saved, note) if note.get("sharded") else None
         if like is not None:
             made = _blank(like, saved.dtype)
             stage(saved, _spread(made)).write(_spread(made))
             return made
-        if note.get("replicated") and (other := next(self._dtensors(), None)) is not None:
+        if note.get("replicated") and (other := next(iter(self._dtensors), None)) is not None:
             return type(other).from_local(saved.whole(), other.device_mesh)  # type: ignore[no-any-return]
         made = saved.whole().to(self._device(live, note))
         if note.get("parameter"):
@@ -79,13 +80,19 @@ class LooseTensors:
         tensors = [tensor for tensor in tensors if not nn.parameter.is_lazy(tensor)]
         return {storage for tensor in tensors for storage in _storages(tensor)}
 
-    def _sharded_like(self, saved: Stored) -> Tensor | None:
+    def _sharded_like(self, saved: Stored, note: Note) -> Tensor | None:
         """For a tensor that was sharded and has no live twin, such as an average made at the first step."""
-        return next((each for each in self._dtensors() if each.shape == saved.shape), None)
+        alike = [each for each in self._dtensors if each.shape == saved.shape]
+        return max(alike, key=lambda each: repr(each.placements) == note.get("placements"), default=None)
 
-    def _dtensors(self) -> Iterator[Any]:
-        held = (weight.held for _, layout in self._survey.models for weight in layout.weights)
-        return (each for each in held if private.is_a(each, private.tensors.DTENSOR))
+    @functools.cached_property
+    def _dtensors(self) -> list[Any]:
+        """The sharded parameters of every module and optimizer, also of those inside an object."""
+        survey = self._survey
+        layouts = (survey.inspection.layout(each.value) for each in survey.found if each.role is Role.MODULE)
+        held = [weight.held for layout in layouts for weight in layout.weights]
+        held += [parameter for optimizer in survey.optimizers for parameter in parameters(optimizer)]
+        return [each for each in held if private.is_a(each, private.tensors.DTENSOR)]
 
     def _device(self, live: Any, note: Note) -> torch.device:
         if isinstance(live, Tensor) and not live.is_meta:

@@ -27,6 +27,11 @@ class ObjectLoad:
     state: Any
     before: Any  # its state before the load, or None if that is not kept
 
+    @property
+    def is_stock(self) -> bool:
+        """Whether it is a generator or one of torch's own, whose loaders read nothing but their argument."""
+        return statefuls.generator_kind(self.target) is not None or type(self.target).__module__.startswith("torch.")
+
     def apply(self, target: object) -> None:
         with blamed(self.keys):
             _set(target, self.state)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
-from collections.abc import Callable, MutableMapping
+import functools
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 import torch
@@ -22,6 +24,7 @@ from fsdplint_runtime.restoring.loose import LooseTensors
 from fsdplint_runtime.restoring.modules import ModuleLoad
 from fsdplint_runtime.restoring.objects import ObjectLoad, blamed, way_back
 from fsdplint_runtime.restoring.optimizers import OptimizerLoad
+from fsdplint_runtime.restoring.tensors import Undo
 from fsdplint_runtime.storage.header import Saved, Stored
 from fsdplint_runtime.taking import trees
 from fsdplint_runtime.taking.capture import LIVE_KINDS
@@ -39,14 +42,17 @@ class Restoration:
         self.objects: list[ObjectLoad] = []
         self.modules: dict[Keys, ModuleLoad] = {}
         self.skipped: list[Keys] = []  # saved, but with no live object to go into
-        self.left_plain: list[Keys] = []  # of a class that this process lacks
+        self.kept: list[Keys] = []  # plain values that the checkpoint lacks
+        self.left_plain: list[Keys] = []  # of a class that this process lacks, or with None in an object's place
         self._survey, self._saved, self._types, self._world_size = survey, saved, saved.types, world_size
         self._loose = LooseTensors(survey)
         self._optimizers: dict[Keys, OptimizerLoad] = {}
         self._undo = contextlib.ExitStack()
         self._refills: list[tuple[Any, Any]] = []
         self._refilled: dict[int, Any] = {}
+        self._made: dict[Keys, Any] = {}  # new values, by the first path at which the saved job held them
         self._problems: list[str] = []
+        self._shared = {note["same"] for note in saved.types.values() if "same" in note}
         self._object_paths = {
             prefix for keys, note in saved.types.items() if _needs_target(note) for prefix in trees.prefixes(keys)
         }
@@ -55,22 +61,38 @@ class Restoration:
         if self._problems:
             raise CheckpointError("\n".join(self._problems[:_MOST_PROBLEMS]))
 
+    @torch.no_grad()
+    def apply_weights(self) -> None:
+        """Before an object of the user's own, whose loader may read them."""
+        self._apply_objects([load for load in self.objects if load.is_stock])
+        self._loose.apply(self._way_back)
+        self._apply_tensors(self.modules)
+
     def apply_objects(self) -> None:
-        """First, since this is other people's code: if it raises, the weights are still the old ones."""
-        for load in sorted(self.objects, key=lambda load: load.before is None):
+        self._apply_objects([load for load in self.objects if not load.is_stock])
+
+    @torch.no_grad()
+    def apply_optimizers(self) -> None:
+        """Last, so that the saved rates stand whatever a scheduler's loader writes to them."""
+        self._apply_tensors(self._optimizers)
+
+    @functools.cached_property
+    def _way_back(self) -> Undo:
+        """Old tensors are kept only where other people's code takes part, since copying them takes time."""
+        loads: list[ModuleLoad | OptimizerLoad] = [*self.modules.values(), *self._optimizers.values()]
+        may_fail = any(load.may_fail for load in loads) or not all(load.is_stock for load in self.objects)
+        return self._undo if may_fail else None
+
+    def _apply_objects(self, loads: list[ObjectLoad]) -> None:
+        for load in sorted(loads, key=lambda load: load.before is None):
             if load.before is not None:
                 self._undo.callback(load.revert)
             load.apply(load.target)
 
-    @torch.no_grad()
-    def apply_tensors(self) -> None:
-        """The old values are kept only where other people's code takes part, since copying them takes time."""
-        loads: dict[Keys, ModuleLoad | OptimizerLoad] = {**self.modules, **self._optimizers}
-        undo = self._undo if any(load.may_fail for load in loads.values()) else None
-        self._loose.apply(undo)
+    def _apply_tensors(self, loads: Mapping[Keys, ModuleLoad | OptimizerLoad]) -> None:
         for keys, load in loads.items():
             with blamed(keys):
-                load.apply(undo)
+                load.apply(self._way_back)
 
     @torch.no_grad()
     def undo(self) -> None:
@@ -100,8 +122,13 @@ class Restoration:
 
         Goes on after a problem: a later `state_dict` may hold a collective, in which the other ranks would wait.
         """
+        note = self._types.get(keys)
+        first = (note or {}).get("same", keys)
+        if not in_place and first in self._made:
+            return self._made[first]
         try:
-            return self._convert(saved, live, self._types.get(keys), keys, in_place)
+            made = self._convert(saved, live, note, keys, in_place)
+            return made if in_place or first not in self._shared else self._made.setdefault(first, made)
         except CheckpointError as error:
             self._problems.append(f"{spell(keys)}: {error}")
         except Exception as error:
@@ -116,9 +143,14 @@ class Restoration:
             self._optimizer(target, saved, note, keys)
         elif not isinstance(target, Tensor) and (access := statefuls.access(target)):
             self._object(target, access.get, saved, note, keys)
+        elif note and kind == "stateful" and "generator" in note:
+            state = self._convert(saved, None, note["state"], keys, False)
+            return statefuls.new_generator(note["generator"], state, note.get("device"))
         elif note and kind == "stateful":
+            self.left_plain += [keys] if live is None else []
             return self._convert(saved, live, note["state"], keys, in_place)
         else:
+            self.left_plain += [keys] if live is None and kind in LIVE_KINDS else []
             return self._data(saved, live, note, keys, in_place)
         return live
 
@@ -200,8 +232,15 @@ class Restoration:
         if not opened:
             self._require_no_objects(live, keys, parameters=in_place)
         # A setting that the program has gained since the save keeps its value.
-        kept = new.values() if in_place and isinstance(saved, dict) and opened and isinstance(opened[0], dict) else ()
-        contents = containers.rebuilt(saved, [*self._children(saved, children, note, keys, in_place), *kept])
+        kept = new if in_place and isinstance(saved, dict) and opened and isinstance(opened[0], dict) else {}
+        self.kept += [(*keys, plain) for plain in kept]
+        if isinstance(live, collections.defaultdict) and live.default_factory:
+            # It makes its objects at their first use, which in this run is yet to come.
+            unmade = (plain for plain in places if plain not in children and (*keys, plain) in self._object_paths)
+            children |= {plain: (self._key(plain, note, keys), live.default_factory()) for plain in unmade}
+        contents = containers.rebuilt(saved, [*self._children(saved, children, note, keys, in_place), *kept.values()])
+        if note and "versions" in note:
+            private.modules.set_versions(contents, note["versions"])
         if note and note["kind"] == "array":
             return self._revived(lambda: arrays.revive(list(contents), note), contents, keys)
         if in_place and containers.can_refill(live, contents):
@@ -216,18 +255,19 @@ class Restoration:
     def _children(
         self, saved: Any, live: dict[Any, tuple[Any, Any]], note: Note | None, keys: Keys, in_place: bool
     ) -> list[tuple[Any, Any]]:
-        key_notes = (note or {}).get("keys", {})
         pairs = []
         for plain, value in containers.entries(saved):
             path = (*keys, plain)
-            key, child = live.get(plain, (plain, None))
-            if plain not in live and plain in key_notes:
-                key = self._revived(lambda plain=plain: atoms.revive(plain, key_notes[plain]), plain, path)  # type: ignore[misc]
+            key, child = live.get(plain) or (self._key(plain, note, keys), None)
             if atoms.is_plain(child) and atoms.is_plain(value) and path not in self._types:
                 pairs.append((key, value))
             else:
                 pairs.append((key, self.value(value, child, path, in_place)))
         return pairs
+
+    def _key(self, plain: Any, note: Note | None, keys: Keys) -> Any:
+        key_note = (note or {}).get("keys", {}).get(plain)
+        return self._revived(lambda: atoms.revive(plain, key_note), plain, (*keys, plain)) if key_note else plain
 
     def _revived(self, revive: Callable[[], Any], plain: Any, keys: Keys) -> Any:
         try:

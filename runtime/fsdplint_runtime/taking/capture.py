@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +26,7 @@ from fsdplint_runtime.taking.moments import Moments, is_ordinary
 from fsdplint_runtime.taking.spread import Part, Spread
 
 LIVE_KINDS = ("module", "optimizer", "stateful")
+_MUTABLE = (Tensor, dict, list, collections.deque)
 _MOST_PROBLEMS = 10
 
 Encoded = tuple[Any, Note | None]
@@ -39,6 +41,7 @@ class Capture:
         self._findings: list[Finding] = []
         self._open: set[int] = set()
         self._tensors: dict[int, tuple[Tensor, Spread]] = {}
+        self._first_paths: dict[int, tuple[object, Keys]] = {}  # each holds its value, so that no id is used again
         self.tree = self.add(survey.state, ())
         for keys, tensor in {type(part.data): (keys, part.data) for keys, part in _parts(self.tree)}.values():
             try:
@@ -63,10 +66,18 @@ class Capture:
         except Exception as error:
             self._problems.append(f"{spell(keys)}: taking its state raised {type(error).__name__}: {error}")
         else:
-            if note:
+            if note := self._with_alias(value, keys, note):
                 self.types[keys] = note
             return node
         return None
+
+    def _with_alias(self, value: Any, keys: Keys, note: Note | None) -> Note | None:
+        """A value that the job holds at two paths, such as one tensor as the rate of two groups, loads as one."""
+        if not isinstance(value, _MUTABLE) or (note and note["kind"] in LIVE_KINDS):
+            return note
+        first = self._first_paths.setdefault(id(value), (value, keys))[1]
+        plain = {"kind": "tensor" if isinstance(value, Tensor) else "dict"}
+        return note if first == keys else {**(note or plain), "same": first}
 
     def _encode(self, value: Any, keys: Keys) -> Encoded:
         if id(value) in self._open:
@@ -89,7 +100,7 @@ class Capture:
                 moments = self.optimizers[keys] = Moments(value, state, groups, keys, self.add)
                 return moments.tree, moments.note
             node, note = self._encode(state, keys)
-            return node, {"kind": "stateful", "state": note}
+            return node, {"kind": "stateful", "state": note, **_generator_note(value)}
         if arrays.is_array(value):
             plain, note = arrays.flatten(value)
             return spread.whole(plain) if isinstance(plain, Tensor) else self._container(plain, None, keys)[0], note
@@ -110,6 +121,8 @@ class Capture:
                 key_notes[plain] = key_note
         if key_notes:
             note = {**(note or {"kind": "dict"}), "keys": key_notes}
+        if versions := private.modules.versions(contents):
+            note = {**(note or {"kind": "dict"}), "versions": versions}
         return containers.rebuilt(contents, pairs.items()), note
 
     def _tensor(self, tensor: Tensor) -> Encoded:
@@ -120,7 +133,8 @@ class Capture:
             self._tensors[id(tensor)] = tensor, spread.distributed(tensor) if sharded else spread.whole(tensor)
         node = self._tensors[id(tensor)][1]
         if sharded:
-            return node, {"kind": "tensor", "sharded": True, "replicated": not shards.is_partial(tensor)}
+            cut = {"replicated": not shards.is_partial(tensor), "placements": repr(getattr(tensor, "placements", None))}
+            return node, {"kind": "tensor", "sharded": True, **cut}
         traits = {
             "device": tensor.device.type != "cpu" and tensor.device.type,
             "parameter": isinstance(tensor, nn.Parameter),
@@ -150,6 +164,11 @@ class Capture:
         parameters = {name: weight for name, weight in weights.items() if name in tree and not is_packed(weight)}
         frozen = [name for name, weight in parameters.items() if not weight.held.requires_grad]
         return tree, {"kind": "module", "buffers": [name for name in tree if name not in parameters], "frozen": frozen}
+
+
+def _generator_note(value: Any) -> Note:
+    kind = statefuls.generator_kind(value)
+    return {"generator": kind, "device": getattr(getattr(value, "device", None), "type", None)} if kind else {}
 
 
 def _parts(tree: Any) -> Iterator[tuple[Keys, Part]]:

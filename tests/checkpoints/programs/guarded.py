@@ -2,7 +2,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 
 from fsdplint.runtime import save
 
@@ -17,6 +17,11 @@ scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
 state = {"model": model, "optimizer": optimizer, "scheduler": scheduler, "position": dist.get_rank()}
 save(state, "sharded")
 save(state, "full.pt", format="full")
+
+flat = FullyShardedDataParallel(nn.Linear(8, 8), device_id=torch.device("cpu"), use_orig_params=True)
+average = {name: each.detach() + dist.get_rank() for name, each in flat.named_parameters()}
+for name, format in (("sharded", "sharded"), ("full.pt", "full")):
+    save({"model": flat, "average": average}, f"sliced-{name}", format=format)
 
 masked = nn.Module()
 masked.register_buffer("weight", torch.tensor([torch.nan, -torch.inf]))

@@ -190,6 +190,8 @@ def _successor(memory: Memory, optimizer: Any, built: Built) -> list[Event]:
             continue
         if built.stepped and built.stepped.order > note.at.order:
             continue
+        if any(group is other for group in optimizer.param_groups for other in rival.param_groups):
+            continue  # one wraps the other, so the rates reach both
         if not held.isdisjoint(map(id, parameters(rival))) or _stale(memory, optimizer, built):
             fact = Optimizer(id(rival), site=note.at.site)
             return [Build(note.at, fact), Step(note.stepped, fact)]
