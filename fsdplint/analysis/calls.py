@@ -159,6 +159,8 @@ def _may_call_back(run: Run, arguments: Arguments) -> bool:
 def _matters(run: Run, value: Value) -> bool:
     while isinstance(value, Bound | Partial):
         value = value.callee
+    if isinstance(value, External):
+        return (row := run.library.row(value.name)) is not None and row.effect == "collective"
     return isinstance(value, Func) and functions.matters(run, value, 2)
 
 

@@ -14,6 +14,9 @@ _SAME_ON_ALL_RANKS = re.compile(
     r"|is_available|is_initialized|get_world_size|unwrap_model|(named_)?parameters|\w*StateDict(Options|Config)"
 )
 _TENSOR_VIEWS = re.compile(r"clone|contiguous|cpu|deepcopy|detach|half|item|mean|sum|to")
+# These copy a tensor, but change a module.
+CASTS = frozenset({"bfloat16", "cpu", "cuda", "double", "float", "half", "to"})
+_OF_MODULES = re.compile(r"state_dict|(named_)?parameters|save_pretrained|eval|module")
 _GATHERS = re.compile(r"(?!\w*(load|set)_)\w*state_dict\w*|\w*gather\w*|full_tensor|compute|reduce")
 _BARRIERS = re.compile(r"\w*barrier|wait_for_everyone")
 _EXCHANGES = re.compile(r"(all_)?(gather|reduce)\w*|broadcast\w*")
@@ -125,7 +128,24 @@ def is_uniform(node: cst.CSTNode) -> bool:
 def unknown_calls(node: cst.CSTNode) -> list[cst.Call]:
     """Those that may do more than compute a value from their arguments."""
     known = (_SAME_ON_ALL_RANKS, _TENSOR_VIEWS, _GATHERS, _MODES)
-    return [call for call in nodes.calls(node) if not any(_is(names, call) for names in known)]
+    in_place = _module_casts(node)
+    return [call for call in nodes.calls(node) if call in in_place or not any(_is(names, call) for names in known)]
+
+
+def cast_objects(node: cst.CSTNode) -> set[str]:
+    """The paths of what is cast or moved, which changes it if it is a module."""
+    methods = (call.func for call in nodes.calls(node) if nodes.callee(call) in CASTS)
+    return {nodes.path(method.value) for method in methods if isinstance(method, cst.Attribute)} - {""}
+
+
+def _module_casts(node: cst.CSTNode) -> list[cst.CSTNode]:
+    """Those whose result is dropped, or is used as a module."""
+    used = (
+        each.value
+        for each in nodes.executed(node)
+        if isinstance(each, cst.Expr) or (isinstance(each, cst.Attribute) and _OF_MODULES.fullmatch(each.attr.value))
+    )
+    return [call for call in used if isinstance(call, cst.Call) and nodes.callee(call) in CASTS]
 
 
 def acting_calls(node: cst.CSTNode) -> list[cst.Call]:

@@ -63,6 +63,8 @@ class _Guard:
             return not passed
         # Only the guarded rank would change its shard, and the gathered weights would be a mixture.
         require(_is_barrier(lift) or not any(map(effects.changes_weights, passed)))
+        gathered = {dotted for each in lift.computed[:1] for call in nodes.calls(each) for dotted in nodes.handed(call)}
+        require(not nodes.overlap(gathered, (dotted for each in passed for dotted in effects.cast_objects(each))))
         acting = [call for statement in passed for call in effects.acting_calls(statement)]
         if _is_barrier(lift) or not (lift.name or nodes.assignment(lift.statement)) or not _only_gathers(lift):
             return not acting
@@ -72,7 +74,6 @@ class _Guard:
             return False
         if not all(map(effects.is_bookkeeping, acting)):
             return False
-        gathered = {dotted for call in nodes.calls(lift.computed[0]) for dotted in nodes.handed(call)}
         changed = {dotted for statement in passed for dotted in nodes.changes(statement)}
         return not nodes.overlap(gathered, changed | {dotted for call in acting for dotted in nodes.handed(call)})
 

@@ -15,6 +15,7 @@ from fsdplint_rules.places import Site
 
 _PARAMETERS = frozenset({"parameters", "named_parameters", "modules", "named_modules"})
 _NAMES_AND_SHAPES = frozenset({"named_parameters", "modules", "named_modules", "dim", "ndim", "shape", "size", "bias"})
+_COUNTING = frozenset({"enumerate", "islice", "next", "numel", "pop", "zip"})
 
 
 def move_after(draft: Draft, intent: MoveAfter) -> None:
@@ -103,8 +104,11 @@ def followers(tree: Tree, moved: cst.CSTNode, anchor: cst.CSTNode, wrapped: set[
 
 
 def check_flat(moving: Sequence[cst.CSTNode], models: set[str]) -> None:
-    """Groups that were made by name, shape or layer would come out wrong from flat parameters."""
-    require(not any(nodes.words(each) & _NAMES_AND_SHAPES for each in moving))
+    """Groups that were made by name, shape, layer or position would come out wrong from flat parameters."""
+    require(not any(nodes.words(each) & (_NAMES_AND_SHAPES | _COUNTING) for each in moving))
+    lists = {name for each in moving if "parameters" in nodes.words(each) for name in nodes.writes(each)}
+    indexed = (node.value for each in moving for node in nodes.walk(each) if isinstance(node, cst.Subscript))
+    require(not any("parameters" in nodes.words(each) or nodes.path(each) in lists for each in indexed))
     found = [call for each in moving for call in nodes.calls(each) if nodes.callee(call) == "parameters"]
     require(all(nodes.path(call.func).removesuffix(".parameters") in models for call in found))
 

@@ -237,6 +237,18 @@ def _is_lasting_assignment(tree: Tree, node: cst.CSTNode, _: str) -> bool:
     return nodes.assignment(node) is not None and not nodes.overlap(nodes.writes(node), changed)
 
 
+def _is_unfiltered(tree: Tree, node: cst.CSTNode, _: str) -> bool:
+    """Its function takes no entry out of any dict, and hands the result of this call only to a load."""
+    code = list(tree.everything(tree.scope(node)))
+    calls = [each for each in code if isinstance(each, cst.Call)]
+    removes = any(nodes.callee(call) in ("pop", "popitem") for call in calls) or any(
+        isinstance(each, cst.DictComp) or (isinstance(each, cst.Del) and nodes.mutations(each)) for each in code
+    )
+    names = nodes.writes(tree.small(node))
+    others = (call for call in calls if call is not node and nodes.callee(call) not in ("dict", "load", "save"))
+    return not removes and not any(tree.holds(call, node) or names & nodes.handed(call) for call in others)
+
+
 _MOVES: dict[str, Callable[[Tree, cst.CSTNode], cst.CSTNode]] = {
     "receiver": _receiver,
     "callee": lambda tree, node: expect(node, cst.Call).func,
@@ -262,6 +274,7 @@ _CHECKS: dict[str, Callable[[Tree, cst.CSTNode, str], object]] = {
     "subscript": lambda tree, node, _: isinstance(node, cst.Subscript),
     "pure": lambda tree, node, _: effects.is_uniform(node),
     "always": _always_runs,
+    "unfiltered": _is_unfiltered,
     "assignment": _is_lasting_assignment,
     "plain options": lambda tree, node, _: options.are_plain(tree, node),
     "optional": lambda tree, node, _: True,

@@ -28,6 +28,7 @@ from fsdplint_rules.places import Site
 Doubts = Iterator[str]
 
 _NO_MODEL = re.compile(r"optim|(^|[._])opt($|_)|sched|loader|data|(^|_)dl($|_)")
+_ASK_THE_CLASS = ("enumerate", "isinstance", "iter", "len", "list", "reversed", "tuple", "type", "zip")
 _MODULE_ATTRIBUTES = frozenset(
     {"apply", "buffers", "children", "cpu", "cuda", "eval", "forward", "load_state_dict", "modules", "named_modules"}
     | {"named_parameters", "parameters", "requires_grad_", "state_dict", "to", "train", "training", "zero_grad"}
@@ -127,19 +128,34 @@ def _assign_back(draft: Draft, intent: intents.AssignBack) -> Doubts:
     models = [name for name in names if not _NO_MODEL.search(name)]
     scope = tree.scope(node)
     code = list(tree.everything(None if any("." in name for name in models) else scope))
-    later = (
-        each for each in code if isinstance(each, cst.Attribute | cst.Subscript) and nodes.path(each.value) in models
-    )
-    uses = [each for each in later if tree.scope(each) is not scope or tree.start(each) > tree.start(node)]
-    require(not any(isinstance(each, cst.Subscript) for each in uses))  # a wrapper has no layers by number
-    own = [each for each in uses if isinstance(each, cst.Attribute) and each.attr.value not in _MODULE_ATTRIBUTES]
+
+    def is_later(each: cst.CSTNode) -> bool:
+        return tree.scope(each) is not scope or tree.start(each) > tree.start(node)
+
+    containers = (each for each in map(_as_container, code) if each and nodes.path(each) in models)
+    require(not any(map(is_later, containers)))  # a wrapper has no layers by number
+    read = (each for each in code if isinstance(each, cst.Attribute) and nodes.path(each.value) in models)
+    uses = list(filter(is_later, read))
+    own = [each for each in uses if each.attr.value not in _MODULE_ATTRIBUTES]
     require(not (intent.hides and own))
     if len(models) != 1 or any("opt" not in name for name in names if name not in models):
         yield "a prepared loader is split among the ranks, and a prepared scheduler steps once for each"
     if any(isinstance(tree.parent(each), cst.Call | cst.AssignTarget | cst.AugAssign) for each in own):
         yield "the model's own methods are then called, and its attributes set, on the wrapper"
-    if any(isinstance(each, cst.Attribute) and each.attr.value.startswith("named_") for each in uses):
+    if any(each.attr.value.startswith("named_") for each in uses):
         yield "the names of the parameters gain the wrapper's prefix"
+    if any(not call.args for call in callers.calls_named(tree, "backward")):
+        yield "under mixed precision, the backward pass must then go through the framework's `backward(loss)`"
+
+
+def _as_container(node: cst.CSTNode) -> cst.CSTNode | None:
+    """What this code indexes, counts or runs through, or asks for its class."""
+    if isinstance(node, cst.Subscript | cst.StarredElement) or (isinstance(node, cst.Arg) and node.star):
+        return node.value
+    if isinstance(node, cst.For | cst.CompFor):
+        return node.iter
+    asks = isinstance(node, cst.Call) and nodes.path(node.func) in _ASK_THE_CLASS
+    return node.args[0].value if asks and isinstance(node, cst.Call) and node.args else None
 
 
 def _build_once(draft: Draft, intent: intents.BuildOnce) -> Doubts:

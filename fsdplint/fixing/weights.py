@@ -12,7 +12,6 @@ _READS = re.compile(
     r"(named_)?(buffers|children|modules)|state_dict|print|open|enumerate|zip|numel|norm|size|std|numpy|tolist"
     r"|save_file|save_pretrained|debug|info|warning|mkdir|OrderedDict"
 )
-_CASTS = frozenset({"bfloat16", "cpu", "cuda", "float", "half", "to"})  # these copy a tensor, but change a module
 _GIVE_TENSORS = frozenset({"parameters", "named_parameters", "buffers", "named_buffers", "state_dict"})
 
 
@@ -46,7 +45,7 @@ def _reads(call: cst.Call, tensors: set[str]) -> bool:
     name = nodes.callee(call)
     if name.endswith("_") or nodes.keyword(call, "out"):
         return False
-    if name in _CASTS and isinstance(call.func, cst.Attribute):
+    if name in effects.CASTS and isinstance(call.func, cst.Attribute):
         receiver = call.func.value
         copied = nodes.words(receiver) & {"clone", "data", "deepcopy", "detach"}
         return bool(copied) or any(nodes.root(dotted) in tensors for dotted in nodes.reads(receiver))

@@ -40,6 +40,7 @@ class Part:
                       require a plain string literal, any constant that is written out, or an `x[k]`
     "pure"            requires an expression that can be computed twice
     "always"          requires a call that no test in its function can skip
+    "unfiltered"      requires a call whose result keeps all its entries, as far as its function shows
     "assignment"      requires an assignment to something that is never changed in place
     "optional"        says that it can be None, so that the new code must test for that
     "sole"            refuses a parameter to which the file's calls give different things

@@ -137,3 +137,84 @@ def test_a_namespace_becomes_a_dict_only_if_its_values_are_plain(tmp_path, befor
 def test_the_parser_may_be_in_another_file(tmp_path):
     options = PARSER.format("parser.add_argument('--out', type=Path)", "")
     assert kinds(tmp_path, f"from options import args\n{ROUND_TRIP}", options=options) == {"no"}
+
+
+@pytest.mark.parametrize(
+    ("work", "saved", "kind"),
+    [
+        ("print(scale.half())", "model", "safe"),
+        ("model.half()", "model", "no"),
+        ("small = model.to(torch.bfloat16)", "model", "no"),
+        ("inner.half()", "model", "unsafe"),
+        ("pass", "model.cpu()", "unsafe"),
+    ],
+)
+def test_a_gather_does_not_pass_a_cast_of_the_model(tmp_path, work, saved, kind):
+    block = f"if rank == 0:\n    {work}\n    torch.save({saved}.state_dict(), 'a.pt')"
+    assert kinds(tmp_path, f"{SET_UP}inner, scale = model.module, torch.ones(1)\n{block}") == {kind}
+
+
+@pytest.mark.parametrize(
+    ("start", "kind"), [("True", "safe"), ("'RANK' in os.environ", "no"), ("os.path.exists('cluster')", "no")]
+)
+def test_rank_0_gets_a_new_barrier_only_where_it_has_a_group(tmp_path, start, kind):
+    init = "dist.init_process_group()" if start == "True" else f"if {start}:\n    dist.init_process_group()"
+    assert kinds(tmp_path, f"{init}\nif int(os.environ.get('RANK', 0)) != 0:\n    dist.barrier()") == {kind}
+
+
+@pytest.mark.parametrize(
+    ("use", "kind"),
+    [
+        ("fabric.backward(loss)", "safe"),
+        ("loss.backward()", "unsafe"),
+        ("fabric.backward(loss / len(model))", "no"),
+        ("fabric.backward(loss + sum(layer.weight.sum() for layer in model))", "no"),
+    ],
+)
+def test_fabrics_wrapper_takes_the_models_place_only_where_it_can(tmp_path, use, kind):
+    program = f"""
+        import lightning
+        fabric = lightning.Fabric(strategy="ddp", devices=2)
+        model = nn.Sequential(nn.Linear(8, 8))
+        optimizer = torch.optim.AdamW(model.parameters())
+        fabric.setup(model, optimizer)
+        loss = model(torch.ones(8)).sum()
+        {use}
+        optimizer.step()"""
+    assert kinds(tmp_path, textwrap.dedent(program)) == {kind}
+
+
+@pytest.mark.parametrize(("unit", "kind"), [("model", "safe"), ("body", "no")])
+def test_only_the_root_unit_can_clip(tmp_path, unit, kind):
+    wraps = "model = nn.Sequential()\nmodel.body = body = FSDP(nn.Linear(8, 8))\nmodel = FSDP(model)"
+    clip = f"model(torch.ones(8)).sum().backward()\nnn.utils.clip_grad_norm_({unit}.parameters(), 1.0)"
+    assert kinds(tmp_path, f"dist.init_process_group()\n{wraps}\n{clip}") == {kind}
+
+
+@pytest.mark.parametrize(
+    ("chosen", "kind"),
+    [
+        ("list(model.parameters())", "safe"),
+        ("list(model.parameters())[-2:]", "no"),
+        ("[p for i, p in enumerate(model.parameters()) if i]", "no"),
+        ("[p for p in model.parameters() if p.numel() > 8]", "no"),
+    ],
+)
+def test_parameters_that_were_picked_by_position_are_not_picked_from_flat_ones(tmp_path, chosen, kind):
+    build = f"model = nn.Linear(8, 8)\noptimizer = torch.optim.AdamW({chosen})\nmodel = FSDP(model)"
+    assert kinds(tmp_path, f"{build}\nmodel(torch.ones(8)).sum().backward()\noptimizer.step()") == {kind}
+
+
+@pytest.mark.parametrize(
+    ("program", "kind"),
+    [
+        ("model = torch.compile(model)\ntrain()\nstate = model.module.state_dict()\nif rank == 0:\n    SAVE", "unsafe"),
+        (
+            "model = torch.compile(nn.Linear(8, 8))\nstate = model.state_dict()\nif rank == 0:\n    SAVE\n"
+            "dist.barrier()\nfully_shard(model)\nmodel.load_state_dict(torch.load('a.pt'))",
+            "no",
+        ),
+    ],
+)
+def test_a_compiled_model_has_other_keys(tmp_path, program, kind):
+    assert kinds(tmp_path, SET_UP + program.replace("SAVE", "torch.save(state, 'a.pt')")) == {kind}

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from fsdplint_rules.conditions import NEVER, Condition, Rank, Test, any_of
 from fsdplint_rules.facts import Collective, Facts, Logged, Save, TrainerRun, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Hoist, Precondition
+from fsdplint_rules.intents import Fix, Hoist, Intent, Precondition, Require
+from fsdplint_rules.preconditions import has_always_run, process_group
 from fsdplint_rules.races import takes_turns
-from fsdplint_rules.timeline import same, together
+from fsdplint_rules.timeline import before, same, together
 from fsdplint_rules.wording import who, wrap_notes
 
 _MOST_NAMED = 8
@@ -156,13 +157,27 @@ def _hoist(facts: Facts, events: list[Collective]) -> Fix | None:
     sites = dict.fromkeys((event.at.site, event.at.guards) for event in events)
     if any(event.at.guarded != event.at.site or event.op in ("forward", "log") for event in events):
         return None
-    intents = tuple(Hoist(site, guards) for site, guards in sites if site is not None)
+    if (needs := _group_for_rank_0(facts, events)) is None:
+        return None
+    intents: tuple[Intent, ...] = (*needs, *(Hoist(site, guards) for site, guards in sites if site is not None))
     message = "Make the call on all ranks, and keep the rest guarded"
     saves = any(save.at.guards == at.guards for save in facts.of(Save))
     only_reads = saves or all(event.op != "gather parameters" for event in events)
     return Fix(
         message, intents, (Precondition(only_reads, "a change to the parameters must then be made on all ranks"),)
     )
+
+
+def _group_for_rank_0(facts: Facts, events: list[Collective]) -> list[Require] | None:
+    """A script that also runs as one plain process is rank 0 there, and has no group for a call that it now skips."""
+    needs: list[Require] = []
+    for at in (event.at for event in events if event.model is None):
+        starts = (each for each in facts.of(Collective) if each.call == "init_process_group")
+        if not at.when.on(Rank.PEER).implies(at.when.on(Rank.MAIN)) and any(before(each.at, at) for each in starts):
+            if (start := process_group(facts, at)) is None:
+                return None
+            needs += has_always_run(start, at)
+    return needs
 
 
 def _monitored(facts: Facts) -> Iterator[Hit]:

@@ -93,6 +93,8 @@ def _convert(facts: Facts, restore: Restore) -> Fix | None:
     alike = [other for other in facts.of(Restore) if other.at.site == site]
     if site is None or any(other.expects != restore.expects or _gets_parts(facts, other) for other in alike):
         return None
+    if any(isinstance(other.target, Model) and other.target.prefix for other in alike):
+        return None  # the file has the wrapper's prefix in its keys, and the setter takes none
     if intents := tuple(restore_full([restore])):
         return Fix("Load whole tensors through the setter", intents, (ONLY_MENDS,))
     if isinstance(target, Optimizer) and target.site and restore.expects is Layout.FLAT:

@@ -29,17 +29,25 @@ def _has_flat_gradients(model: Model) -> bool:
     return model.wrapper is not None and model.wrapper.flat and not model.gathered
 
 
-def _can_take_method(clip: Use) -> bool:
+def _can_take_method(facts: Facts, clip: Use) -> bool:
     """The method is a collective, and only the root wrapper has it."""
     model = clip.value
-    if not isinstance(model, Model) or clip.at.when.by_rank:
+    if not isinstance(model, Model) or clip.at.when.by_rank or _is_inner_unit(facts, model, clip):
         return False
     return not (model.wrapper and model.wrapper.flat and (model.bypassed or model.child or model.gathered))
 
 
+def _is_inner_unit(facts: Facts, model: Model, clip: Use) -> bool:
+    """It was wrapped on its own, and then became part of a module that was wrapped too."""
+    flat = [wrap for wrap in facts.of(Wrap) if _has_flat_gradients(wrap.model) and before(wrap.at, clip.at)]
+    own = [wrap.at for wrap in flat if (wrap.model.wrap_site, wrap.model.site) == (model.wrap_site, model.site)]
+    others = (wrap.at for wrap in flat if same(wrap.model, model) and wrap.model.site != model.site)
+    return any(before(inner, outer) for outer in others for inner in own)
+
+
 def _use_method(facts: Facts, clip: Use, alike: list[Use]) -> Fix | None:
     site = clip.at.site
-    if site is None or not all(map(_can_take_method, alike)):
+    if site is None or not all(_can_take_method(facts, other) for other in alike):
         return None
     call = Part(site, ("only:parameters,max_norm,norm_type",))
     model = Part(site, ("0:parameters", "call:parameters", "only:", "receiver"))

@@ -87,7 +87,8 @@ def _save_and_restore(facts: Facts, scheduler: Scheduler, resumed: At) -> Fix | 
     intents: list[Intent] = [first_of(*(Insert(resumed.site, load, (name, *entry)) for name in names))]
     if not saved:
         intents += [_add_entry(source, names) for source in sources]
-    return Fix("Save and restore the scheduler; older checkpoints lack its key", tuple(dict.fromkeys(intents)))
+    message = "Save and restore the scheduler; older checkpoints lack its key, and its settings must be plain data"
+    return Fix(message, tuple(dict.fromkeys(intents)))
 
 
 def _add_entry(entry: Stored[object], names: list[Part]) -> Intent:

@@ -13,6 +13,8 @@ from fsdplint_rules.repairs.parts import dcp, drop_state_dict, first_of, keys_to
 from fsdplint_rules.repairs.to_state import restore_by_hand
 
 _PUT = "Put the loaded state into the live object"
+_KEEPS_ALL_KEYS = "only:full_state_dict,cpu_offload,strict,broadcast_from_rank0,flatten_optimizer_state_dict"
+_REPLACE = "{{dataclasses.replace}}"
 
 
 def apply_template(facts: Facts, load: Load, item: Item, state: State) -> Fix | None:
@@ -23,7 +25,7 @@ def apply_template(facts: Facts, load: Load, item: Item, state: State) -> Fix | 
         return None
     ways: list[Intent | tuple[Intent, ...]] = []
     for naming, holder, loaded in _names_of(load, keys, bool(test)):
-        for setter, parts in _setters(state, getter):
+        for setter, parts in _setters(state, getter, load.at.site, item.reused):
             code = (test + setter).replace("STATE", loaded)
             code = code.replace("{0}", "{{new:loaded}}") if naming else code
             ways.append((*naming, Insert(load.at.site, code, (*holder, *parts), collective=load.at)))
@@ -46,20 +48,40 @@ def _names_of(
         yield naming, (display, keys, key), "{0}{1}"
 
 
-def _setters(state: State, getter: Site) -> Iterator[tuple[str, tuple[Part, ...]]]:
-    yield "{3}.load_state_dict(STATE)", (Part(getter, ("call:state_dict", "only:", "receiver")),)
-    if isinstance(state.owner, Model):
-        setter, getters = dcp("set_model_state_dict") + "({3}, STATE", ("get_model_state_dict", "get_state_dict")
-        arguments = ["0:model"]
+def _setters(state: State, getter: Site, load: Site, reused: bool) -> Iterator[tuple[str, tuple[Part, ...]]]:
+    """A template may leave out frozen weights or a new head. It has the model's own keys, so leniency hides nothing."""
+    is_model = isinstance(state.owner, Model)
+    whole = (Part(getter, ("unfiltered",)), Part(load, ("unfiltered",))) if is_model else ()
+    owner = Part(getter, ("call:state_dict", "only:", "receiver"))
+    if not (is_model and reused):
+        yield "{3}.load_state_dict(STATE)", (owner, *whole)
+    if is_model:
+        yield "{3}.load_state_dict(STATE, strict=False)", (owner,)
+        for name in ("get_model_state_dict", "get_state_dict"):
+            yield from _model_setters(Part(getter, (f"call:{name}", "0:model")), None if reused else whole)
     elif isinstance(state.owner, Optimizer):
         setter = dcp("set_optimizer_state_dict") + "({3}, {4}, STATE"
-        getters, arguments = ("get_optimizer_state_dict", "get_state_dict"), ["0:model", "1:optimizers"]
-    else:
-        return
-    for name in getters:
-        parts = tuple(Part(getter, (f"call:{name}", argument)) for argument in arguments)
-        yield f"{setter}, options={{{len(parts) + 3}}})", (*parts, Part(getter, (":options",)))
-        yield f"{setter})", (*parts, Part(getter, ("only:model,optimizers",)))
+        for name in ("get_optimizer_state_dict", "get_state_dict"):
+            parts = tuple(Part(getter, (f"call:{name}", argument)) for argument in ("0:model", "1:optimizers"))
+            yield f"{setter}, options={{5}})", (*parts, Part(getter, (":options",)))
+            yield f"{setter})", (*parts, Part(getter, ("only:model,optimizers",)))
+
+
+def _model_setters(model: Part, whole: tuple[Part, ...] | None) -> Iterator[tuple[str, tuple[Part, ...]]]:
+    setter, made = dcp("set_model_state_dict") + "({3}, STATE", dcp("StateDictOptions")
+    options, bare = Part(model.site, (":options",)), Part(model.site, ("only:model,optimizers",))
+    written = [(":options", *steps, "call:StateDictOptions") for steps in ((), ("value",))]
+    if whole is not None:
+        yield f"{setter})", (model, bare, *whole)
+        for steps in written:
+            yield f"{setter}, options={{4}})", (model, options, Part(model.site, (*steps, _KEEPS_ALL_KEYS)), *whole)
+    yield f"{setter}, options={made}(strict=False))", (model, bare)
+    for steps in written:
+        yield f"{setter}, options={_REPLACE}({{4}}, strict=False))", (model, options, Part(model.site, steps))
+    yield (
+        f"{setter}, options={_REPLACE}({{4}} or {made}(), strict=False))",
+        (model, Part(model.site, (":options", "name"))),
+    )
 
 
 def pass_object(facts: Facts, load: Load, item: Item) -> Fix | None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from fsdplint_rules.facts import Facts, Framework, Layout, Model, Restore, Sink, Snapshot, State, Wrapper
+from fsdplint_rules.facts import Facts, Framework, Layout, Model, Restore, Sink, Snapshot, State, Use, Wrapper
 from fsdplint_rules.intents import Fix, Intent, Part, Precondition, Replace, SetKeyword
 from fsdplint_rules.payloads import Stored, readers, restores_of, stored
 from fsdplint_rules.places import Site
 from fsdplint_rules.preconditions import ONLY_MENDS, adds_no_gather, is_filled_in_place, shares_a_reader
 from fsdplint_rules.repairs.parts import FULL_OPTIONS, dcp, first_of
+from fsdplint_rules.timeline import same
 
 _GET_STATE = "{0}.get_state_dict({1})"
 _WHOLE = "readers elsewhere must expect whole tensors"
@@ -25,7 +26,7 @@ def gather_instead(facts: Facts, entry: Stored[State]) -> Fix | None:
     elif model.framework is None and model.wrapper is not None and model.wrapper.flat:
         if not _always_flat(facts, taken.site):
             return None
-        ways, needs = list(_through_wrapper(entry, taken.site)), ONLY_MENDS
+        ways, needs = list(_through_wrapper(entry, taken.site)), _adds_no_prefix(facts, model)
     elif model.wrapper is Wrapper.FSDP2 and state.layout is not Layout.FLAT:  # whole tensors have no `to_local`
         ways, needs = list(_through_getter(entry, taken.site)), Precondition(False, _WHOLE)
     else:
@@ -71,6 +72,12 @@ def _always_flat(facts: Facts, site: Site) -> bool:
     """Under another wrapper, dropping `.module` would change the keys."""
     owners = [snapshot.state.owner for snapshot in facts.of(Snapshot) if snapshot.at.site == site]
     return all(isinstance(owner, Model) and owner.wrapper is not None and owner.wrapper.flat for owner in owners)
+
+
+def _adds_no_prefix(facts: Facts, model: Model) -> Precondition:
+    references = (use.value for use in facts.of(Use) if isinstance(use.value, Model) and same(use.value, model))
+    prefix = next((each.prefix for each in references if each.prefix), None)
+    return Precondition(prefix is None, f"the keys may gain `{prefix}`")
 
 
 def _through_wrapper(entry: Stored[State], site: Site) -> Iterator[Intent]:
