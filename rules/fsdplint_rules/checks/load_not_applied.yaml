@@ -43,7 +43,8 @@ good: |
 fix: mixed
 fix_safety: |
   Adding the setter, passing the object, and restoring a scheduler by hand are safe. An entry that only some runs have
-  is tested for first. Reading a plain entry back into its variable is unsafe, since other code may hold the old value.
+  is tested for first, and a template that may leave out some weights is set with `strict=False`. Reading a plain entry
+  back into its variable is unsafe, since other code may hold the old value.
 when_to_ignore: |
   When you load only to test that a checkpoint can be read.
 versions: Every release of `torch.distributed.checkpoint` and of Fabric. The sharded case is seen from Lightning 2.1 to 2.6.
