@@ -214,7 +214,7 @@ def test_losing_the_rank_that_serves_the_store_hangs_nobody(tmp_path, frozen):
 def test_calls_leave_nothing_in_the_store():
     def keys():
         dist.barrier()
-        count = private.groups.default_store().num_keys()
+        count = private.default_store().num_keys()
         dist.barrier()
         return count
 

@@ -21,7 +21,7 @@ from fsdplint_runtime.ranks import team
 
 rank, restarted = int(os.environ["RANK"]), os.path.exists("crashed")
 dist.init_process_group("cpu:gloo" if restarted else "cuda:gloo,cpu:gloo")
-store = private.groups.default_store()
+store = private.default_store()
 
 def until(condition):
     while not condition():

@@ -25,7 +25,7 @@ class Board:
     """The keys of one round. The round's number lives in the store, so a rank that missed a call is not out of step."""
 
     def __init__(self) -> None:
-        self._job = PrefixStore("fsdplint/guard", private.groups.default_store())
+        self._job = PrefixStore("fsdplint/guard", private.default_store())
         self._own: set[str] = set()
         self._shared: set[str] = set()
         self.enter_round()

@@ -86,7 +86,7 @@ class Peers:
 
     @property
     def _store(self) -> Any:
-        return private.groups.default_store()
+        return private.default_store()
 
     def _admit(self) -> None:
         if generation := self._generation.find(self._store):
