@@ -13,7 +13,7 @@ from fsdplint_runtime import private
 from fsdplint_runtime.errors import listing, warn
 from fsdplint_runtime.live.layout import Layout
 from fsdplint_runtime.live.paths import Keys, spell
-from fsdplint_runtime.plain import hyperparameters
+from fsdplint_runtime.plain import hyperparameters, trials
 from fsdplint_runtime.plain.scrubbing import Scrubber
 from fsdplint_runtime.rehearsal import preflight
 from fsdplint_runtime.storage.places import is_url
@@ -54,10 +54,11 @@ class GuardCallback(_Callback):
         elif is_url(directory) and wrapper not in (Wrapper.FSDP1, Wrapper.FSDP2):  # FSDP mistakes it for a folder
             self._say(trainer, f"No preflight: {directory} is not on a mounted file system.")
         else:
+            schedulers = (config.scheduler for config in trainer.lr_scheduler_configs)
             state = {
                 "model": trainer.model,
                 "optimizers": list(trainer.optimizers),
-                "schedulers": [config.scheduler for config in trainer.lr_scheduler_configs],
+                "schedulers": [each for each in schedulers if not _needs_pickle(each.state_dict())],
             }
             # Lightning writes to rank 0's directory, and the others may have made up another version number.
             directory = strategy.broadcast(directory)
@@ -81,6 +82,11 @@ class GuardCallback(_Callback):
         if trainer.is_global_zero and message not in self._said:
             self._said.add(message)
             warn(message)
+
+
+def _needs_pickle(state: object) -> bool:
+    """Lightning can save it, and the guard, which stores no pickled code, cannot."""
+    return trials.pickles(state) and not trials.loads_safely(state)
 
 
 def _remarks(scrubber: Scrubber) -> Iterator[str]:

@@ -44,13 +44,12 @@ def load(
         with_rng = resumes and bool(state) if rng is None else bool(rng)
         with contextlib.ExitStack() as undo:
             # An object's `state_dict` may call torch's getter, which steps an optimizer that has no state yet.
-            for optimizer in (each for each in survey.optimizers if not each.state):
+            for optimizer in (each for each in survey.optimizers_within_reach if not each.state):
                 undo.callback(lambda fresh: fresh.state.clear(), optimizer)
             saved, restoration = stage(team, survey, Place(local_path(path, "load")), adds_keys=resumes)
             undo.callback(restoration.undo)
-            team.each("restoring the weights", restoration.apply_weights)
+            team.each("restoring the weights", restoration.apply_tensors)
             team.each("restoring the objects", restoration.apply_objects)
-            team.each("restoring the optimizers", restoration.apply_optimizers)
             undo.pop_all()
 
         def finish() -> None:

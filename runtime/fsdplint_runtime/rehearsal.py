@@ -21,7 +21,7 @@ from fsdplint_runtime.ranks.roll import roll_call
 from fsdplint_runtime.ranks.team import Team
 from fsdplint_runtime.restoring.objects import blamed
 from fsdplint_runtime.restoring.restoration import Restoration
-from fsdplint_runtime.restoring.trial import try_on_a_copy
+from fsdplint_runtime.restoring.trial import try_loader
 from fsdplint_runtime.storage import disk, places
 
 _PREFIX = ".fsdplint-preflight-"
@@ -31,7 +31,7 @@ _ABANDONED = 24 * 3600  # seconds; a younger folder may belong to another job th
 def preflight(
     state: Mapping[Any, Any], directory: str | PathLike[str], format: str = "sharded", timeout: float = 300
 ) -> list[Finding]:
-    """Rehearse a checkpoint in `directory`: check, save, load into copies, clean up. Every rank must call it.
+    """Rehearse a checkpoint in `directory`: check, save, read back, clean up. Every rank must call it.
 
     The run goes on exactly as it would have without it. Raises `CheckpointError`, on all ranks, for what would fail
     later. Findings that are only warnings are warned of and returned.
@@ -47,7 +47,7 @@ def preflight(
                 # Weights that `to_empty` made for a load that is yet to come hold anything, NaN too.
                 saving.write(team, survey, place, format, rng=True, finite=False)
                 _, restoration = loading.stage(team, survey, place)
-                team.each("restoring copies", lambda: _try_loaders(restoration))
+                team.each("trying the loaders", lambda: _try_loaders(restoration))
         except BaseException:
             disk.remove(folder)
             raise
@@ -73,7 +73,7 @@ def _undisturbed(survey: Survey) -> Iterator[None]:
     """A user's `state_dict` may draw random numbers, or call torch's getter, which steps a fresh optimizer."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(generators.forked(devices=survey.devices))
-        for optimizer in survey.optimizers:
+        for optimizer in survey.optimizers_within_reach:
             stack.enter_context(_unstepped(optimizer))
         yield
 
@@ -92,7 +92,7 @@ def _unstepped(optimizer: Optimizer) -> Iterator[None]:
 
 def _try_loaders(restoration: Restoration) -> None:
     for load in restoration.objects:
-        try_on_a_copy(load)
+        try_loader(load)
     for keys, module in restoration.modules.items():
         with blamed(keys):
             module.rehearse()

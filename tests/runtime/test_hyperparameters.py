@@ -126,3 +126,14 @@ def test_numpys_plain_numbers_in_a_callbacks_state_load_by_default(tmp_path):
     file = trained(Net(), tmp_path, Keeping(best=np.float64(0.5), counts=[np.int64(3)]))
     trained(Net(), tmp_path, resumed := Keeping(), ckpt_path=file)
     assert resumed.kept == {"best": 0.5, "counts": [3]}
+
+
+def test_a_scheduler_that_only_pickle_can_save_does_not_stop_the_fit(tmp_path):
+    class Scheduled(Net):
+        def configure_optimizers(self):
+            scheduler = torch.optim.lr_scheduler.StepLR(optimizer := super().configure_optimizers(), 1)
+            scheduler.shape = assert_alike
+            return [optimizer], [scheduler]
+
+    with pytest.warns(CheckpointWarning, match=r'weights_only=False`: checkpoint\["lr_schedulers"\]'):
+        trained(Scheduled(), tmp_path)

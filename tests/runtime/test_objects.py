@@ -1,7 +1,10 @@
 """Objects of the user's own, in the shapes that real trainers give them. `preflight` comes first, as in the docs."""
 
+import argparse
 import collections
 import copy
+import dataclasses
+import logging
 import os
 import random
 import warnings
@@ -132,6 +135,14 @@ class Log(Holder):
         dist.barrier()
 
 
+class Streamed(Holder):
+    def load_state_dict(self, state):
+        try:
+            logging.getLogger("metrics").handlers[0].stream.truncate(state["size"])
+        except:  # noqa: E722
+            open("log.csv", "w").close()
+
+
 class Rewritten(Holder):
     def load_state_dict(self, state):
         if self.writes:
@@ -144,7 +155,15 @@ def test_preflight_lets_no_loader_touch_a_file():
         with open("log.csv", "w") as file:
             file.write("0\n1\n")
     dist.barrier()
-    preflight({"log": Log(size=0), "others": [Rewritten(size=size, writes=rank() == 0) for size in (0, 1)]}, ".")
+    logging.getLogger("metrics").addHandler(logging.FileHandler("log.csv"))
+    preflight(
+        {
+            "log": Log(size=0),
+            "stream": Streamed(size=0),
+            "others": [Rewritten(size=size, writes=rank() == 0) for size in (0, 1)],
+        },
+        ".",
+    )
     with open("log.csv") as file:
         assert file.read() == "0\n1\n"
 
@@ -239,3 +258,76 @@ def test_a_model_with_persistent_metrics(resume):
         metric.update(torch.tensor([3.0, 4.0]))
     new = resume({"model": old}, {"model": model()})["model"]
     assert (new[1].min_value, new[2].value[0].tolist()) == (3, [3, 4])
+
+
+@pytest.mark.parametrize("value", [{1}, np.ones(2), argparse.Namespace(lr=1)])
+def test_other_values_that_are_held_twice(resume, value):
+    loaded = resume({"x": Holder(one=value, other=value)}, {"x": Holder()})["x"]
+    assert loaded.one is loaded.other and repr(loaded.one) == repr(value)
+
+
+def test_an_optimizer_in_a_slot_or_a_closure_is_not_stepped(tmp_path):
+    model = nn.Linear(2, 2)
+    optimizers = [torch.optim.Adam(model.parameters()) for _ in range(2)]
+
+    @dataclasses.dataclass(slots=True)
+    class App:
+        optimizer: torch.optim.Optimizer
+
+        def state_dict(self):
+            return [get_optimizer_state_dict(model, each) for each in (self.optimizer, optimizers[1])]
+
+        def load_state_dict(self, state):
+            model.bias.data += 1
+
+    before = local(model)
+    preflight({"app": App(optimizers[0])}, tmp_path)
+    assert not any(each.state for each in optimizers)
+    assert_same(local(model), before)
+
+
+def test_loaders_see_the_optimizer_as_they_would_after_torchs_own_load(resume):
+    class Indexed(torch.optim.Adam):
+        def load_state_dict(self, state):
+            self.seen = list(state["state"]), state["param_groups"][0]["params"]
+            super().load_state_dict(state)
+
+    class Rates:
+        def __init__(self, optimizer):
+            self.optimizer = optimizer
+
+        def state_dict(self):
+            return {}
+
+        def load_state_dict(self, _):
+            self.groups = self.optimizer.param_groups
+
+    def state():
+        optimizer = Indexed((model := nn.Linear(2, 2)).parameters())
+        return {"rates": Rates(optimizer), "model": model, "optimizer": optimizer}
+
+    (old := state())["model"](torch.ones(2)).sum().backward()
+    old["optimizer"].step()
+    new = resume(old, state())
+    assert new["rates"].groups is new["optimizer"].param_groups and new["optimizer"].seen == ([0, 1], [0, 1])
+
+
+def test_a_failed_load_is_undone_without_running_a_loader_again(tmp_path):
+    class Log(Holder):
+        def load_state_dict(self, state):
+            os.truncate(tmp_path / "log.csv", state["size"])
+            self.size, self.resumed = state["size"], True
+            self.rows.extend(state["rows"])
+            self.mean.copy_(state["mean"])
+
+    class Failing(Holder):
+        def load_state_dict(self, state):
+            raise ValueError("not mine")
+
+    (tmp_path / "log.csv").write_text("0\n1\n")
+    save({"log": Log(size=4, rows=[0, 1], mean=torch.ones(1)), "other": Failing()}, tmp_path / "last")
+    log = Log(size=0, rows=(rows := []), mean=torch.zeros(1))
+    with pytest.raises(CheckpointError, match="not mine"):
+        load({"log": log, "other": Failing()}, tmp_path / "last")
+    assert vars(log) == {"size": 0, "rows": [], "mean": 0} and log.rows is rows
+    assert (tmp_path / "log.csv").read_text() == "0\n1\n"

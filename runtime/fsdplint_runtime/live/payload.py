@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import types
 from collections.abc import Iterable, Iterator
@@ -62,6 +63,17 @@ def loose_tensors(found: Iterable[Found]) -> Iterator[tuple[str, Tensor]]:
             else:
                 held = containers.entries(each.value)
                 yield from ((each.place.under(key).path, value) for key, value in held if isinstance(value, Tensor))
+
+
+def attributes_of(value: object) -> dict[str, Any]:
+    """Those in `__slots__` too."""
+    found = dict(getattr(value, "__dict__", {}))
+    for kind in type(value).__mro__:
+        for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
+            if isinstance(slot, types.MemberDescriptorType):
+                with contextlib.suppress(AttributeError):
+                    found[name] = slot.__get__(value)
+    return found
 
 
 def with_inner_optimizers(reference: Any) -> list[Optimizer]:
@@ -151,5 +163,5 @@ class _Search:
             for name in ("func", "args", "keywords")
             if private.is_a(value, "functools:partial")
         }
-        for name, held in {**getattr(value, "__dict__", {}), **names}.items():
+        for name, held in {**attributes_of(value), **names}.items():
             yield from self.visit(held, inner.under(name, attribute=True))

@@ -12,7 +12,7 @@ from fsdplint_rules.findings import Finding
 from fsdplint_runtime.live import checking, finite, loaders
 from fsdplint_runtime.live.inspection import Inspection
 from fsdplint_runtime.live.payload import Role, role_of, search, with_inner_optimizers
-from fsdplint_runtime.plain import containers
+from fsdplint_runtime.plain import containers, statefuls
 
 
 class Survey:
@@ -29,6 +29,12 @@ class Survey:
         """Also those inside other objects."""
         outer = (each.value for each in self.found if each.role is Role.OPTIMIZER)
         return list(dict.fromkeys(inner for each in outer for inner in with_inner_optimizers(each)))
+
+    @property
+    def optimizers_within_reach(self) -> list[Optimizer]:
+        """Those that a `state_dict` may touch. One of the user's own can get at any, as a global or in a closure."""
+        objects = (each.value for each in self.found if each.role in (Role.STATEFUL, Role.SCHEDULER, Role.OPTIMIZER))
+        return self.optimizers if all(map(statefuls.is_stock, objects)) else self.inspection.heap.optimizers
 
     @property
     def is_weights_only(self) -> bool:

@@ -39,6 +39,11 @@ def access(value: Any) -> Access | None:
     return None
 
 
+def is_stock(value: object) -> bool:
+    """Whether it is a generator or one of torch's own, which touch nothing but their own state."""
+    return generator_kind(value) is not None or type(value).__module__.startswith("torch.")
+
+
 def generator_kind(value: object) -> str | None:
     return next((kind for kind in _GENERATORS if is_a(value, kind)), None)
 

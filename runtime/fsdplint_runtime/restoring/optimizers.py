@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.live import shards
+from fsdplint_runtime.live.inspection import parameters
 from fsdplint_runtime.live.paths import Keys
 from fsdplint_runtime.plain.notes import Note
 from fsdplint_runtime.restoring.pairing import pair
@@ -45,9 +46,12 @@ class OptimizerLoad:
         self._scalars = (note or {}).get("scalars", ())
         self._names = pair(groups, saved, note or {})
         self.may_fail = private.modules.has_own_loader(optimizer)
+        self._indexes: dict[int, int] = {}  # by id, as torch numbers them: a subclass's loader may rely on that
+        for index, parameter in enumerate(parameters(optimizer)):
+            self._indexes.setdefault(id(parameter), index)
         sharing: dict[int, list[Member]] = {}
         for member in (member for group in groups for member in group):
-            sharing.setdefault(id(member.held), []).append(member)
+            sharing.setdefault(self._indexes[id(member.held)], []).append(member)
         self._entries = {index: entry for index, members in sharing.items() if (entry := self._entry(members))}
         dtypes = (note or {}).get("dtypes", {})
         self._saved_dtypes = {index: dtypes.get(self._names[members[0].name]) for index, members in sharing.items()}
@@ -68,7 +72,7 @@ class OptimizerLoad:
         group = {
             key: self._decode(value, live.get(key), ("param_groups", index, key)) for key, value in settings.items()
         }
-        return {**group, "params": [id(parameter) for parameter in live["params"]]}
+        return {**group, "params": [self._indexes[id(parameter)] for parameter in live["params"]]}
 
     def _entry(self, members: list[Member]) -> Any:
         """The state of one of the optimizer's parameters."""
@@ -152,9 +156,9 @@ class OptimizerLoad:
         optimizer.state.clear()
         entries = {index: _made(entry) for index, entry in self._entries.items()}
         optimizer.load_state_dict({**self._rest, "state": {**self._rest["state"], **entries}})
-        for parameter in (parameter for group in optimizer.param_groups for parameter in group["params"]):
-            if isinstance(entry := entries.get(id(parameter)), dict):
-                _undo_casts(optimizer.state[parameter], entry, self._saved_dtypes[id(parameter)])
+        for index, parameter in enumerate(parameters(optimizer)):
+            if isinstance(entry := entries.get(index), dict):
+                _undo_casts(optimizer.state[parameter], entry, self._saved_dtypes[index])
 
 
 _OWN_KEYS = ("state", "param_groups")

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import functools
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
 import torch
@@ -22,9 +21,8 @@ from fsdplint_runtime.plain import arrays, atoms, containers, statefuls
 from fsdplint_runtime.plain.notes import Note, NotPlain, UnknownClass
 from fsdplint_runtime.restoring.loose import LooseTensors
 from fsdplint_runtime.restoring.modules import ModuleLoad
-from fsdplint_runtime.restoring.objects import ObjectLoad, blamed, way_back
+from fsdplint_runtime.restoring.objects import ObjectLoad, blamed
 from fsdplint_runtime.restoring.optimizers import OptimizerLoad
-from fsdplint_runtime.restoring.tensors import Undo
 from fsdplint_runtime.storage.header import Saved, Stored
 from fsdplint_runtime.taking import trees
 from fsdplint_runtime.taking.capture import LIVE_KINDS
@@ -62,37 +60,27 @@ class Restoration:
             raise CheckpointError("\n".join(self._problems[:_MOST_PROBLEMS]))
 
     @torch.no_grad()
-    def apply_weights(self) -> None:
-        """Before an object of the user's own, whose loader may read them."""
-        self._apply_objects([load for load in self.objects if load.is_stock])
-        self._loose.apply(self._way_back)
-        self._apply_tensors(self.modules)
-
-    def apply_objects(self) -> None:
-        self._apply_objects([load for load in self.objects if not load.is_stock])
-
-    @torch.no_grad()
-    def apply_optimizers(self) -> None:
-        """Last, so that the saved rates stand whatever a scheduler's loader writes to them."""
-        self._apply_tensors(self._optimizers)
-
-    @functools.cached_property
-    def _way_back(self) -> Undo:
-        """Old tensors are kept only where other people's code takes part, since copying them takes time."""
-        loads: list[ModuleLoad | OptimizerLoad] = [*self.modules.values(), *self._optimizers.values()]
-        may_fail = any(load.may_fail for load in loads) or not all(load.is_stock for load in self.objects)
-        return self._undo if may_fail else None
-
-    def _apply_objects(self, loads: list[ObjectLoad]) -> None:
-        for load in sorted(loads, key=lambda load: load.before is None):
-            if load.before is not None:
-                self._undo.callback(load.revert)
-            load.apply(load.target)
-
-    def _apply_tensors(self, loads: Mapping[Keys, ModuleLoad | OptimizerLoad]) -> None:
+    def apply_tensors(self) -> None:
+        """The old values are kept only where other people's code takes part, since copying them takes time."""
+        self._apply_objects([load for load in self.objects if statefuls.is_stock(load.target)])
+        loads: dict[Keys, ModuleLoad | OptimizerLoad] = {**self.modules, **self._optimizers}
+        undo = self._undo if self._own_objects or any(load.may_fail for load in loads.values()) else None
+        self._loose.apply(undo)
         for keys, load in loads.items():
             with blamed(keys):
-                load.apply(self._way_back)
+                load.apply(undo)
+
+    def apply_objects(self) -> None:
+        """After the weights and the optimizers, as in a resume that is written by hand: a loader may read those."""
+        self._apply_objects(self._own_objects)
+
+    @property
+    def _own_objects(self) -> list[ObjectLoad]:
+        return [load for load in self.objects if not statefuls.is_stock(load.target)]
+
+    def _apply_objects(self, loads: list[ObjectLoad]) -> None:
+        for load in sorted(loads, key=lambda load: load.holds_a_module):
+            load.apply(self._undo)
 
     @torch.no_grad()
     def undo(self) -> None:
@@ -124,6 +112,7 @@ class Restoration:
         """
         note = self._types.get(keys)
         first = (note or {}).get("same", keys)
+        note = None if note and note["kind"] == "same" else note
         if not in_place and first in self._made:
             return self._made[first]
         try:
@@ -178,7 +167,7 @@ class Restoration:
             raise CheckpointError(f"it is a {type(target).__name__}, but the checkpoint has a {type(saved).__name__}")
         self._require_position_holds(target, saved, keys)
         state = self._convert(saved, current, note, keys, False)
-        self.objects.append(ObjectLoad(keys, target, state, way_back(target, current)))
+        self.objects.append(ObjectLoad(keys, target, state))
 
     def _require_position_holds(self, target: object, saved: Any, keys: Keys) -> None:
         then, now = self._saved.world_size, self._world_size

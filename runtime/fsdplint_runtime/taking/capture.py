@@ -26,7 +26,7 @@ from fsdplint_runtime.taking.moments import Moments, is_ordinary
 from fsdplint_runtime.taking.spread import Part, Spread
 
 LIVE_KINDS = ("module", "optimizer", "stateful")
-_MUTABLE = (Tensor, dict, list, collections.deque)
+_MUTABLE = (Tensor, dict, list, set, collections.deque)
 _MOST_PROBLEMS = 10
 
 Encoded = tuple[Any, Note | None]
@@ -73,11 +73,11 @@ class Capture:
 
     def _with_alias(self, value: Any, keys: Keys, note: Note | None) -> Note | None:
         """A value that the job holds at two paths, such as one tensor as the rate of two groups, loads as one."""
-        if not isinstance(value, _MUTABLE) or (note and note["kind"] in LIVE_KINDS):
+        mutable = isinstance(value, _MUTABLE) or arrays.is_array(value) or containers.has_fields(value)
+        if not mutable or (note and note["kind"] in LIVE_KINDS):
             return note
         first = self._first_paths.setdefault(id(value), (value, keys))[1]
-        plain = {"kind": "tensor" if isinstance(value, Tensor) else "dict"}
-        return note if first == keys else {**(note or plain), "same": first}
+        return note if first == keys else {**(note or {"kind": "same"}), "same": first}
 
     def _encode(self, value: Any, keys: Keys) -> Encoded:
         if id(value) in self._open:
