@@ -46,7 +46,7 @@ class Ranks:
                 if operand not in ignored:
                     yield self._value(tree, operand, calls), tree.source(operand)
         for child, parent in tree.ascent(node):
-            if isinstance(parent, cst.For) and child is parent.body and not effects.trains(parent):
+            if isinstance(parent, cst.For) and child is parent.body and not _is_in_step(tree, parent):
                 counted = isinstance(parent.iter, cst.List | cst.Tuple) or _counter(tree, parent.iter, 0) is not None
                 yield max(self._value(tree, parent.iter, calls), Agreement(not counted)), tree.source(parent.iter)
             elif isinstance(parent, cst.ExceptHandler):
@@ -169,7 +169,7 @@ class Ranks:
                 else Agreement.UNKNOWN
             )
         level = _worst(self._value(tree, each, calls) for each in bounds)
-        return Agreement.SHOWN if level is Agreement.UNKNOWN and effects.trains(loop) else level
+        return Agreement.SHOWN if level is Agreement.UNKNOWN and _is_in_step(tree, loop) else level
 
 
 _TARGET_HOLDERS = (cst.AssignTarget, cst.Tuple, cst.List, cst.Element, cst.StarredElement, cst.AsName, cst.Attribute)
@@ -187,13 +187,25 @@ def _is_in_loop(tree: Tree, node: cst.CSTNode) -> bool:
     return any(isinstance(each, nodes.LOOPS) for each in tree.statements(node))
 
 
+def _is_in_step(tree: Tree, loop: cst.CSTNode) -> bool:
+    """All ranks make as many rounds of it, since each averages gradients. `join` and `no_sync` lift that."""
+    blocks = (each for each in tree.everything() if isinstance(each, cst.With))
+    entered = [(block, item.item) for block in blocks for item in block.items if isinstance(item.item, cst.Call)]
+    if any(nodes.callee(call).lower() in ("join", "join_uneven_inputs") for _, call in entered):
+        return False
+    unsynced = [block for block, call in entered if nodes.callee(call) == "no_sync"]
+    passes = [call for call in nodes.calls(loop) if nodes.callee(call) == "backward"]
+    alone = bool(passes) and all(any(tree.holds(block, call) for block in unsynced) for call in passes)
+    return effects.trains(loop) and not alone
+
+
 def _binds_already(tree: Tree, test: guards.Test) -> bool:
     """The test decides about training too, so ranks that disagreed on it would hang today."""
     if guards.mentions_rank(test.node):
         return False
     loops = [each for each in tree.statements(test.statement) if isinstance(each, nodes.LOOPS)]
     ends = test.leaves and not any(isinstance(each, cst.Continue) for each in nodes.exits(test.statement))
-    if (ends or isinstance(test.statement, cst.While)) and loops and effects.trains(loops[0]):
+    if (ends or isinstance(test.statement, cst.While)) and loops and _is_in_step(tree, loops[0]):
         return True
     passes = (
         call for call in nodes.calls(scopes.inside(tree.scope(test.statement))) if nodes.callee(call) == "backward"

@@ -28,6 +28,7 @@ from fsdplint_rules.places import Site
 Doubts = Iterator[str]
 
 _NO_MODEL = re.compile(r"optim|(^|[._])opt($|_)|sched|loader|data|(^|_)dl($|_)")
+_PASS_ON = ("chain", "dict", "filter", "list", "parameters")
 _ASK_THE_CLASS = ("enumerate", "isinstance", "iter", "len", "list", "reversed", "tuple", "type", "zip")
 _MODULE_ATTRIBUTES = frozenset(
     {"apply", "buffers", "children", "cpu", "cuda", "eval", "forward", "load_state_dict", "modules", "named_modules"}
@@ -253,10 +254,33 @@ def _move(move: Move) -> Doubts:
     for statement in move.passed:
         if not _is_inert(statement, read, move.expected):
             yield f"it changes places with `{move.tree.source(statement).splitlines()[0].strip()}`"
-    if move.flattens and not any(
-        nodes.callee(call) == "parameters" for each in move.moving for call in nodes.calls(each)
-    ):
+    if move.flattens and not _takes_all_parameters(move.moving):
         yield "it must not group parameters by name or shape, which flat ones lack"
+
+
+def _takes_all_parameters(moving: Sequence[cst.CSTNode]) -> bool:
+    """They go from `parameters()` to a constructor through no function, and no test but that of `requires_grad`."""
+    held = {"parameters"}
+    for statement in moving:
+        if nodes.words(statement) & held:
+            held |= {name.rpartition(".")[2] for name in nodes.changes(statement)} - _optimizers(statement)
+    code = [each for statement in moving if nodes.words(statement) & held for each in nodes.walk(statement)]
+    passing = [nodes.callee(each) for each in code if isinstance(each, cst.Call) and nodes.words(each) & held]
+    tests = (each for each in code if isinstance(each, cst.CompIf | cst.Lambda))
+    asked = (node for test in tests for node in nodes.walk(test) if isinstance(node, cst.Call | cst.Attribute))
+    return (
+        "parameters" in passing
+        and all(name in _PASS_ON or name[:1].isupper() for name in passing)
+        and all(isinstance(each, cst.Attribute) and each.attr.value == "requires_grad" for each in asked)
+        and not any(isinstance(each, nodes.LOOPS) for each in code)
+    )
+
+
+def _optimizers(statement: cst.CSTNode) -> set[str]:
+    """The last names of what it assigns a constructor's result to."""
+    pairs = filter(None, map(nodes.assignment, nodes.executed(statement)))
+    built = (target for target, value in pairs if isinstance(value, cst.Call) and nodes.callee(value)[:1].isupper())
+    return {nodes.path(target).rpartition(".")[2] for target in built}
 
 
 def _is_alternative(small: cst.CSTNode, wanted: cst.CSTNode) -> bool:

@@ -25,7 +25,7 @@ RESPELLED = {
     "collective-on-some-ranks/fabric-save": "safe safe safe no",
     "empty-optimizer-template/fsdp2": "unsafe no no no",
     "empty-state-used/accelerate-save-hook": "safe safe safe safe",
-    "format-mismatch/whole-tensors-into-fsdp2": "safe no no no",
+    "format-mismatch/whole-tensors-into-fsdp2": "unsafe no no no",
     "frozen-params-flattened/fsdp1": "safe unsafe no safe",
     "known-library-bug/cyclic-schedule-pickled": "safe safe safe safe",
     "load-not-applied/dcp-dict-in-the-call": "safe no no safe",
@@ -51,7 +51,7 @@ RESPELLED = {
     "wrap-policy-misused/called": "safe safe safe safe",
     "wrap-result-dropped/fabric": "safe no safe safe",
     "wrapped-module-in-hparams/wrap-policy": "unsafe unsafe no unsafe",
-    "wrapped-twice/configure-model": "safe safe safe no",
+    "wrapped-twice/configure-model": "unsafe unsafe unsafe no",
     "wrapper-bypassed/save-pretrained": "unsafe no no no",
     "wrapper-prefix-mismatch/ddp": "unsafe unsafe unsafe unsafe",
 }

@@ -218,3 +218,117 @@ def test_parameters_that_were_picked_by_position_are_not_picked_from_flat_ones(t
 )
 def test_a_compiled_model_has_other_keys(tmp_path, program, kind):
     assert kinds(tmp_path, SET_UP + program.replace("SAVE", "torch.save(state, 'a.pt')")) == {kind}
+
+
+@pytest.mark.parametrize(
+    ("chosen", "kind"),
+    [
+        ("filter(lambda p: p.requires_grad, model.parameters())", "safe"),
+        ("[{'params': model.parameters(), 'lr': float('1')}]", "safe"),
+        ("matrices(model.parameters())", "unsafe"),
+        ("[p for p in model.parameters() if len(p) > 8]", "unsafe"),
+    ],
+)
+def test_flat_parameters_go_safely_only_where_all_of_them_do(tmp_path, chosen, kind):
+    build = f"model = nn.Linear(8, 8)\noptimizer = torch.optim.AdamW({chosen})\nmodel = FSDP(model)"
+    helper = "def matrices(given):\n    return [p for p in given if p.ndim > 1]"
+    assert kinds(tmp_path, f"{helper}\n{build}\nmodel(torch.ones(8)).sum().backward()\noptimizer.step()") == {kind}
+
+
+@pytest.mark.parametrize(("test", "kind"), [("True", "safe"), ("'scheduler' in saved", "unsafe")])
+def test_a_scheduler_goes_above_the_restore_safely_only_if_it_is_restored_too(tmp_path, test, kind):
+    program = f"""
+        optimizer = torch.optim.AdamW(nn.Linear(8, 8).parameters())
+        saved = torch.load("last.pt")
+        optimizer.load_state_dict(saved["optimizer"])
+        scheduler = torch.optim.lr_scheduler.LinearLR(optimizer)
+        if {test}:
+            scheduler.load_state_dict(saved["scheduler"])"""
+    assert kinds(tmp_path, textwrap.dedent(program)) == {kind}
+
+
+@pytest.mark.parametrize(("version", "kind"), [("2", "safe"), ("1, use_orig_params=False", "no")])
+def test_two_prepares_are_joined_only_if_every_run_is_fsdp2(tmp_path, version, kind):
+    program = f"""
+        from accelerate import Accelerator, FullyShardedDataParallelPlugin as Plugin
+        plugin = Plugin(fsdp_version=2) if os.environ.get("NEW") else Plugin(fsdp_version={version})
+        accelerator = Accelerator(fsdp_plugin=plugin)
+        model = nn.Linear(8, 8)
+        model = accelerator.prepare(model)
+        optimizer = torch.optim.SGD(model.parameters())
+        optimizer = accelerator.prepare(optimizer)"""
+    assert ("safe" in kinds(tmp_path, textwrap.dedent(program))) == (kind == "safe")
+
+
+@pytest.mark.parametrize(("use", "kind"), [("", "safe"), ("print(max(map(len, state.values())))", "no")])
+def test_a_state_that_is_empty_on_other_ranks_goes_only_to_a_save(tmp_path, use, kind):
+    program = f"""
+        from accelerate import Accelerator, FullyShardedDataParallelPlugin as Plugin
+        accelerator = Accelerator(fsdp_plugin=Plugin(fsdp_version=1))
+        model = accelerator.prepare(nn.Linear(8, 8))
+        state = accelerator.unwrap_model(model).state_dict()
+        accelerator.save(state, "a.pt")
+        {use}"""
+    assert kinds(tmp_path, textwrap.dedent(program)) == {kind}
+
+
+@pytest.mark.parametrize(
+    ("strategy", "first", "kind"),
+    [("'ddp'", "pass", "safe"), ("sharded", "pass", "unsafe"), ("sharded", "trainer.validate(task)", "no")],
+)
+def test_layers_that_fsdp1_has_wrapped_are_not_safely_kept(tmp_path, strategy, first, kind):
+    program = f"""
+        class Task(L.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.net = None
+            def configure_model(self):
+                self.net = nn.Sequential(nn.Linear(8, 8), nn.LayerNorm(8))
+        task, sharded = Task(), FSDPStrategy(auto_wrap_policy={{nn.Linear}})
+        trainer = L.Trainer(devices=2, strategy={strategy})
+        {first}
+        trainer.fit(task)
+        trainer.test(task)"""
+    assert kinds(tmp_path, textwrap.dedent(program)) == {kind}
+
+
+@pytest.mark.parametrize(
+    ("saved", "kind"), [("{'step': 1}", "safe"), ("torch.optim.AdamW(model.parameters()).state_dict()", "unsafe")]
+)
+def test_a_run_that_froze_nothing_may_have_left_raw_moments(tmp_path, saved, kind):
+    model = "model = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8))\nmodel[0].requires_grad_(False)"
+    assert kinds(tmp_path, f"{model}\nmodel = FSDP(model)\ntorch.save({saved}, f'{{dist.get_rank()}}.pt')") == {kind}
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "kind"),
+    [
+        ("open('log')", "torch.autocast('cpu')", "safe"),
+        ("model.join()", "torch.autocast('cpu')", "unsafe"),
+        ("open('log')", "model.no_sync()", "unsafe"),
+    ],
+)
+def test_a_loop_that_trains_may_be_of_uneven_length(tmp_path, outer, inner, kind):
+    program = f"""
+        from data import batches
+        dist.init_process_group()
+        model = DDP(nn.Linear(8, 8))
+        with {outer}:
+            for batch in batches():
+                with {inner}:
+                    model(batch).sum().backward()
+                if dist.get_rank() == 0:
+                    torch.save({{}}, "a.pt")
+        torch.load("a.pt")"""
+    assert kinds(tmp_path, textwrap.dedent(program)) == {kind}
+
+
+def test_fabric_is_not_handed_an_optimizer_that_it_did_not_set_up(tmp_path):
+    program = """
+        fabric = L.Fabric(devices=2, strategy="fsdp")
+        model = fabric.setup(nn.Linear(8, 8))
+        optimizer = fabric.setup_optimizers(torch.optim.AdamW(model.parameters()))
+        other = torch.optim.Adam(nn.Linear(1, 1).parameters())
+        fabric.save("last", {"model": model, "optimizer": optimizer.state_dict(), "other": other.state_dict()})"""
+    [found] = findings(tmp_path, textwrap.dedent(program))
+    assert len(found.repair.edits) == 1

@@ -4,7 +4,6 @@ from fsdplint_rules.facts import Facts, Layout, Load, Model, Optimizer, Restore,
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Part, Replace
 from fsdplint_rules.payloads import load_behind, one_file, origins, same_file, shared
-from fsdplint_rules.preconditions import ONLY_MENDS
 from fsdplint_rules.repairs.gathering import restore_full
 from fsdplint_rules.repairs.parts import model_of
 from fsdplint_rules.timeline import together
@@ -96,7 +95,7 @@ def _convert(facts: Facts, restore: Restore) -> Fix | None:
     if any(isinstance(other.target, Model) and other.target.prefix for other in alike):
         return None  # the file has the wrapper's prefix in its keys, and the setter takes none
     if intents := tuple(restore_full([restore])):
-        return Fix("Load whole tensors through the setter", intents, (ONLY_MENDS,))
+        return Fix("Load whole tensors through the setter; it does not report keys that the file lacks", intents)
     if isinstance(target, Optimizer) and target.site and restore.expects is Layout.FLAT:
         state = Part(site, ("call:load_state_dict", "0:state_dict"))
         edit = Replace(state, _CONVERT, (model_of(target.site), Part(site, ("receiver",)), state), restore.at)

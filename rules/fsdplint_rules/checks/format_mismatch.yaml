@@ -39,11 +39,11 @@ good: |
   model = nn.Linear(8, 8)
   model.load_state_dict(torch.load("pretrained.pt"))
   fully_shard(model)
-fix: mixed
+fix: unsafe
 fix_safety: |
-  The fix loads through `set_model_state_dict`. That is safe when the save in view shows that the file is whole, and all
-  ranks are shown to get there. Converting optimizer state is unsafe. The format of a save is never changed, since a
-  full one needs more memory.
+  The fix loads through `set_model_state_dict`. That is unsafe, since the setter passes over weights that a file of
+  whole tensors lacks. So is converting optimizer state. The format of a save is never changed, since a full one needs
+  more memory.
 when_to_ignore: |
   When another program converts the checkpoint in place between the save and the load.
 versions: Every release of FSDP. Lightning writes sharded directories from 2.1.

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import Facts, Wrap, Wrapper
+from fsdplint_rules.facts import Facts, Optimizer, Snapshot, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, SetKeyword
 from fsdplint_rules.preconditions import fails_today
@@ -29,5 +29,10 @@ def _keep_parameters(facts: Facts, wrap: Wrap) -> Fix | None:
         return None
     alternatives = [other for other in facts.of(Wrap) if other.at.site == wrap.at.site]
     never_starts = all(other.mixed_unit and other.use_orig_params is False for other in alternatives)
-    needed = fails_today(never_starts, "raw optimizer state changes its layout")
+    # A loop over no layers, or `requires_grad_(flag)`, passes for a freeze, and such a run may have left a checkpoint.
+    raw = (each for each in facts.of(Snapshot) if each.state.source == "state_dict")
+    needed = fails_today(
+        never_starts and not any(isinstance(each.state.owner, Optimizer) for each in raw),
+        "raw optimizer state changes its layout",
+    )
     return Fix("Set `use_orig_params=True`", (SetKeyword(wrap.at.site, "use_orig_params", "True"),), (needed,))

@@ -29,8 +29,8 @@ good: |
   model = FSDP(model, use_orig_params=True)
 fix: mixed
 fix_safety: |
-  The fix passes `use_orig_params=True` to a direct `FSDP` call. It is safe when no run could get past the call, and
-  otherwise unsafe, since raw optimizer files change their layout. A value that comes from a variable or from `**`, and
+  The fix passes `use_orig_params=True` to a direct `FSDP` call. It is safe when no run could get past the call and the
+  program takes no raw optimizer state, whose layout would change. A value that comes from a variable or from `**`, and
   a framework's setting, are left to you.
 when_to_ignore: |
   When a policy that the linter cannot follow keeps the frozen and trainable parameters apart.

@@ -27,7 +27,9 @@ def _refused_by_fsdp2(facts: Facts, prepare: Prepare) -> Iterator[Hit]:
         optimizer = prepare.optimizers[0]
         alone = _model_call(facts, optimizer, prepare)
         site = alone.at.site if alone else None
-        join = (SetUpTogether(site, prepare.at.site),) if site and prepare.at.site else ()
+        # FSDP1 wants the two calls as they are, and under DDP the parameters' names would change.
+        always = all(other.wrapper is Wrapper.FSDP2 for other in facts.of(Prepare) if other.at.site == prepare.at.site)
+        join = (SetUpTogether(site, prepare.at.site),) if site and prepare.at.site and always else ()
         yield Hit(
             "optimizer-alone",
             prepare.at,

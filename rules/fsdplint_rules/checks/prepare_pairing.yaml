@@ -38,7 +38,8 @@ good: |
 fix: mixed
 fix_safety: |
   Separate calls for a model and its optimizer are joined, when nothing between them needs the prepared model. That is
-  unsafe if other code between them can reach the model. The order of several models has no fix.
+  unsafe if other code between them can reach the model. There is no fix if the script also runs without FSDP2, nor
+  for the order of several models.
 when_to_ignore: |
   When this script is never launched with the FSDP config that the finding names.
 versions: Seen on Accelerate 1.10 and 1.16. A model alone is refused by 1.10, and accepted by 1.16.

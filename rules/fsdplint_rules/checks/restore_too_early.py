@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
+from fsdplint_rules.conditions import any_of
 from fsdplint_rules.facts import At, Build, Facts, Load, Model, Prepare, Scheduler, Sink
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, MoveAfter, MoveBefore
+from fsdplint_rules.intents import Fix, MoveAfter, MoveBefore, Precondition
 from fsdplint_rules.preconditions import is_in_plain_view
 from fsdplint_rules.repairs.parts import first_of
 from fsdplint_rules.schedules import is_positioned, restores
@@ -51,7 +52,10 @@ def _build_first(facts: Facts, scheduler: Scheduler, restored: At, built: At) ->
     made = (build.at for build in facts.of(Build) if same(build.value, scheduler.optimizer))
     if any(restoring in at.chain for at in made):
         return None
-    return _swap(restored, built, "Build the scheduler before the restore")
+    with_schedule = any_of(at.when for at in restores(facts, scheduler))
+    doubt = "an optimizer that was saved without this schedule then overwrites what the scheduler set up"
+    needed = Precondition((restored.when & built.when).implies(with_schedule), doubt)
+    return _swap(restored, built, "Build the scheduler before the restore", needed)
 
 
 def _loaded_before_prepare(facts: Facts) -> Iterator[Hit]:
@@ -70,9 +74,9 @@ def _loaded_before_prepare(facts: Facts) -> Iterator[Hit]:
             yield Hit("unprepared", load.at, notes=notes, fix=fix, assumptions=wanted)
 
 
-def _swap(first: At, second: At, message: str) -> Fix | None:
+def _swap(first: At, second: At, message: str, *needed: Precondition) -> Fix | None:
     early, late = where_they_part(first, second)
     if early is None or late is None:
         return None
     swap = first_of(MoveBefore(late, early), MoveAfter(early, late, restores=True))
-    return Fix(message, (swap,), (is_in_plain_view((early, first), (late, second)),))
+    return Fix(message, (swap,), (is_in_plain_view((early, first), (late, second)), *needed))

@@ -35,7 +35,8 @@ good: |
 fix: mixed
 fix_safety: |
   The fix swaps the two statements. It is safe when both are in one function and nothing between can reach their
-  objects, and unsafe otherwise. There is no fix when either would then run without what the load restores.
+  objects, and every run that restores the optimizer restores the scheduler too. Otherwise it is unsafe. There is no fix
+  when either would then run without what the load restores.
 when_to_ignore: |
   When you set the rate yourself after the restore, or want only the registered objects from `load_state`.
 versions: Every release of torch and Accelerate.

@@ -2,9 +2,10 @@ from collections.abc import Iterator
 
 from fsdplint_rules.facts import Facts, TrainerRun, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import BuildOnce, Fix
+from fsdplint_rules.intents import BuildOnce, Fix, Precondition
 from fsdplint_rules.places import Site
 from fsdplint_rules.preconditions import is_not_fitted_again
+from fsdplint_rules.timeline import before
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -25,9 +26,12 @@ def check(facts: Facts) -> Iterator[Hit]:
 
 def _build_once(facts: Facts, site: Site) -> Fix | None:
     again = [run for run in facts.of(TrainerRun) if run.fitted and run.rebuilt == site]
-    if any(run.stage == "fit" and run.trainer.wrapper is Wrapper.FSDP1 for run in again):
+    fits = [run for run in facts.of(TrainerRun) if run.stage == "fit" and run.trainer.wrapper is Wrapper.FSDP1]
+    if any(before(earlier.at, fit.at) for fit in fits for earlier in facts.of(TrainerRun)):
         return None  # FSDP1 cannot train the units of an earlier root under a new one
-    return Fix("Return early once the layers exist", (BuildOnce(site),), (is_not_fitted_again(again),))
+    flat = any(run.trainer.wrapper is Wrapper.FSDP1 for run in again)
+    whole = Precondition(not flat, "FSDP1's new root then finds slices of any parameters that the old root held")
+    return Fix("Return early once the layers exist", (BuildOnce(site),), (is_not_fitted_again(again), whole))
 
 
 def _has_one_unit(run: TrainerRun) -> bool:

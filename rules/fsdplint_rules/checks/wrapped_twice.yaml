@@ -47,7 +47,8 @@ good: |
 fix: mixed
 fix_safety: |
   The fix adds the early return, when `__init__` sets the attribute to `None`. It is unsafe when the method looks at the
-  Trainer, or before a second `fit`; under FSDP1 that `fit` has no fix. Nor has the second wrap.
+  Trainer, or before a second `fit`. Under FSDP1 it is always unsafe, since the next stage fails if the root unit has
+  parameters of its own, and a `fit` after any other stage has no fix. Nor has the second wrap.
 when_to_ignore: |
   When the second call is meant to start from new weights.
 versions: Lightning 2.1 and later.

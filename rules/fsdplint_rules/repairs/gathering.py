@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from fsdplint_rules.facts import Facts, Framework, Layout, Model, Restore, Sink, Snapshot, State, Use, Wrapper
-from fsdplint_rules.intents import Fix, Intent, Part, Precondition, Replace, SetKeyword
+from fsdplint_rules.intents import Fix, Intent, Part, Precondition, Replace, Require, SetKeyword
 from fsdplint_rules.payloads import Stored, readers, restores_of, stored
 from fsdplint_rules.places import Site
 from fsdplint_rules.preconditions import ONLY_MENDS, adds_no_gather, is_filled_in_place, shares_a_reader
@@ -31,6 +31,9 @@ def gather_instead(facts: Facts, entry: Stored[State]) -> Fix | None:
         ways, needs = list(_through_getter(entry, taken.site)), Precondition(False, _WHOLE)
     else:
         return None
+    # Accelerate gives the other ranks an empty dict, so nothing but a save may use it.
+    shared = model.framework is Framework.ACCELERATE and taken.site != entry.save.at.site and not taken.when.by_rank
+    only_saved = [Require(Part(taken.site, ("for:save",)))] if shared else []
     restores = [
         restore
         for found in readers(facts, entry.save)
@@ -41,7 +44,9 @@ def gather_instead(facts: Facts, entry: Stored[State]) -> Fix | None:
     if reading and shares_a_reader(facts, entry.save):
         return None
     needed = (needs, Precondition(not reading, _WHOLE), adds_no_gather(not taken.when.by_rank))
-    return Fix("Gather the whole weights on all ranks", (first_of(*ways), *reading), needed) if ways else None
+    return (
+        Fix("Gather the whole weights on all ranks", (*only_saved, first_of(*ways), *reading), needed) if ways else None
+    )
 
 
 def restore_full(restores: Iterable[Restore]) -> Iterator[Intent]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fsdplint_rules.facts import Facts, Item, Model, Optimizer, Save, State
+from fsdplint_rules.facts import Facts, Item, Model, Optimizer, Save, State, Wrapper
 from fsdplint_rules.intents import Fix
 from fsdplint_rules.payloads import overlap, readers, reads_of
 from fsdplint_rules.preconditions import is_read_in_view, shares_a_reader
@@ -24,4 +24,7 @@ def pass_objects(facts: Facts, save: Save) -> Fix | None:
 
 
 def _is_snapshot(item: Item) -> bool:
-    return len(item.keys) == 1 and isinstance(item.value, State) and isinstance(item.value.owner, Model | Optimizer)
+    """Of an object that Fabric has set up. It would take any other optimizer for one of the sharded model."""
+    owner = item.value.owner if isinstance(item.value, State) else None
+    model = owner.model if isinstance(owner, Optimizer) else owner
+    return len(item.keys) == 1 and isinstance(model, Model) and model.wrapper not in (None, Wrapper.NONE)
