@@ -8,6 +8,7 @@ import logging
 import os
 import random
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -331,3 +332,9 @@ def test_a_failed_load_is_undone_without_running_a_loader_again(tmp_path):
         load({"log": log, "other": Failing()}, tmp_path / "last")
     assert vars(log) == {"size": 0, "rows": [], "mean": 0} and log.rows is rows
     assert (tmp_path / "log.csv").read_text() == "0\n1\n"
+
+
+def test_the_stored_sample_keeps_its_aliases_generator_and_versions():
+    load({"held": (held := Holder())}, Path(__file__).parent / "data" / "v2" / "objects.pt")
+    assert held.rows == [1] and held.again is held.rows and held.norm._metadata[""] == {"version": 2}
+    assert held.generator.random() == random.Random(7).random()
