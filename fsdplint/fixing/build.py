@@ -94,7 +94,8 @@ class _Builder:
 
 
 def _require(draft: Draft, intent: intents.Require) -> None:
-    parts.resolve(draft, intent.part)
+    if not intent.otherwise:
+        parts.resolve(draft, intent.part)
 
 
 def _hoist(draft: Draft, intent: intents.Hoist) -> list[Lift]:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
+
 import libcst as cst
 
-from fsdplint.fixing import nodes, scopes
+from fsdplint.fixing import callers, nodes, scopes
 from fsdplint.fixing.tree import Tree
 
 _DISPLAYS = (cst.Element, cst.DictElement, cst.StarredDictElement, cst.Dict, cst.List, cst.Tuple)
+_LOOKS = (cst.AssignTarget, cst.AnnAssign, cst.Comparison, cst.If, cst.NameItem, cst.Return, cst.UnaryOperation)
+_KEEPS = re.compile(r"save|load_state_dict")
 
 
 def is_made_for(tree: Tree, value: cst.CSTNode, verb: str) -> bool:
@@ -19,7 +23,34 @@ def is_made_for(tree: Tree, value: cst.CSTNode, verb: str) -> bool:
         return _serves_only(tree, _variable(assigned[0]), verb)
     call = _taker(tree, whole)
     # A constructor may keep what it is given.
-    return isinstance(tree.parent(whole), cst.Return) or (call is not None and not nodes.callee(call)[:1].isupper())
+    return _is_returned_for(tree, whole, verb) or (call is not None and not nodes.callee(call)[:1].isupper())
+
+
+def is_unopened(tree: Tree, value: cst.CSTNode) -> bool:
+    """Whether no code in this file gets at the entries of the variable that takes this value."""
+    assigned = nodes.assignment(tree.small(value))
+    name = nodes.path(_variable(assigned[0])) if assigned else ""
+    for use in (each for each in tree.everything() if name and nodes.path(each) == name):
+        whole = _container(tree, use)
+        call = _taker(tree, whole)
+        if not (_KEEPS.search(nodes.callee(call)) if call else isinstance(tree.parent(whole), _LOOKS)):
+            return False
+    return bool(name)
+
+
+def _is_returned_for(tree: Tree, value: cst.CSTNode, verb: str) -> bool:
+    """The function returns it, and no caller in this file has another use for it."""
+    function = tree.scope(value)
+    if not isinstance(tree.parent(value), cst.Return) or not isinstance(function, cst.FunctionDef):
+        return False
+    calls = (each for each in callers.calls_named(tree, function.name.value) if not tree.holds(function, each))
+    used = [call for call in calls if not isinstance(tree.parent(call), cst.Expr | cst.Return)]
+    return all(_goes_to(tree, call, verb) for call in used)
+
+
+def _goes_to(tree: Tree, call: cst.Call, verb: str) -> bool:
+    assigned = nodes.assignment(tree.parent(call))
+    return _serves_only(tree, _variable(assigned[0]), verb) if assigned else _is_final(tree, call, verb)
 
 
 def is_one_thing(tree: Tree, node: cst.CSTNode) -> bool:
@@ -84,4 +115,4 @@ def _is_final(tree: Tree, use: cst.CSTNode, verb: str) -> bool:
     parent, call = tree.parent(whole), _taker(tree, whole)
     if isinstance(parent, cst.Attribute):
         return parent.attr.value in ("update", "keys")
-    return isinstance(parent, cst.Return) or (call is not None and verb in nodes.callee(call))
+    return _is_returned_for(tree, whole, verb) or (call is not None and verb in nodes.callee(call))

@@ -42,6 +42,8 @@ def _can_be_none(place: Place, dotted: str) -> bool:
     assigned = (nodes.assignment(tree.statements(each)[0]) for each in targets if nodes.path(each) == dotted)
     if any(each and _may_give_none(each[1]) for each in assigned):
         return True
+    if "." in dotted and _defaults_to_none(place, dotted.rpartition(".")[2]):
+        return True
     if not isinstance(function, cst.FunctionDef) or any(scopes.always_binds(each, dotted) for each in place.passed()):
         return False
     for parameter in (each for each in nodes.children(function.params) if isinstance(each, cst.Param)):
@@ -55,6 +57,13 @@ def _can_be_none(place: Place, dotted: str) -> bool:
                 or any(map(_may_give_none, given))
             )
     return False
+
+
+def _defaults_to_none(place: Place, attribute: str) -> bool:
+    """In the body of a class of this file, as a dataclass's field does."""
+    bodies = (each.body.body for each in place.tree.everything() if isinstance(each, cst.ClassDef))
+    assigned = filter(None, (nodes.assignment(line) for body in bodies for line in body))
+    return any(nodes.path(target) == attribute and "None" in nodes.words(value) for target, value in assigned)
 
 
 def _may_give_none(value: cst.CSTNode) -> bool:

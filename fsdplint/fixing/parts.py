@@ -231,6 +231,12 @@ def _always_runs(tree: Tree, node: cst.CSTNode, _: str) -> bool:
     return not any(tests) and not any(isinstance(each, cst.Try) for each in tree.statements(node))
 
 
+def _is_under_a_comparison(tree: Tree, node: cst.CSTNode, _: str) -> bool:
+    code = [each for test in guards.tests_over(tree, node) for each in nodes.walk(test.node)]
+    ordering = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
+    return any(isinstance(each, ordering) for each in code) and not any(isinstance(each, cst.Modulo) for each in code)
+
+
 def _is_lasting_assignment(tree: Tree, node: cst.CSTNode, _: str) -> bool:
     """Repeating it would undo a change in place, such as a new entry."""
     changed = {dotted for _, dotted in nodes.mutations(scopes.inside(tree.scope(node)))}
@@ -274,6 +280,8 @@ _CHECKS: dict[str, Callable[[Tree, cst.CSTNode, str], object]] = {
     "subscript": lambda tree, node, _: isinstance(node, cst.Subscript),
     "pure": lambda tree, node, _: effects.is_uniform(node),
     "always": _always_runs,
+    "compared": _is_under_a_comparison,
+    "unopened": lambda tree, node, _: containers.is_unopened(tree, node),
     "unfiltered": _is_unfiltered,
     "assignment": _is_lasting_assignment,
     "plain options": lambda tree, node, _: options.are_plain(tree, node),

@@ -91,6 +91,13 @@ def _nothing(draft: Draft, intent: Intent) -> Doubts:
     return iter(())
 
 
+def _require(draft: Draft, intent: intents.Require) -> Doubts:
+    try:
+        parts.resolve(draft, intent.part)
+    except nodes.Unfit:
+        yield intent.otherwise
+
+
 def _replace(draft: Draft, intent: intents.Replace) -> Doubts:
     tree, node = parts.resolve(draft, intent.target)
     used = [part for index, part in enumerate(intent.parts) if f"{{{index}}}" in intent.template]
@@ -313,7 +320,7 @@ def _is_inert(statement: cst.CSTNode, read: set[str], expected: Sequence[cst.CST
 
 
 _CHECKS: dict[type, Callable[[Draft, Any], Doubts]] = {
-    intents.Require: _nothing,
+    intents.Require: _require,
     intents.Replace: _replace,
     intents.SetKeyword: _set_keyword,
     intents.AddEntry: _nothing,

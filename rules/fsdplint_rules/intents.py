@@ -40,6 +40,8 @@ class Part:
                       require a plain string literal, any constant that is written out, or an `x[k]`
     "pure"            requires an expression that can be computed twice
     "always"          requires a call that no test in its function can skip
+    "compared"        requires code under a test such as `loss < best`, and under none such as `step % 100 == 0`
+    "unopened"        requires a value whose variable is only saved, loaded, tested or returned
     "unfiltered"      requires a call whose result keeps all its entries, as far as its function shows
     "assignment"      requires an assignment to something that is never changed in place
     "optional"        says that it can be None, so that the new code must test for that
@@ -59,6 +61,7 @@ class Require:
     """No edit, but the source must have this part."""
 
     part: Part
+    otherwise: str = ""  # if given, a fix without the part is only unsafe, for this reason
 
 
 @dataclass(frozen=True)

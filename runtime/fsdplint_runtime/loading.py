@@ -46,6 +46,7 @@ def load(
             # An object's `state_dict` may call torch's getter, which steps an optimizer that has no state yet.
             for optimizer in (each for each in survey.optimizers_within_reach if not each.state):
                 undo.callback(lambda fresh: fresh.state.clear(), optimizer)
+            undo.callback(generators.restore, generators.states(()), ())
             saved, restoration = stage(team, survey, Place(local_path(path, "load")), adds_keys=resumes)
             undo.callback(restoration.undo)
             team.each("restoring the weights", restoration.apply_tensors)

@@ -332,3 +332,81 @@ def test_fabric_is_not_handed_an_optimizer_that_it_did_not_set_up(tmp_path):
         fabric.save("last", {"model": model, "optimizer": optimizer.state_dict(), "other": other.state_dict()})"""
     [found] = findings(tmp_path, textwrap.dedent(program))
     assert len(found.repair.edits) == 1
+
+
+@pytest.mark.parametrize(
+    ("test", "use", "kind"),
+    [
+        ("loss < 1", "pass", "safe"),
+        ("step % 5 == 0", "pass", "unsafe"),
+        ("loss < 1", "for tensor in state.values(): tensor /= 2", "unsafe"),
+        ("loss < 1", "prune(state)", "unsafe"),
+    ],
+)
+def test_a_copy_is_safe_only_of_best_weights_that_nobody_writes_to(tmp_path, test, use, kind):
+    program = f"""
+        def prune(weights):
+            weights["bias"].zero_()
+        model = nn.Linear(8, 1)
+        optimizer = AdamW(model.parameters())
+        for step in range(10):
+            optimizer.step()
+            loss = model(torch.randn(8)).item()
+            if {test}:
+                state = model.state_dict()
+                {use}
+        torch.save(state, "a.pt")"""
+    assert kinds(tmp_path, textwrap.dedent(program)) == {kind}
+
+
+PICKLED = """
+class Job:
+    scheduler = {default}
+job = Job()
+if os.environ.get("DECAY"):
+    job.scheduler = {made}
+def save():
+    state = {{"scheduler": job.scheduler}}
+    torch.save(state, "a.pt")
+    {end}
+{call}
+"""
+SCHEDULER = "torch.optim.lr_scheduler.StepLR(AdamW(nn.Linear(8, 8).parameters()), 1)"
+
+
+@pytest.mark.parametrize(
+    ("default", "made", "end", "call", "edit"),
+    [
+        ("None", SCHEDULER, "pass", "save()", "if job.scheduler is not None else None"),
+        (SCHEDULER, SCHEDULER, "return state", "save()['scheduler'].step()", "].state_dict()"),
+        ("None", "torch.utils.data.DataLoader([])", "pass", "save()", None),
+    ],
+)
+def test_a_pickled_object_becomes_a_state_only_where_it_has_one(tmp_path, default, made, end, call, edit):
+    [found] = findings(tmp_path, PICKLED.format(default=default, made=made, end=end, call=call))
+    assert edit in "".join(each.content for each in found.repair.edits) if edit else found.repair is None
+
+
+def test_an_import_that_other_scripts_share_is_not_safely_changed(tmp_path):
+    task = "import pytorch_lightning as pl\nclass Task(pl.LightningModule): ..."
+    assert kinds(tmp_path, "from task import Task\nL.Trainer().fit(Task())", task=task) == {"unsafe"}
+
+
+def test_accelerates_getter_keeps_the_compilers_prefix(tmp_path):
+    program = """
+        from accelerate import Accelerator, FullyShardedDataParallelPlugin as Plugin
+        accelerator = Accelerator(fsdp_plugin=Plugin(fsdp_version=1))
+        model = accelerator.prepare(torch.compile(nn.Linear(8, 8)))
+        accelerator.unwrap_model(model).save_pretrained("out")"""
+    assert kinds(tmp_path, textwrap.dedent(program)) == {"unsafe"}
+
+
+def test_no_folder_is_made_for_a_path_that_may_be_a_url(tmp_path):
+    program = """
+        if os.environ.get("SHARD"):
+            fabric, path = L.Fabric(devices=2, strategy=FSDPStrategy(state_dict_type="full")), "runs/a.ckpt"
+        else:
+            fabric, path = L.Fabric(devices=1), "s3://runs/a.ckpt"
+        fabric.save(path, {"model": fabric.setup(nn.Linear(8, 8))})"""
+    found = findings(tmp_path, textwrap.dedent(program))
+    assert [each.repair for each in found if each.code == "FSDP603"] == [None]

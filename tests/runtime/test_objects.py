@@ -4,6 +4,7 @@ import argparse
 import collections
 import copy
 import dataclasses
+import gc
 import logging
 import os
 import random
@@ -17,6 +18,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.distributed.checkpoint.state_dict import StateDictOptions, get_optimizer_state_dict, set_optimizer_state_dict
 from torch.distributed.fsdp import fully_shard
+from torch.utils.data import DistributedSampler
 
 from fsdplint.runtime import CheckpointError, CheckpointWarning, load, preflight, save
 from tests.runtime.jobs import device, on_ranks, rank
@@ -284,6 +286,12 @@ def test_an_optimizer_in_a_slot_or_a_closure_is_not_stepped(tmp_path):
     before = local(model)
     preflight({"app": App(optimizers[0])}, tmp_path)
     assert not any(each.state for each in optimizers)
+    gc.freeze()
+    try:
+        preflight({"app": App(optimizers[0]), "other": optimizers[1]}, tmp_path)
+    finally:
+        gc.unfreeze()
+    assert not any(each.state for each in optimizers)
     assert_same(local(model), before)
 
 
@@ -320,17 +328,26 @@ def test_a_failed_load_is_undone_without_running_a_loader_again(tmp_path):
             self.size, self.resumed = state["size"], True
             self.rows.extend(state["rows"])
             self.mean.copy_(state["mean"])
+            self.scale.data = state["scale"].data
+            self.sampler.set_epoch(3)
+            torch.manual_seed(1)
 
     class Failing(Holder):
         def load_state_dict(self, state):
             raise ValueError("not mine")
 
     (tmp_path / "log.csv").write_text("0\n1\n")
-    save({"log": Log(size=4, rows=[0, 1], mean=torch.ones(1)), "other": Failing()}, tmp_path / "last")
-    log = Log(size=0, rows=(rows := []), mean=torch.zeros(1))
+    save(
+        {"log": Log(size=4, rows=[0, 1], mean=torch.ones(1), scale=torch.ones(2)), "other": Failing()},
+        tmp_path / "last",
+    )
+    log = Log(size=0, rows=(rows := []), mean=torch.zeros(1), scale=nn.Parameter(torch.zeros(1)))
+    log.state_dict, log.entropy, log.sampler = dict, random.SystemRandom(), DistributedSampler(range(4), 1, 0)
+    seeded = torch.get_rng_state()
     with pytest.raises(CheckpointError, match="not mine"):
         load({"log": log, "other": Failing()}, tmp_path / "last")
-    assert vars(log) == {"size": 0, "rows": [], "mean": 0} and log.rows is rows
+    assert (log.size, log.rows, log.mean, log.scale, log.sampler.epoch) == (0, [], 0, 0, 0) and log.rows is rows
+    assert not hasattr(log, "resumed") and torch.equal(torch.get_rng_state(), seeded)
     assert (tmp_path / "log.csv").read_text() == "0\n1\n"
 
 
@@ -338,3 +355,18 @@ def test_the_stored_sample_keeps_its_aliases_generator_and_versions():
     load({"held": (held := Holder())}, Path(__file__).parent / "data" / "v2" / "objects.pt")
     assert held.rows == [1] and held.again is held.rows and held.norm._metadata[""] == {"version": 2}
     assert held.generator.random() == random.Random(7).random()
+
+
+def test_a_scheduler_that_replays_its_steps_leaves_the_saved_rate(resume):
+    class Replaying(torch.optim.lr_scheduler.ExponentialLR):
+        def load_state_dict(self, state):
+            for _ in range(state["last_epoch"] - self.__dict__["last_epoch"]):
+                self.step()
+
+    def state():
+        optimizer = torch.optim.SGD(nn.Linear(2, 2).parameters(), lr=1)
+        optimizer.step()
+        return {"optimizer": optimizer, "scheduler": Replaying(optimizer, 0.5)}
+
+    (old := state())["scheduler"].step()
+    assert resume(old, state())["optimizer"].param_groups[0]["lr"] == 0.5

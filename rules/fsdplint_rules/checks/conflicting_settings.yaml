@@ -44,10 +44,11 @@ good: |
   distributed_type: FSDP
   fsdp_config:
     fsdp_sync_module_states: true
-fix: safe
+fix: mixed
 fix_safety: |
-  Turning `sync_module_states` on, or the Trainer's checkpointing off, is safe, since the job could not start. It counts as
-  unsafe when the finding rests on an assumption. The other conflicts need a choice, and have no fix.
+  Turning `sync_module_states` on, or the Trainer's checkpointing off, is safe, since the job could not start. It is
+  unsafe when the finding rests on an assumption, or when it edits a script that may also run without that launcher
+  config. The other conflicts need a choice, and have no fix.
 when_to_ignore: |
   When the script is never started under the config that the finding names.
 versions: The Trainer refuses `save_only_model` with sharded checkpoints from Transformers 4.50.

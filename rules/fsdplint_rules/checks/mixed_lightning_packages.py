@@ -22,4 +22,6 @@ def _reimport(facts: Facts, given: Handover) -> Fix | None:
     # The two distributions hold the same code, but Fabric's classes and the Trainer's take different arguments.
     twins = ("fabric" in given.package) == ("fabric" in given.receiver_package)
     reimport = Reimport(given.import_site, given.package, given.receiver_package)
-    return Fix(f"Import it from `{given.receiver_package}`", (reimport,), (Precondition(twins, "check its arguments"),))
+    local = given.at.site is not None and given.at.site.file == given.import_site.file
+    needed = (Precondition(twins, "check its arguments"), Precondition(local, "other users of that file get it too"))
+    return Fix(f"Import it from `{given.receiver_package}`", (reimport,), needed)

@@ -29,7 +29,8 @@ good: |
 fix: mixed
 fix_safety: |
   The fix rewrites the import, when all its uses in view go to one package. It is safe between `pytorch_lightning` and
-  `lightning.pytorch`, and unsafe between Fabric and the Trainer, whose classes take different arguments.
+  `lightning.pytorch`, in the file that hands the object over. It is unsafe in a file that other scripts may import, and
+  between Fabric and the Trainer, whose classes take different arguments.
 when_to_ignore: |
   When your environment makes one package an alias of the other.
 versions: Lightning 2.0 and later.

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 from fsdplint_rules.facts import At, Facts, Model, Optimizer, Restore, Scheduler, Snapshot, State, Step
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Insert, Part
+from fsdplint_rules.intents import Fix, Insert, Part, Require
 from fsdplint_rules.payloads import Stored, stored
 from fsdplint_rules.places import Site
 from fsdplint_rules.preconditions import has_one_caller, is_filled_in_place
@@ -68,8 +68,8 @@ def _aliased(facts: Facts, state: State, used: At, how: str) -> Iterator[Hit]:
         deciding = taken.when.tests - step.at.when.tests
         if loops and deciding and before(taken, used) and can_follow(taken, step.at):
             notes = ((step.at.site, "training goes on here"), (used.site, how))
-            copy = _keep_a_copy(facts, state, taken.site) if taken.site else None
             by_result = any(test.local == "data" for test in deciding)
+            copy = _keep_a_copy(facts, state, taken.site) if taken.site else None
             yield Hit(
                 "alias", replace(taken, when=taken.when & used.when), notes=notes, warning=not by_result, fix=copy
             )
@@ -82,4 +82,6 @@ def _keep_a_copy(facts: Facts, state: State, site: Site) -> Fix | None:
     alone = has_one_caller(
         (each for each in facts.of(Snapshot) if each.at.site == site), "other callers get a copy too"
     )
-    return Fix("Keep a copy", (rewrite(site, "{{copy.deepcopy}}({0})"),), (alone,))
+    best = Require(Part(site, ("compared",)), "a later save then has the weights of this step, and not the newest")
+    unopened = Require(Part(site, ("unopened",)), "a change to its tensors then no longer reaches the model")
+    return Fix("Keep a copy", (best, unopened, rewrite(site, "{{copy.deepcopy}}({0})")), (alone,))

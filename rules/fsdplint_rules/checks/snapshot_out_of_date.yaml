@@ -38,7 +38,8 @@ good: |
   torch.save(best, "best.pt")
 fix: mixed
 fix_safety: |
-  Adding `copy.deepcopy` costs the memory of one model. It is safe unless the line is a helper's with other callers.
+  Adding `copy.deepcopy` costs the memory of one model. It is safe under a test such as `loss < best`, when the
+  state is only saved or loaded, and the line is no helper's with other callers.
   Taking a stale state again before the save is unsafe, since it repeats a whole statement, and under FSDP1 every rank
   must reach it.
 when_to_ignore: |

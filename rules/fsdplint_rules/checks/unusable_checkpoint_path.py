@@ -27,7 +27,9 @@ def check(facts: Facts) -> Iterator[Hit]:
         if url := _URL.match(path.text):
             yield Hit("url", save.at, {"scheme": url[1]}, notes=((path.site, "the path is given here"),))
         elif save.sink is Sink.FABRIC and save.layout is Layout.FULL and (folder := _missing_folder(facts, save, path)):
-            yield Hit("folder", save.at, {"folder": folder}, warning=True, fix=_make(save.at.site))
+            paths = (other.path for other in facts.of(Save) if other.at.site == save.at.site and other.path)
+            fix = None if any(_ANY_URL.match(each.text) for each in paths) else _make(save.at.site)
+            yield Hit("folder", save.at, {"folder": folder}, warning=True, fix=fix)
 
 
 def _missing_folder(facts: Facts, save: Save, path: Path) -> str | None:

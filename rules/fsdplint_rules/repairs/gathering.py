@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from fsdplint_rules.facts import Facts, Framework, Layout, Model, Restore, Sink, Snapshot, State, Use, Wrapper
+from fsdplint_rules.facts import Facts, Framework, Layout, Model, Restore, Sink, Snapshot, State, Use, Wrap, Wrapper
 from fsdplint_rules.intents import Fix, Intent, Part, Precondition, Replace, Require, SetKeyword
 from fsdplint_rules.payloads import Stored, readers, restores_of, stored
 from fsdplint_rules.places import Site
-from fsdplint_rules.preconditions import ONLY_MENDS, adds_no_gather, is_filled_in_place, shares_a_reader
+from fsdplint_rules.preconditions import adds_no_gather, is_filled_in_place, shares_a_reader
 from fsdplint_rules.repairs.parts import FULL_OPTIONS, dcp, first_of
 from fsdplint_rules.timeline import same
 
@@ -22,7 +22,7 @@ def gather_instead(facts: Facts, entry: Stored[State]) -> Fix | None:
     if not isinstance(model, Model) or taken is None or taken.site is None or _has_other_use(facts, taken.site):
         return None
     if model.framework is Framework.ACCELERATE:
-        ways, needs = list(_through_accelerate(entry, taken.site)), ONLY_MENDS
+        ways, needs = list(_through_accelerate(entry, taken.site)), _adds_no_prefix(facts, model)
     elif model.framework is None and model.wrapper is not None and model.wrapper.flat:
         if not _always_flat(facts, taken.site):
             return None
@@ -80,8 +80,10 @@ def _always_flat(facts: Facts, site: Site) -> bool:
 
 
 def _adds_no_prefix(facts: Facts, model: Model) -> Precondition:
-    references = (use.value for use in facts.of(Use) if isinstance(use.value, Model) and same(use.value, model))
-    prefix = next((each.prefix for each in references if each.prefix), None)
+    seen = (*(use.value for use in facts.of(Use)), *(wrap.model for wrap in facts.of(Wrap)))
+    references = (each for each in seen if isinstance(each, Model) and same(each, model))
+    # Accelerate's getter takes DDP's wrapper off, but not the compiler's.
+    prefix = next((each.prefix for each in references if "_orig_mod" in (each.prefix or "")), None)
     return Precondition(prefix is None, f"the keys may gain `{prefix}`")
 
 

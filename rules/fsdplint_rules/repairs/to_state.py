@@ -72,6 +72,8 @@ def _state_template(entry: Stored[object]) -> str | None:
         return None
     if entry.item.hparam or entry.nested or not entry.has_own_expression:
         return None
+    if isinstance(value, Stateful) and value.kind == "data loader" and value.class_name != "StatefulDataLoader":
+        return None  # torch's own has no state
     if isinstance(value, Optimizer) and _gathers(value.model):
         return None
     if not isinstance(value, Model) or not _gathers(value):

@@ -11,7 +11,7 @@ from fsdplint_rules.facts import At, Configured, Facts, Job, Option
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Intent, Precondition
 from fsdplint_rules.places import Site
-from fsdplint_rules.preconditions import fails_today
+from fsdplint_rules.preconditions import doubted, fails_today
 from fsdplint_rules.settings import writing
 from fsdplint_rules.settings.tables import Clause, table
 from fsdplint_rules.settings.view import View
@@ -54,6 +54,8 @@ def _of_event(facts: Facts, event: Configured, find: Find) -> Iterator[Hit]:
         assumptions = (_release_assumed(newest, since, facts.job),) if since else ()
         rests_on_launcher = any(site and site.file != _file(found) for site, _ in found.notes)
         at = event.at if rests_on_launcher else replace(event.at, assumptions=())
+        if found.fix and rests_on_launcher and not (found.site and found.site.span):
+            found = replace(found, fix=doubted(found.fix, "runs of the script without this launcher config change too"))
         yield replace(found, at=at, site=found.site or at.site, assumptions=assumptions)
 
 

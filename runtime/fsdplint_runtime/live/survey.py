@@ -34,7 +34,8 @@ class Survey:
     def optimizers_within_reach(self) -> list[Optimizer]:
         """Those that a `state_dict` may touch. One of the user's own can get at any, as a global or in a closure."""
         objects = (each.value for each in self.found if each.role in (Role.STATEFUL, Role.SCHEDULER, Role.OPTIMIZER))
-        return self.optimizers if all(map(statefuls.is_stock, objects)) else self.inspection.heap.optimizers
+        others = () if all(map(statefuls.is_stock, objects)) else self.inspection.heap.optimizers
+        return list(dict.fromkeys((*self.optimizers, *others)))  # the heap lacks what `gc.freeze` has put aside
 
     @property
     def is_weights_only(self) -> bool:

@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import types
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from torch import Tensor, nn
+from torch.optim import Optimizer
 from torch.utils.data import Dataset
 
 from fsdplint_runtime import private
@@ -18,35 +21,65 @@ from fsdplint_runtime.live.payload import attributes_of
 from fsdplint_runtime.plain import arrays, atoms, containers, statefuls
 
 _MOST_COPIED = 1 << 24  # elements; a copy of more might not fit on the device
+_NOT_ENTERED = (nn.Module, type, types.ModuleType, types.FunctionType, types.MethodType)
+_CONTAINERS = (dict, list, set, collections.deque)
 
 
 def remember(target: object, undo: contextlib.ExitStack) -> None:
-    """It follows attributes and containers, but only into objects that have a state, and into no module."""
-    pending, seen, room = collections.deque([target]), set[int](), _MOST_COPIED
+    """It follows containers, objects that have a state, and the helpers that those hold directly."""
+    pending, seen, data = [(target, True)], set[int](), list[Any]()
     while pending:
-        value: Any = pending.popleft()
-        if atoms.is_plain(value) or id(value) in seen or isinstance(value, nn.Module | nn.Parameter):
-            continue
-        seen.add(id(value))
-        if isinstance(value, Tensor):
-            if (shards.is_dense(value) or private.is_a(value, private.tensors.DTENSOR)) and value.numel() <= room:
-                room -= value.numel()
-                undo.callback(value.detach().copy_, value.detach().clone())
-        elif arrays.is_array(value):
-            if value.size <= room:
-                room -= value.size
-                undo.callback(value.__setitem__, ..., value.copy())
-        elif statefuls.generator_kind(value) and (access := statefuls.access(value)):
-            undo.callback(access.set, access.get())
-        elif isinstance(value, dict | list | set | collections.deque):
-            contents = dict(value) if isinstance(value, dict) else set(value) if isinstance(value, set) else list(value)
-            undo.callback(containers.refill, value, contents)
-            pending += contents.values() if isinstance(contents, dict) else contents
-        elif isinstance(value, tuple):
-            pending += value
-        elif statefuls.access(value) or containers.has_fields(value):
-            undo.callback(_put_back, value, held := attributes_of(value))
-            pending += () if isinstance(value, Dataset) else held.values()
+        value, owned = pending.pop()
+        if id(value) not in seen and not isinstance(value, _NOT_ENTERED):
+            seen.add(id(value))
+            # What cannot be read, such as the state of `SystemRandom`, is no reason to refuse the load.
+            with contextlib.suppress(Exception):
+                if isinstance(value, Tensor) or arrays.is_array(value):
+                    data.append((value.numel() if isinstance(value, Tensor) else value.size, value))  # type: ignore[attr-defined]
+                else:
+                    pending += _note(value, owned, undo)
+    room = _MOST_COPIED
+    for size, value in sorted(data, key=lambda pair: pair[0]):
+        if (room := room - size) >= 0:
+            _note_data(value, undo)
+
+
+def _note(value: Any, owned: bool, undo: contextlib.ExitStack) -> Iterator[tuple[object, bool]]:
+    """Yields what it holds. A value is `owned` if an object with a state holds it, through containers alone."""
+    access = statefuls.access(value)
+    if access and statefuls.generator_kind(value):
+        undo.callback(access.set, access.get())
+        return
+    if isinstance(value, _CONTAINERS):
+        contents = dict(value) if isinstance(value, dict) else set(value) if isinstance(value, set) else list(value)
+        undo.callback(containers.refill, value, contents)
+        yield from _mutable(contents.values() if isinstance(contents, dict) else contents, owned)
+    elif isinstance(value, tuple):
+        yield from _mutable(value, owned)
+    if (access or owned) and type(value) not in containers.PLAIN:
+        held = attributes_of(value)
+        undo.callback(_put_back, value, dict(held))
+        if isinstance(value, Optimizer):  # a load replaces its moments, and the weights are not its own
+            del held["state"], held["param_groups"]
+            undo.callback(value.state.update, dict(value.state))
+            for group in value.param_groups:
+                undo.callback(group.update, dict(group))
+        if access or not isinstance(value, Dataset):
+            yield from _mutable(held.values(), bool(access) or containers.has_fields(value))
+
+
+def _mutable(values: Iterable[object], owned: bool) -> Iterator[tuple[object, bool]]:
+    return ((each, owned) for each in values if not atoms.is_plain(each))
+
+
+def _note_data(value: Any, undo: contextlib.ExitStack) -> None:
+    if not isinstance(value, Tensor):
+        undo.callback(value.__setitem__, ..., value.copy())
+    elif private.is_a(value, private.tensors.DTENSOR):
+        undo.callback(value.detach().copy_, value.detach().clone())
+    elif not nn.parameter.is_lazy(value) and shards.is_dense(value):
+        undo.callback(value.detach().copy_, value.detach().clone())
+        undo.callback(setattr, value, "data", value.detach())
 
 
 def _put_back(value: object, held: dict[str, Any]) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -148,6 +149,17 @@ class OptimizerLoad:
             start = 0 if flat.original else member.flat.offset
             state[key].fill(spread.flat(member.weight, run[start : start + member.flat.count]).parts)
         return run
+
+    @contextlib.contextmanager
+    def keeping_settings(self) -> Iterator[None]:
+        """The saved rates stand, also where a scheduler's loader replays its steps on top of them."""
+        before = [dict(group) for group in self._optimizer.param_groups]
+        rates = [(held, held.clone()) for group in before for held in group.values() if isinstance(held, Tensor)]
+        yield
+        for group, settings in zip(self._optimizer.param_groups, before, strict=False):
+            group.update(settings, params=group["params"])
+        for held, value in rates:
+            held.detach().copy_(value)
 
     def apply(self, undo: Undo) -> None:
         optimizer = self._optimizer

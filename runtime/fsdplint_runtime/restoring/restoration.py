@@ -72,7 +72,10 @@ class Restoration:
 
     def apply_objects(self) -> None:
         """After the weights and the optimizers, as in a resume that is written by hand: a loader may read those."""
-        self._apply_objects(self._own_objects)
+        with contextlib.ExitStack() as afterwards:
+            for load in self._optimizers.values() if self._own_objects else ():
+                afterwards.enter_context(load.keeping_settings())
+            self._apply_objects(self._own_objects)
 
     @property
     def _own_objects(self) -> list[ObjectLoad]:

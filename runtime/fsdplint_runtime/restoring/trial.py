@@ -31,6 +31,15 @@ _PURE = (
 )
 
 
+class _Nobody:
+    """Takes any attribute, and has none."""
+
+    __slots__ = ()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        pass
+
+
 def try_loader(load: ObjectLoad) -> None:
     loader = getattr(type(load.target), "load_state_dict", None)
     is_data = all(each.role in (Role.TENSORS, Role.OPTIMIZER_STATE) for each in search(load.state))
@@ -40,7 +49,7 @@ def try_loader(load: ObjectLoad) -> None:
     cells = tuple(types.CellType() for _ in loader.__closure__ or ())
     with blamed(load.keys):
         try:
-            types.FunctionType(loader.__code__, names, closure=cells)(types.SimpleNamespace(), load.state)
+            types.FunctionType(loader.__code__, names, closure=cells)(_Nobody(), load.state)
         except KeyError as error:
             if error.__context__ is None:
                 raise
