@@ -343,6 +343,8 @@ def test_a_failed_load_is_undone_without_running_a_loader_again(tmp_path):
     )
     log = Log(size=0, rows=(rows := []), mean=torch.zeros(1), scale=nn.Parameter(torch.zeros(1)))
     log.state_dict, log.entropy, log.sampler = dict, random.SystemRandom(), DistributedSampler(range(4), 1, 0)
+    log.freed = torch.ones(100_000)
+    log.freed.untyped_storage().resize_(0)
     seeded = torch.get_rng_state()
     with pytest.raises(CheckpointError, match="not mine"):
         load({"log": log, "other": Failing()}, tmp_path / "last")

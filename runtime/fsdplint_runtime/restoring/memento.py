@@ -77,7 +77,8 @@ def _note_data(value: Any, undo: contextlib.ExitStack) -> None:
         undo.callback(value.__setitem__, ..., value.copy())
     elif private.is_a(value, private.tensors.DTENSOR):
         undo.callback(value.detach().copy_, value.detach().clone())
-    elif not nn.parameter.is_lazy(value) and shards.is_dense(value):
+    elif not nn.parameter.is_lazy(value) and shards.is_dense(value) and value.untyped_storage().nbytes():
+        # FSDP frees the storage of a gathered weight, and reading that would crash the process.
         undo.callback(value.detach().copy_, value.detach().clone())
         undo.callback(setattr, value, "data", value.detach())
 
