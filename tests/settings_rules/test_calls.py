@@ -65,7 +65,7 @@ def test_a_conflict_with_the_launcher(tmp_path):
     code = "Trainer(args=TrainingArguments(gradient_checkpointing=True)).train()"
     check = project(tmp_path, code, **{"a.yaml": fsdp(activation_checkpointing="true")})
     assert places(check({})) == [("FSDP504", "train.py", 4, "error")]
-    assert b"gradient_checkpointing=False" in fix_all(check).changes[0].after
+    assert b"gradient_checkpointing=False" in fix_all(check, unsafe=True).changes[0].after
     (tmp_path / "ddp.yaml").write_text("distributed_type: MULTI_GPU")
     assert places(check({})) == [("FSDP504", "train.py", 4, "warning")]
     assert not fix_all(check).changes
