@@ -18,7 +18,7 @@ from fsdplint.diagnostics import Diagnostic
 from fsdplint.engine import Checker
 from fsdplint.fixing.apply import Fixed, Overlay, fix_all
 from fsdplint.fixing.changes import diff, read_file
-from fsdplint.settings import Settings
+from fsdplint.project.settings import Settings
 
 COLUMNS = ("Findings", "With a fix", "Safe", "Gone", "Broken files", "Second-run changes")
 

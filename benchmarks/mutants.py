@@ -24,7 +24,7 @@ from mutants_edits import Mutation
 
 from fsdplint.diagnostics import Diagnostic
 from fsdplint.engine import Checker
-from fsdplint.settings import Settings
+from fsdplint.project.settings import Settings
 
 Place = tuple[str, int | None]
 

@@ -16,7 +16,7 @@ import yaml
 from corpus import fetch
 
 from fsdplint.engine import Checker
-from fsdplint.settings import Settings
+from fsdplint.project.settings import Settings
 
 COLUMNS = ("Lines", "True errors", "False errors", "True warnings", "False warnings", "Unread warnings")
 LINES_PER_FALSE_WARNING = 20_000

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from fsdplint.analysis.program import Program
 from fsdplint.analysis.verdicts import facts_of
+from fsdplint.configs import Evidence
 from fsdplint.engine.sources import Sources
-from fsdplint.evidence import Evidence
 from fsdplint.syntax.locate import Located
 from fsdplint.syntax.source import Source
 from fsdplint.syntax.stack import on_big_stack

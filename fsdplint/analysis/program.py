@@ -8,7 +8,7 @@ from fsdplint.analysis.index import Index, Sources
 from fsdplint.analysis.outcome import Outcome
 
 if TYPE_CHECKING:
-    from fsdplint.evidence import Evidence
+    from fsdplint.configs import Evidence
     from fsdplint_rules.library import Library
 
 

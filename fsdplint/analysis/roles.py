@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from fsdplint.analysis.values import NONE, Dict, Obj, Slot, Value
-from fsdplint.evidence.launch import Launch
+from fsdplint.configs.launch import Launch
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.facts import Framework, Layout, State, TrainerBuilt, Wrapper
 from fsdplint_rules.places import Site

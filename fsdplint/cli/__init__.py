@@ -12,7 +12,7 @@ import click
 
 from fsdplint.cli import terminal
 from fsdplint.cli.commands import fsdplint
-from fsdplint.settings import SettingsError
+from fsdplint.project.settings import SettingsError
 
 _FAULT = 2
 _INTERRUPTED = 130

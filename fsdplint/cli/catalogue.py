@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from fsdplint.cli import terminal
-from fsdplint.settings import SettingsError, unknown_rule
+from fsdplint.project.settings import SettingsError, unknown_rule
 from fsdplint_rules import catalogue
 from fsdplint_rules.catalogue import Rule
 

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from fsdplint import __version__
+from fsdplint.project.settings import SEVERITIES, SHARDINGS
 from fsdplint.reports.formats import FORMATS
-from fsdplint.settings import SEVERITIES, SHARDINGS
 
 _Command = Callable[..., int]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from fsdplint.project.roots import is_within
-from fsdplint.settings import Settings, SettingsError, patterns, selectors, target_versions
+from fsdplint.project.settings import Settings, SettingsError, patterns, selectors, target_versions
 
 _T = TypeVar("_T")
 

@@ -12,7 +12,7 @@ from fsdplint.cli import terminal
 from fsdplint.cli.options import Options
 from fsdplint.project.discovery import kind, nested_roots
 from fsdplint.project.roots import find_root
-from fsdplint.settings import Settings, load_settings
+from fsdplint.project.settings import Settings, load_settings
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from fsdplint.engine.scope import Scope
 from fsdplint.engine.store import Store
 from fsdplint.project.discovery import discover
 from fsdplint.project.roots import is_within
-from fsdplint.settings import Settings
+from fsdplint.project.settings import Settings
 from fsdplint.syntax.stack import on_big_stack
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from fsdplint.engine import records
 from fsdplint.engine.contents import Contents, digest_of
 from fsdplint.engine.faults import Problem, problem_from
 from fsdplint.engine.store import Store
-from fsdplint.settings import Settings
+from fsdplint.project.settings import Settings
 from fsdplint_rules.findings import Verdict
 
 if TYPE_CHECKING:
-    from fsdplint.evidence import Evidence
+    from fsdplint.configs import Evidence
 
 
 class Outside:
@@ -58,7 +58,7 @@ class Outside:
 
     def _evidence(self) -> Evidence:
         if self._built is None:
-            from fsdplint.evidence import Evidence
+            from fsdplint.configs import Evidence
 
             settings = self._settings
             self._built = Evidence(

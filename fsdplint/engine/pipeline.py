@@ -20,12 +20,12 @@ from fsdplint.engine.scope import Scope
 from fsdplint.engine.sources import Sources
 from fsdplint.engine.store import Store
 from fsdplint.engine.units import Result, Units, analyse
-from fsdplint.settings import Settings
+from fsdplint.project.settings import Settings
 from fsdplint_rules.findings import Finding
 from fsdplint_rules.library import Library, load_library
 
 if TYPE_CHECKING:
-    from fsdplint.evidence import Evidence
+    from fsdplint.configs import Evidence
 
 
 class Pipeline:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import callers, effects, guards, nodes, scopes
+from fsdplint.fixing import callers, guards, nodes, purity, scopes
 from fsdplint.fixing.callers import Calls
 from fsdplint.fixing.nodes import expect
 from fsdplint.fixing.scopes import Place
@@ -86,16 +86,16 @@ class Ranks:
 
     def _result(self, tree: Tree, call: cst.Call, calls: Calls | None, holder: bool) -> Agreement:
         name, given = nodes.callee(call), [arg.value for arg in call.args]
-        if effects.is_shared(call) or name[:1].isupper():
+        if purity.is_shared(call) or name[:1].isupper():
             return Agreement.SHOWN
         if name in ("isinstance", "hasattr"):
             return _worst(self._value(tree, each, calls, holder=True) for each in given[:1])
-        if effects.is_computed(call):
+        if purity.is_computed(call):
             receivers = [call.func.value] if isinstance(call.func, cst.Attribute) else []
             return _worst(self._value(tree, each, calls, holder) for each in (*receivers, *given))
         if guards.mentions_rank(cst.Name(name or "_")):
             return Agreement.DIFFERS
-        set_up = (holder or effects.is_loading(call)) and not _is_in_loop(tree, call)
+        set_up = (holder or purity.is_loading(call)) and not _is_in_loop(tree, call)
         return Agreement.SHOWN if set_up and not guards.mentions_rank(call) else Agreement.UNKNOWN
 
     def _variable(self, tree: Tree, node: cst.Name, calls: Calls | None, holder: bool) -> Agreement:
@@ -124,8 +124,8 @@ class Ranks:
         if calls and (found := callers.argument(calls[-1], function, name)) is not None:
             return _worst(self._value(calls[-1][0], each, calls[:-1], holder) for each in found)
         is_constructor = isinstance(function, cst.FunctionDef) and function.name.value == "__init__"
-        setting = holder or is_constructor or (self._whole and calls == ()) or effects.is_kept_alike(name)
-        return Agreement.SHOWN if setting or effects.is_settings(name) else Agreement.UNKNOWN
+        setting = holder or is_constructor or (self._whole and calls == ()) or purity.is_kept_alike(name)
+        return Agreement.SHOWN if setting or purity.is_settings(name) else Agreement.UNKNOWN
 
     def _field(
         self, tree: Tree, node: cst.CSTNode, owner: cst.CSTNode, name: str, calls: Calls | None, holder: bool
@@ -143,7 +143,7 @@ class Ranks:
                 self._binding(tree, target, calls if tree.scope(target) is tree.scope(node) else None, holder)
             )
             levels += (self._way(tree, call, None) for call in _calls_on(tree, tree.scope(target), nodes.path(owner)))
-        if not writes and not holder and not effects.is_kept_alike(name):
+        if not writes and not holder and not purity.is_kept_alike(name):
             is_property = f"def {name}(" in tree.masked
             levels += [_driven(tree, node, nodes.path(owner), by_methods=False), Agreement(is_property)]
         return max(levels)
@@ -196,7 +196,7 @@ def _is_in_step(tree: Tree, loop: cst.CSTNode) -> bool:
     unsynced = [block for block, call in entered if nodes.callee(call) == "no_sync"]
     passes = [call for call in nodes.calls(loop) if nodes.callee(call) == "backward"]
     alone = bool(passes) and all(any(tree.holds(block, call) for block in unsynced) for call in passes)
-    return effects.trains(loop) and not alone
+    return purity.trains(loop) and not alone
 
 
 def _binds_already(tree: Tree, test: guards.Test) -> bool:
@@ -240,7 +240,7 @@ def _was_shared(place: Place, dotted: str, targets: Iterable[cst.CSTNode]) -> bo
     earlier = [tree.start(each) for each in targets if tree.start(each) < place.offset]
     lines = (each for each in place.passed() if isinstance(each, cst.SimpleStatementLine))
     since = (call for each in lines if tree.start(each) > max(earlier, default=0) for call in nodes.calls(each))
-    return any(effects.shares_in_place(call) and nodes.path(call.args[0].value) == dotted for call in since)
+    return any(purity.shares_in_place(call) and nodes.path(call.args[0].value) == dotted for call in since)
 
 
 def _calls_on(tree: Tree, method: cst.CSTNode, owner: str) -> Iterator[cst.Call]:
@@ -251,10 +251,10 @@ def _calls_on(tree: Tree, method: cst.CSTNode, owner: str) -> Iterator[cst.Call]
 
 def _driven(tree: Tree, node: cst.CSTNode, owner: str, *, by_methods: bool) -> Agreement:
     """How far code out of view changes an object: its own methods, or any function that is handed it."""
-    if owner == "self" or effects.is_settings(owner.rpartition(".")[2]):
+    if owner == "self" or purity.is_settings(owner.rpartition(".")[2]):
         return Agreement.SHOWN
-    acting = (call for call in effects.acting_calls(scopes.inside(tree.scope(node))) if owner in nodes.handed(call))
-    driving = [call for call in acting if not (effects.is_bookkeeping(call) or effects.is_barrier(call))]
+    acting = (call for call in purity.acting_calls(scopes.inside(tree.scope(node))) if owner in nodes.handed(call))
+    driving = [call for call in acting if not (purity.is_bookkeeping(call) or purity.is_barrier(call))]
     methods = [call for call in driving if nodes.path(call.func).rpartition(".")[0] == owner]
     for call in methods:
         by_rank = guards.is_under_rank_test(tree, call) or any(guards.mentions_rank(arg.value) for arg in call.args)

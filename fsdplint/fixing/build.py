@@ -10,9 +10,9 @@ from typing import Any
 from fsdplint.diagnostics import Edit, Repair
 from fsdplint.fixing import (
     expressions,
+    hoistable,
     hoisting,
     hyperparameters,
-    lifts,
     moving,
     parts,
     preconditions,
@@ -22,7 +22,7 @@ from fsdplint.fixing import (
 )
 from fsdplint.fixing.changes import read_file
 from fsdplint.fixing.draft import Draft, line_break
-from fsdplint.fixing.lifts import Lift
+from fsdplint.fixing.hoistable import Lift
 from fsdplint.fixing.nodes import Unfit, expect, require
 from fsdplint.fixing.tree import Tree
 from fsdplint.project.documents import Document
@@ -101,7 +101,7 @@ def _require(draft: Draft, intent: intents.Require) -> None:
 def _hoist(draft: Draft, intent: intents.Hoist) -> list[Lift]:
     tree, call = draft.find(intent.call)
     operands = [each for site in intent.guards for each in ranks.rank_operands(draft, site)]
-    return [lifts.for_call(draft, tree, call, operands)]
+    return [hoistable.for_call(draft, tree, call, operands)]
 
 
 _BUILDERS: dict[type, Callable[[Draft, Any], list[Lift] | None]] = {

@@ -21,7 +21,7 @@ from fsdplint.syntax.source import Source, SourceError
 from fsdplint_rules.places import Site, Span
 
 if TYPE_CHECKING:
-    from fsdplint.fixing.lifts import Lift
+    from fsdplint.fixing.hoistable import Lift
 
 
 class Slot(enum.IntEnum):

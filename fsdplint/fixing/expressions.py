@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import commas, lifts, nodes, optional, parts, ranks, templates
+from fsdplint.fixing import commas, hoistable, nodes, optional, parts, ranks, templates
 from fsdplint.fixing.draft import Draft
-from fsdplint.fixing.lifts import Lift
+from fsdplint.fixing.hoistable import Lift
 from fsdplint.fixing.nodes import expect, require
 from fsdplint.fixing.scopes import Place
 from fsdplint_rules.facts import At
@@ -87,7 +87,7 @@ def _outside_guards(draft: Draft, place: Place, code: str, event: At | None) -> 
     found = ranks.guards_over(draft, place.tree, place.node, event) if event else []
     if not found:
         return code, []
-    lift = lifts.for_code(draft, place.tree, place.node, code, found)
+    lift = hoistable.for_code(draft, place.tree, place.node, code, found)
     return lift.name, [lift]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import effects, nodes
+from fsdplint.fixing import nodes, purity
 from fsdplint.fixing.callers import Call
 from fsdplint.fixing.scopes import Place
 from fsdplint.fixing.tree import Tree
@@ -54,7 +54,7 @@ def _swallows_errors(tree: Tree, statements: Sequence[cst.CSTNode]) -> bool:
         code, called = pending.pop()
         if any(_survives_training(each, called) for each in nodes.executed(code)):
             return True
-        names = {nodes.callee(call) for call in nodes.calls(code) if not effects.is_library(call)} - seen
+        names = {nodes.callee(call) for call in nodes.calls(code) if not purity.is_library(call)} - seen
         seen |= names
         pending += ((function.body, True) for name in names for function in tree.functions_named(name))
     return False
@@ -72,7 +72,7 @@ def _survives_training(node: cst.CSTNode, called: bool) -> bool:
         goes_on = any(nodes.callee(call) == "suppress" for item in node.items for call in nodes.calls(item))
     else:
         return False
-    return goes_on and (effects.trains(node.body) or any(map(effects.is_meeting, nodes.calls(node.body))))
+    return goes_on and (purity.trains(node.body) or any(map(purity.is_meeting, nodes.calls(node.body))))
 
 
 def _ends(statement: cst.CSTNode, called: bool) -> bool:
@@ -90,7 +90,7 @@ def _uses(tree: Tree, name: str) -> Iterator[cst.CSTNode]:
             whole = parent if isinstance(parent, cst.Attribute) and parent.attr is node else node
             holder = tree.parent(whole)
             if isinstance(holder, cst.Call):
-                if not (effects.is_library(holder) and whole is not node):  # `torch.save` is not the program's `save`
+                if not (purity.is_library(holder) and whole is not node):  # `torch.save` is not the program's `save`
                     yield whole
             elif isinstance(holder, cst.Arg | cst.Assign) and holder.value is whole:
                 yield whole

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import effects, guards, nodes, text
+from fsdplint.fixing import guards, nodes, purity, text
 from fsdplint.fixing.draft import Draft, Slot
-from fsdplint.fixing.lifts import Lift, with_needs
+from fsdplint.fixing.hoistable import Lift, with_needs
 from fsdplint.fixing.nodes import expect, require
 
 
@@ -62,17 +62,17 @@ class _Guard:
         if isinstance(lift.statement, cst.With) and not lift.name:
             return not passed
         # Only the guarded rank would change its shard, and the gathered weights would be a mixture.
-        require(_is_barrier(lift) or not any(map(effects.changes_weights, passed)))
+        require(_is_barrier(lift) or not any(map(purity.changes_weights, passed)))
         gathered = {dotted for each in lift.computed[:1] for call in nodes.calls(each) for dotted in nodes.handed(call)}
-        require(not nodes.overlap(gathered, (dotted for each in passed for dotted in effects.cast_objects(each))))
-        acting = [call for statement in passed for call in effects.acting_calls(statement)]
+        require(not nodes.overlap(gathered, (dotted for each in passed for dotted in purity.cast_objects(each))))
+        acting = [call for statement in passed for call in purity.acting_calls(statement)]
         if _is_barrier(lift) or not (lift.name or nodes.assignment(lift.statement)) or not _only_gathers(lift):
             return not acting
         # A function of the program's own, an optimizer or an EMA can change the weights without being handed them.
         own = (call.func.value if isinstance(call.func, cst.Attribute) else None for call in acting)
         if any(each is None or (isinstance(each, cst.Name) and each.value == "self") for each in own):
             return False
-        if not all(map(effects.is_bookkeeping, acting)):
+        if not all(map(purity.is_bookkeeping, acting)):
             return False
         changed = {dotted for statement in passed for dotted in nodes.changes(statement)}
         return not nodes.overlap(gathered, changed | {dotted for call in acting for dotted in nodes.handed(call)})
@@ -242,11 +242,11 @@ def _conjuncts(test: cst.CSTNode) -> list[cst.CSTNode]:
 
 
 def _is_barrier(lift: Lift) -> bool:
-    return not lift.name and effects.is_barrier(lift.node) and isinstance(lift.tree.parent(lift.node), cst.Expr)
+    return not lift.name and purity.is_barrier(lift.node) and isinstance(lift.tree.parent(lift.node), cst.Expr)
 
 
 def _only_gathers(lift: Lift) -> bool:
-    return any(map(effects.is_gather, nodes.calls(lift.computed[0]))) and not effects.acting_calls(lift.computed[0])
+    return any(map(purity.is_gather, nodes.calls(lift.computed[0]))) and not purity.acting_calls(lift.computed[0])
 
 
 def _repeat_at_exits(draft: Draft, lift: Lift) -> None:
@@ -255,7 +255,7 @@ def _repeat_at_exits(draft: Draft, lift: Lift) -> None:
     require(not lift.frames and lift.statement is tree.statement(lift.node))
     require(not nodes.overlap(nodes.reads(lift.node), {name for each in lift.passed for name in nodes.writes(each)}))
     for way_out in (found for statement in lift.passed for found in nodes.exits(statement)):
-        require(not isinstance(way_out, cst.Return) or not effects.unknown_calls(way_out))
+        require(not isinstance(way_out, cst.Return) or not purity.unknown_calls(way_out))
         line = tree.statement(way_out)
         code = text.shifted(
             f"{tree.indent(lift.statement)}{tree.source(lift.statement)}\n",

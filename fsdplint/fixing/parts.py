@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import libcst as cst
 
-from fsdplint.fixing import containers, effects, guards, nodes, options, scopes
+from fsdplint.fixing import containers, guards, nodes, options, purity, scopes
 from fsdplint.fixing.draft import Draft
 from fsdplint.fixing.nodes import Unfit, expect, only, require
 from fsdplint.fixing.scopes import Place
@@ -205,7 +205,7 @@ def _keys(tree: Tree, node: cst.CSTNode, count: int) -> list[cst.CSTNode]:
 def _spelled_key(tree: Tree, key: cst.CSTNode, place: Place) -> str:
     if isinstance(tree.parent(key), cst.Arg):
         return f"{place.tree.quote}{tree.source(key)}{place.tree.quote}"
-    require(effects.is_uniform(key))
+    require(purity.is_uniform(key))
     scopes.check_meaning(tree, key, place)
     return tree.source(key)
 
@@ -278,7 +278,7 @@ _CHECKS: dict[str, Callable[[Tree, cst.CSTNode, str], object]] = {
     "only": _has_only,
     "literal": lambda tree, node, _: nodes.is_literal(node),
     "subscript": lambda tree, node, _: isinstance(node, cst.Subscript),
-    "pure": lambda tree, node, _: effects.is_uniform(node),
+    "pure": lambda tree, node, _: purity.is_uniform(node),
     "always": _always_runs,
     "compared": _is_under_a_comparison,
     "unopened": lambda tree, node, _: containers.is_unopened(tree, node),

@@ -13,11 +13,11 @@ from typing import Any
 
 import libcst as cst
 
-from fsdplint.fixing import callers, effects, failures, guards, lifts, nodes, parts, scopes, weights
+from fsdplint.fixing import callers, failures, guards, hoistable, nodes, parts, purity, scopes, weights
 from fsdplint.fixing.agreement import Agreement, Ranks
 from fsdplint.fixing.callers import Calls
 from fsdplint.fixing.draft import Draft, Move
-from fsdplint.fixing.lifts import Lift
+from fsdplint.fixing.hoistable import Lift
 from fsdplint.fixing.nodes import expect, require
 from fsdplint.fixing.scopes import Place
 from fsdplint.fixing.tree import Tree
@@ -46,7 +46,7 @@ def doubts(draft: Draft, chosen: Sequence[Intent], routes: Sequence[Route]) -> D
         if served := getattr(intent, "collective", None):
             own = [route for route in routes if route.site == served.site] or [Route(served.site, served.chain)]
             yield from (doubt for route in own for doubt in _new_collective(draft, intent, route))
-        elif effects.may_communicate(getattr(intent, "template", "")):
+        elif purity.may_communicate(getattr(intent, "template", "")):
             yield "every rank must get here"
     for lift in draft.lifts:
         yield from _lift(draft, lift)
@@ -64,7 +64,7 @@ def _makes_ranks_meet(draft: Draft, intent: Intent) -> bool:
     return (
         isinstance(intent, intents.Hoist | intents.AssignBack)
         or getattr(intent, "collective", None) is not None
-        or effects.may_communicate(getattr(intent, "template", ""))
+        or purity.may_communicate(getattr(intent, "template", ""))
     )
 
 
@@ -126,7 +126,7 @@ def _insert(draft: Draft, intent: intents.Insert | intents.Enclose) -> Doubts:
     place = Place(*draft.find(intent.anchor))
     for index, part in enumerate(intent.parts):
         copied = parts.covered(draft, part, place) if f"{{{index}}}" in intent.template else []
-        if any(effects.unknown_calls(each) for each in copied if each not in draft.replaced):
+        if any(purity.unknown_calls(each) for each in copied if each not in draft.replaced):
             yield "it repeats a call"
 
 
@@ -220,9 +220,9 @@ def _require_arguments(tree: Tree, node: cst.CSTNode, read: set[str], calls: Cal
         return
     for name in {nodes.root(dotted) for dotted in read} & set(nodes.parameters(function)):
         for value in callers.argument(calls[-1], function, name) or ():
-            require(not lifts.chooses_by_rank(value))
+            require(not hoistable.chooses_by_rank(value))
             for dotted in nodes.reads(value):
-                lifts.check_on_all_ranks(Place(*calls[-1]), dotted, ())
+                hoistable.check_on_all_ranks(Place(*calls[-1]), dotted, ())
             _require_arguments(*calls[-1], nodes.reads(value), calls[:-1])
 
 
@@ -240,12 +240,12 @@ def _lift(draft: Draft, lift: Lift) -> Doubts:
         yield "a change to the parameters must then be made on all ranks"
     if lift in draft.delayed:
         yield "the other ranks do not wait for the guarded work before it"
-    if any(call is not lift.computed[0] for each in lift.computed for call in effects.unknown_calls(each)):
+    if any(call is not lift.computed[0] for each in lift.computed for call in purity.unknown_calls(each)):
         yield "all ranks then make the calls in its arguments"
     if any(isinstance(frame, cst.Try) for frame in lift.frames):
         yield "its errors are no longer caught"
     for operand in lift.ranks:
-        if not lifts.is_rank_alone(lift.tree, operand):
+        if not hoistable.is_rank_alone(lift.tree, operand):
             yield f"it no longer depends on `{' '.join(lift.tree.source(operand).split())}`"
 
 
@@ -305,16 +305,14 @@ def _is_inert(statement: cst.CSTNode, read: set[str], expected: Sequence[cst.CST
     stores = (each for each in nodes.targets(statement) if not isinstance(each, cst.Name))
     if not all(nodes.path(getattr(each, "value", None)) == "self" for each in stores):
         return False
-    for call in effects.acting_calls(statement):
-        if call in expected or effects.keeps_parameters(call):
+    for call in purity.acting_calls(statement):
+        if call in expected or purity.keeps_parameters(call):
             continue
         objects = (
-            nodes.handed(call) - {nodes.root(nodes.path(call.func))} if effects.is_library(call) else nodes.handed(call)
+            nodes.handed(call) - {nodes.root(nodes.path(call.func))} if purity.is_library(call) else nodes.handed(call)
         )
-        settings = {dotted for dotted in objects if any(map(effects.is_settings, dotted.split(".")))}
-        if not (effects.is_library(call) or nodes.callee(call)[:1].isupper()) or nodes.overlap(
-            objects - settings, read
-        ):
+        settings = {dotted for dotted in objects if any(map(purity.is_settings, dotted.split(".")))}
+        if not (purity.is_library(call) or nodes.callee(call)[:1].isupper()) or nodes.overlap(objects - settings, read):
             return False
     return True
 

@@ -6,7 +6,7 @@ import re
 
 import libcst as cst
 
-from fsdplint.fixing import effects, nodes
+from fsdplint.fixing import nodes, purity
 
 _READS = re.compile(
     r"(named_)?(buffers|children|modules)|state_dict|print|open|enumerate|zip|numel|norm|size|std|numpy|tolist"
@@ -17,7 +17,7 @@ _GIVE_TENSORS = frozenset({"parameters", "named_parameters", "buffers", "named_b
 
 def are_kept(block: cst.With) -> bool:
     """For a `with` that gathers parameters, and writes each rank's part of them back at its end."""
-    gathers = [item.item for item in block.items if not (effects.is_mode(item.item) or effects.is_resource(item.item))]
+    gathers = [item.item for item in block.items if not (purity.is_mode(item.item) or purity.is_resource(item.item))]
     return all(map(_discards, gathers)) or _only_reads(block.body)
 
 
@@ -45,9 +45,9 @@ def _reads(call: cst.Call, tensors: set[str]) -> bool:
     name = nodes.callee(call)
     if name.endswith("_") or nodes.keyword(call, "out"):
         return False
-    if name in effects.CASTS and isinstance(call.func, cst.Attribute):
+    if name in purity.CASTS and isinstance(call.func, cst.Attribute):
         receiver = call.func.value
         copied = nodes.words(receiver) & {"clone", "data", "deepcopy", "detach"}
         return bool(copied) or any(nodes.root(dotted) in tensors for dotted in nodes.reads(receiver))
-    files = effects.is_library(call) and effects.is_bookkeeping(call)
-    return files or effects.is_computed(call) or effects.is_mode(call) or bool(_READS.fullmatch(name))
+    files = purity.is_library(call) and purity.is_bookkeeping(call)
+    return files or purity.is_computed(call) or purity.is_mode(call) or bool(_READS.fullmatch(name))

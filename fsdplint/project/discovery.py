@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 
 from fsdplint.project.patterns import Patterns
 from fsdplint.project.roots import SETTINGS_FILES, is_commons, is_within, settings_file
+from fsdplint.project.settings import Settings
 from fsdplint.project.text import decode
-from fsdplint.settings import Settings
 
 _KINDS = {
     ".py": "python",

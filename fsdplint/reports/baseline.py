@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass, replace
 
 from fsdplint.diagnostics import Diagnostic
 from fsdplint.project.documents import Documents
+from fsdplint.project.settings import SettingsError
 from fsdplint.reports.identity import Identity, identify
-from fsdplint.settings import SettingsError
 
 VERSION = 1
 _FIELDS = ("file", "code", "scope", "source")

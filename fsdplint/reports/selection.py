@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from fsdplint.diagnostics import Diagnostic
 from fsdplint.project.documents import Documents
 from fsdplint.project.patterns import Patterns
+from fsdplint.project.settings import Settings
 from fsdplint.reports.suppressions import may_suppress, suppressions
-from fsdplint.settings import Settings
 
 _UNCHECKED_FILE = "FSDP001"
 _UNUSED_SUPPRESSION = "FSDP002"

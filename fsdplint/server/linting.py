@@ -12,9 +12,9 @@ from fsdplint.diagnostics import Diagnostic
 from fsdplint.fixing.apply import Fixed
 from fsdplint.project.documents import Documents
 from fsdplint.project.roots import find_root, is_within
+from fsdplint.project.settings import Settings, SettingsError, load_settings
 from fsdplint.server.buffers import Buffer
 from fsdplint.server.projects import Project, settings_inputs, stamps
-from fsdplint.settings import Settings, SettingsError, load_settings
 
 _UNCHECKED_FILE = "FSDP001"
 _log = logging.getLogger(__name__)

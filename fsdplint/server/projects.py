@@ -11,9 +11,9 @@ from fsdplint.fixing.apply import Fixed, Overlay, fix_all
 from fsdplint.project.discovery import discover, is_excluded, kind
 from fsdplint.project.documents import Documents
 from fsdplint.project.roots import SETTINGS_FILES
+from fsdplint.project.settings import Settings
 from fsdplint.reports.baseline import Baseline
 from fsdplint.reports.selection import visible
-from fsdplint.settings import Settings
 
 
 class Project:

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from fsdplint.engine import Checker
-from fsdplint.settings import Settings
+from fsdplint.project.settings import Settings
 from tests.cli.sources import CLIP, CLIP_FIXED, DROPPED_IN_A_HELPER, RAW_MODULE
 
 FORMS = {

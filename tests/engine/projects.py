@@ -1,7 +1,7 @@
 """A small project whose faults span files, and ways to check it."""
 
 from fsdplint.engine import Checker
-from fsdplint.settings import Settings
+from fsdplint.project.settings import Settings
 
 SAVING = """\
 import torch

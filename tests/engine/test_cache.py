@@ -7,13 +7,13 @@ import sys
 import pytest
 
 from fsdplint.engine import Checker, records, store
-from fsdplint.settings import Settings
+from fsdplint.project.settings import Settings
 from tests.engine.projects import BUILDING, SAVING, SINGLE, TRAIN, check, checker, places, write
 
 CHECK = """
 import sys
 from fsdplint.engine import Checker
-from fsdplint.settings import Settings
+from fsdplint.project.settings import Settings
 report = Checker(Settings(sys.argv[1]), jobs=1).check([sys.argv[1]])
 print(len(report.diagnostics), *(name for name in ("libcst", "yaml", "fsdplint.analysis") if name in sys.modules))
 """

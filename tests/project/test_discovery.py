@@ -5,7 +5,7 @@ import pytest
 
 from fsdplint.project.discovery import discover, kind, nested_roots
 from fsdplint.project.roots import find_root
-from fsdplint.settings import load_settings
+from fsdplint.project.settings import load_settings
 
 
 def found(root, *extra):

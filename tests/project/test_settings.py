@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fsdplint.settings import SettingsError, load_settings
+from fsdplint.project.settings import SettingsError, load_settings
 
 TOML = """\
 [tool.fsdplint]

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from fsdplint.project.settings import SettingsError
 from fsdplint.reports.baseline import Baseline
-from fsdplint.settings import SettingsError
 from tests.reports.marked import ROOT, documents, finding
 
 SAMPLE = Path(__file__).parent / "data/baseline-v1.json"

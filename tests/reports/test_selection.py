@@ -1,8 +1,8 @@
 import pytest
 
+from fsdplint.project.settings import Settings
 from fsdplint.reports.selection import is_selected, visible
 from fsdplint.reports.suppressions import ignore_edit
-from fsdplint.settings import Settings
 from tests.reports.marked import ROOT, applied, documents, finding
 
 AUDIT = Settings(ROOT, extend_select=("FSDP002",))

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from fsdplint.engine.checker import Checker
 from fsdplint.fixing.apply import fix_all
-from fsdplint.settings import Settings
+from fsdplint.project.settings import Settings
 
 CURRENT = "torch==2.13.0\nlightning==2.6.6\naccelerate==1.16.0\ntransformers==5.27.1\n"
 

@@ -195,7 +195,7 @@ def live_codes(tmp_path_factory):
 def test_source_and_live_objects_give_the_same_code(code, live_codes, tmp_path):
     pytest.importorskip("libcst")
     from fsdplint.engine import Checker
-    from fsdplint.settings import Settings
+    from fsdplint.project.settings import Settings
 
     (tmp_path / "train.py").write_text(START + PROGRAMS[code])
     report = Checker(Settings(root=str(tmp_path)), cache=False, jobs=1).check([tmp_path / "train.py"])

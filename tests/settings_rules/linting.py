@@ -6,7 +6,7 @@ from fsdplint.fixing.build import repair
 from fsdplint.fixing.edits import edited
 from fsdplint_rules.facts import Facts, Job
 from fsdplint_rules.judge import judge
-from tests.evidence.project import ROOT, evidence, place
+from tests.configs.project import ROOT, evidence, place
 
 CURRENT = {"requirements.txt": "accelerate==1.16.0\ntransformers==5.27.1\n"}
 

@@ -4,8 +4,8 @@ import pytest
 
 from fsdplint.engine import Checker
 from fsdplint.fixing.apply import fix_all
-from fsdplint.settings import Settings
-from tests.evidence.project import fsdp
+from fsdplint.project.settings import Settings
+from tests.configs.project import fsdp
 from tests.settings_rules.linting import CURRENT
 
 PROGRAM = """\

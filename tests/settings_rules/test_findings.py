@@ -1,7 +1,7 @@
 # ruff: noqa: E501
 import pytest
 
-from tests.evidence.project import fsdp, place
+from tests.configs.project import fsdp, place
 from tests.settings_rules.linting import findings, summary
 
 CLASSES = "TRANSFORMER_BASED_WRAP"

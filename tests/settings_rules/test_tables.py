@@ -8,8 +8,8 @@ import pytest
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from fsdplint.evidence import documents, effects
-from fsdplint.evidence.launch import Launch
+from fsdplint.configs import documents, resolved
+from fsdplint.configs.launch import Launch
 from fsdplint_rules.facts import At, Configured, Facts, Job
 from fsdplint_rules.judge import judge
 from fsdplint_rules.settings.tables import table
@@ -126,9 +126,9 @@ def test_the_settings_in_effect(real):
             continue
         options = options_of(reader, settings)
         if reader == "launcher":
-            launch = effects.of_launcher(options, VERSIONS, None)
+            launch = resolved.of_launcher(options, VERSIONS, None)
         else:
-            of_call = effects.of_trainer if reader == "trainer" else effects.of_plugin
+            of_call = resolved.of_trainer if reader == "trainer" else resolved.of_plugin
             launch = of_call(options, Launch(), VERSIONS, complete=True)
         wrapper = (
             "DDP"

@@ -10,7 +10,7 @@ from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.roles import Net, Optim, Plan, Runner, Sched, WrapRule
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import NONE, Const, External, Obj, Seq, Slot, Value, Wrapped, atoms, pack, positional
-from fsdplint.evidence.launch import Launch
+from fsdplint.configs.launch import Launch
 from fsdplint_rules.conditions import ALWAYS, NEVER
 from fsdplint_rules.facts import (
     Collective,

@@ -9,9 +9,9 @@ from fsdplint.analysis.effects import plans
 from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import NONE, Arguments, Const, Dict, Imported, Obj, Partial, Seq, Slot, Value, positional
-from fsdplint.evidence import hydra
-from fsdplint.evidence.launch import Launch
-from fsdplint.evidence.options import child, constant
+from fsdplint.configs import hydra
+from fsdplint.configs.launch import Launch
+from fsdplint.configs.options import child, constant
 from fsdplint_rules.facts import Option
 from fsdplint_rules.places import Site
 

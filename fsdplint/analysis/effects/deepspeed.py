@@ -10,7 +10,7 @@ from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.roles import Wrapping
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import NONE, Value, pack
-from fsdplint.evidence.launch import Launch
+from fsdplint.configs.launch import Launch
 from fsdplint_rules.facts import Collective, Item, Layout, Save, Sink, State, Wrapper
 
 

@@ -9,7 +9,7 @@ from fsdplint.analysis.effects.invocation import Invocation
 from fsdplint.analysis.roles import Plan, Wrapping, WrapRule
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import Value, Wrapped
-from fsdplint.evidence.launch import Launch
+from fsdplint.configs.launch import Launch
 from fsdplint_rules.facts import At, Framework, Layout, Wrapper
 
 WRAPPERS = {wrapper.name.lower(): wrapper for wrapper in Wrapper}

@@ -10,7 +10,7 @@ from fsdplint.analysis.effects.invocation import Invocation, effect
 from fsdplint.analysis.roles import Plan, Runner
 from fsdplint.analysis.run import Run
 from fsdplint.analysis.values import NONE, Arguments, Const, External, Obj, Seq, Slot, Value, atoms
-from fsdplint.evidence.launch import Launch
+from fsdplint.configs.launch import Launch
 from fsdplint_rules.facts import Framework, Handover, Layout, Wrapper
 
 _BY_NAME = {"fsdp": "FSDPStrategy", "ddp": "DDPStrategy", "deepspeed": "DeepSpeedStrategy"}

@@ -5,7 +5,7 @@ import pytest
 
 from fsdplint_rules.facts import Layout, Option, Wrapper
 from fsdplint_rules.places import Site
-from tests.evidence.project import ROOT, evidence, fsdp, place
+from tests.configs.project import ROOT, evidence, fsdp, place
 
 SHARDED = {"a.yaml": fsdp(version=1, state_dict_type="SHARDED_STATE_DICT")}
 OLD = {"requirements.txt": "transformers==4.57.1"}

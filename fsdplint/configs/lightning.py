@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fsdplint.evidence import hydra
-from fsdplint.evidence.commands import Start
-from fsdplint.evidence.files import Files
-from fsdplint.evidence.launch import Launch
-from fsdplint.evidence.options import child, constant, count, mapping, mappings, merged, named, nested, site_of, text_of
+from fsdplint.configs import hydra
+from fsdplint.configs.commands import Start
+from fsdplint.configs.files import Files
+from fsdplint.configs.launch import Launch
+from fsdplint.configs.options import child, constant, count, mapping, mappings, merged, named, nested, site_of, text_of
 from fsdplint_rules.facts import Layout, Option, Wrapper
 
 _BUILDER = re.compile(r"(pytorch_)?lightning(_fabric)?\.([\w.]+\.)?(Trainer|Fabric)")

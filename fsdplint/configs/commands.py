@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from fsdplint.evidence import shell
-from fsdplint.evidence.files import Files
-from fsdplint.evidence.lines import Lines
-from fsdplint.evidence.words import Word
+from fsdplint.configs import shell
+from fsdplint.configs.files import Files
+from fsdplint.configs.lines import Lines
+from fsdplint.configs.words import Word
 from fsdplint_rules.facts import Option
 from fsdplint_rules.places import Site
 from fsdplint_rules.settings.writing import Written

@@ -13,8 +13,8 @@ from typing import Any
 
 import yaml
 
-from fsdplint.evidence.events import Events, of_json, of_yaml
-from fsdplint.evidence.lines import Lines
+from fsdplint.configs.events import Events, of_json, of_yaml
+from fsdplint.configs.lines import Lines
 from fsdplint.project.text import decode, why_undecodable
 from fsdplint_rules.facts import Option
 from fsdplint_rules.settings.writing import Written

@@ -1,7 +1,7 @@
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from tests.evidence.project import ROOT, evidence
+from tests.configs.project import ROOT, evidence
 
 LOCK = '[[package]]\nname = "torch"\nversion = "2.1.0+cpu"\n\n[[package]]\nname = "tqdm"\nversion = "4.0"\n'
 

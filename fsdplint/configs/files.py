@@ -7,8 +7,8 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from fsdplint.evidence import documents
-from fsdplint.evidence.words import UNKNOWN
+from fsdplint.configs import documents
+from fsdplint.configs.words import UNKNOWN
 from fsdplint.project.discovery import kind
 from fsdplint.project.text import decode, why_undecodable
 from fsdplint_rules.facts import Option

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
-from fsdplint.evidence.launch import Launch
-from fsdplint.evidence.options import child, constant, count, named, site_of, text_of
+from fsdplint.configs.launch import Launch
+from fsdplint.configs.options import child, constant, count, named, site_of, text_of
 from fsdplint_rules.facts import Layout, Option, Wrapper
 from fsdplint_rules.settings.view import UNKNOWN, View, as_boolean, words
 

@@ -10,8 +10,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from fsdplint.evidence import declarations
-from fsdplint.evidence.files import Files
+from fsdplint.configs import declarations
+from fsdplint.configs.files import Files
 
 Declared = dict[str, SpecifierSet]
 # Packages that ship the same code under another name.

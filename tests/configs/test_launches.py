@@ -1,9 +1,9 @@
 # ruff: noqa: E501
 import pytest
 
-from fsdplint.evidence.shell import commands
+from fsdplint.configs.shell import commands
 from fsdplint_rules.facts import Layout, Wrapper
-from tests.evidence.project import fsdp, launches, place
+from tests.configs.project import fsdp, launches, place
 
 DDP = "distributed_type: MULTI_GPU\nnum_processes: 8\nfsdp_config:\n  fsdp_version: 2\n"
 BOTH = {"configs/fsdp.yaml": fsdp(version=2), "configs/ddp.yaml": DDP}

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from fsdplint.evidence.words import Word
+from fsdplint.configs.words import Word
 
 _EXPANSION = r"\$\{(?:[^{}\n]|\{[^{}\n]*\})*\}|\$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|\$(?:\w+|[@*#?$!])|`[^`]*`"
 _CONTINUATION = r"\\(?:\r\n?|\n)"

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from fsdplint.evidence import Evidence
+from fsdplint.configs import Evidence
 
 ROOT = "/project"
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from fsdplint.fixing import effects, guards, nodes, scopes, templates
+from fsdplint.fixing import guards, nodes, purity, scopes, templates
 from fsdplint.fixing.draft import Draft
 from fsdplint.fixing.guards import Test
 from fsdplint.fixing.nodes import require
@@ -69,8 +69,8 @@ class Lift:
     def contexts(self) -> list[cst.WithItem]:
         """Those that it must take along."""
         items = [item for frame in self.frames if isinstance(frame, cst.With) for item in frame.items]
-        require(all(effects.is_mode(item.item) or (self.name and effects.is_resource(item.item)) for item in items))
-        return [item for item in items if effects.is_mode(item.item)]
+        require(all(purity.is_mode(item.item) or (self.name and purity.is_resource(item.item)) for item in items))
+        return [item for item in items if purity.is_mode(item.item)]
 
     @cached_property
     def computed(self) -> list[cst.CSTNode]:
@@ -120,7 +120,7 @@ def with_needs(lift: Lift) -> Iterator[Lift]:
         require(assigned and _is_private(lift, assigned[0]))
         assert assigned is not None
         decides = any(nodes.overlap(nodes.writes(statement), nodes.reads(test.node)) for test in lift.tests)
-        require(effects.is_uniform(assigned[1]) if decides else not effects.unknown_calls(assigned[1]))
+        require(purity.is_uniform(assigned[1]) if decides else not purity.unknown_calls(assigned[1]))
         yield from with_needs(Lift(lift.tree, assigned[1], lift.ranks, lift.top, needed=True))
     for dotted in lift.reads:
         if not any(nodes.root(dotted) in nodes.writes(statement) for statement in carried):
@@ -197,7 +197,7 @@ def _is_assigned_anew(lift: Lift, use: cst.Name) -> bool:
 
 def _check_code(lift: Lift) -> None:
     tested = [templates.expression(condition) for condition in lift.conditions]
-    require(all(map(effects.is_uniform, tested)))
+    require(all(map(purity.is_uniform, tested)))
     for each in (*lift.computed, *tested):
         require(not any(isinstance(node, cst.NamedExpr | cst.Await | cst.Yield) for node in nodes.walk(each)))
     require(not any(_ONE_RANK_ONLY.search(dotted) for dotted in lift.reads))

@@ -11,12 +11,12 @@ from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
-from fsdplint.evidence import documents, effects, readers
-from fsdplint.evidence.files import Files, Read
-from fsdplint.evidence.launch import Launch
-from fsdplint.evidence.options import constant, named, site_of
-from fsdplint.evidence.survey import Survey
-from fsdplint.evidence.versions import Versions
+from fsdplint.configs import documents, readers, resolved
+from fsdplint.configs.files import Files, Read
+from fsdplint.configs.launch import Launch
+from fsdplint.configs.options import constant, named, site_of
+from fsdplint.configs.survey import Survey
+from fsdplint.configs.versions import Versions
 from fsdplint_rules.facts import Configured, Option, Wrapper
 
 _STATED = {
@@ -90,7 +90,7 @@ class Evidence:
             result = self.deepspeed_launch(deepspeed, base)
         else:
             expanded = [self.expand(option) if key == "fsdp_config" else option for key, option in given.items()]
-            result = effects.of_trainer(expanded, base, self._versions_near(fsdp), complete=complete)
+            result = resolved.of_trainer(expanded, base, self._versions_near(fsdp), complete=complete)
         borrowed = any(option in launch.arguments for option in (deepspeed, fsdp))
         return replace(result, assumption=result.assumption or launch.assumption) if borrowed else result
 
@@ -100,7 +100,7 @@ class Evidence:
         Give a member of an enum by its name: "NO_SHARD". `site` is None unless a line names the version.
         """
         versions = self._versions_near(next(iter(options), None))
-        return effects.of_plugin(options, launch or Launch(), versions, complete=complete)
+        return resolved.of_plugin(options, launch or Launch(), versions, complete=complete)
 
     def deepspeed_launch(self, option: Option | None, launch: Launch | None) -> Launch:
         """What a DeepSpeed engine does, given its config: a path, a mapping, or a `DeepSpeedPlugin`'s keywords.
@@ -112,8 +112,8 @@ class Evidence:
         option = named(option.children or (), "hf_ds_config") or option if option else None
         given = named(launch.arguments, "deepspeed_config") or named(launch.arguments, "deepspeed")
         if given and (option is None or (option.children is None and not constant(option))):
-            return replace(effects.of_deepspeed(self.expand(given), launch), assumption=launch.assumption)
-        return effects.of_deepspeed(self.expand(option) if option else None, launch)
+            return replace(resolved.of_deepspeed(self.expand(given), launch), assumption=launch.assumption)
+        return resolved.of_deepspeed(self.expand(option) if option else None, launch)
 
     def expand(self, option: Option) -> Option:
         """An option whose value names a JSON or YAML file of the project, with that file as its `children`.

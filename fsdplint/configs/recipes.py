@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fsdplint.evidence import documents, hydra
-from fsdplint.evidence.commands import Start
-from fsdplint.evidence.files import Files
-from fsdplint.evidence.options import constant, mappings, merged, named, site_of, text_of
+from fsdplint.configs import documents, hydra
+from fsdplint.configs.commands import Start
+from fsdplint.configs.files import Files
+from fsdplint.configs.options import constant, mappings, merged, named, site_of, text_of
 from fsdplint_rules.facts import Option
 from fsdplint_rules.settings.view import as_boolean, words
 

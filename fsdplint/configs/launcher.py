@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fsdplint.evidence.commands import Start
-from fsdplint.evidence.files import Files
-from fsdplint.evidence.options import child, constant, mapping, merged, named, site_of, text_of
+from fsdplint.configs.commands import Start
+from fsdplint.configs.files import Files
+from fsdplint.configs.options import child, constant, mapping, merged, named, site_of, text_of
 from fsdplint_rules.facts import Option
 from fsdplint_rules.settings.view import PREFIX, as_boolean
 

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fsdplint.evidence.files import Files
-from fsdplint.evidence.options import child, constant
+from fsdplint.configs.files import Files
+from fsdplint.configs.options import child, constant
 from fsdplint_rules.facts import Option
 
 Pairs = Iterator[tuple[str, str]]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from fsdplint.evidence import recipes
-from fsdplint.evidence.files import Files
-from fsdplint.evidence.options import named, site_of, text_of
-from fsdplint.evidence.survey import Run, Survey
-from fsdplint.evidence.words import UNKNOWN
+from fsdplint.configs import recipes
+from fsdplint.configs.files import Files
+from fsdplint.configs.options import named, site_of, text_of
+from fsdplint.configs.survey import Run, Survey
+from fsdplint.configs.words import UNKNOWN
 from fsdplint_rules.facts import At, Configured, Option
 
 

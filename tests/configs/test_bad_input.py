@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fsdplint.evidence import Evidence
+from fsdplint.configs import Evidence
 from fsdplint_rules.facts import Facts, Wrapper
 from fsdplint_rules.judge import judge
-from tests.evidence.project import ROOT, evidence, fsdp, launches, place
+from tests.configs.project import ROOT, evidence, fsdp, launches, place
 
 CONFIG = "# café 🙂\ndistributed_type: FSDP\nfsdp_config: {é: 1, fsdp_version: 2}\n"
 HEAD = "distributed_type: FSDP\n"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 
-from fsdplint.evidence.commands import Start
-from fsdplint.evidence.files import Files
-from fsdplint.evidence.options import child, constant, mapping, merged, named, text_of
+from fsdplint.configs.commands import Start
+from fsdplint.configs.files import Files
+from fsdplint.configs.options import child, constant, mapping, merged, named, text_of
 from fsdplint_rules.facts import Option
 
 _MAX_FILES = 100  # of one composition

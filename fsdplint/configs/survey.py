@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from fsdplint.evidence import commands, effects, launcher, lightning, recipes
-from fsdplint.evidence.commands import Start
-from fsdplint.evidence.files import Files
-from fsdplint.evidence.launch import Launch
-from fsdplint.evidence.options import child, count, named, site_of, text_of
-from fsdplint.evidence.versions import Versions
+from fsdplint.configs import commands, launcher, lightning, recipes, resolved
+from fsdplint.configs.commands import Start
+from fsdplint.configs.files import Files
+from fsdplint.configs.launch import Launch
+from fsdplint.configs.options import child, count, named, site_of, text_of
+from fsdplint.configs.versions import Versions
 from fsdplint_rules.facts import Option
 
 MAX_LAUNCHES = 8
@@ -45,7 +45,7 @@ class Survey:
 
     def _of_launcher(self, options: tuple[Option, ...], folder: str) -> Launch:
         path = child(named(options, "deepspeed_config"), "deepspeed_config_file")
-        return effects.of_launcher(options, self._versions.at(folder), self.expand(path) if path else None)
+        return resolved.of_launcher(options, self._versions.at(folder), self.expand(path) if path else None)
 
     @functools.cached_property
     def launcher_configs(self) -> dict[str, Launch]:
