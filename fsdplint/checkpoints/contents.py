@@ -29,7 +29,7 @@ class Kind(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Part:
+class RankShard:
     """The share of a distributed tensor that one rank wrote."""
 
     shape: Shape
@@ -38,7 +38,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class View:
+class StorageView:
     """Where a tensor's elements lie in a storage of a `torch.save` archive."""
 
     storage: str
@@ -60,13 +60,13 @@ class Entry:
     value: str | None = None  # a short rendering
     chunks: int | None = None
     storage: str | None = None  # the key of its data in a `torch.save` archive
-    views: tuple[View, ...] = ()
+    views: tuple[StorageView, ...] = ()
     non_finite: Tally = FINITE
     trainable: bool | None = None  # `requires_grad`, if the file says that it is a parameter
     buffers: frozenset[str] | None = None  # for a module's state dict, if the file names its non-parameters
     judged: bool = False  # its reader knows better than the general checks what belongs in it
     source: object = field(default=None, compare=False, repr=False)  # of a root: the inert pickle, or the metadata
-    part: Part | None = None
+    part: RankShard | None = None
     flat: bool = False  # FSDP1 marked it as a flat parameter, or as a view of one
     hollow: str | None = None  # why its values are not in the file: "meta" or "freed"
     wrapped: bool = False  # a module that is sharded

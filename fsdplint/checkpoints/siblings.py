@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fsdplint.checkpoints.archives import read_archive
-from fsdplint.checkpoints.contents import Entry, Part
+from fsdplint.checkpoints.contents import Entry, RankShard
 from fsdplint.checkpoints.entries import Describer
 from fsdplint.checkpoints.files import open_file
 from fsdplint.checkpoints.limits import Limits, Refusal
@@ -51,7 +51,7 @@ def _while_present(paths: Iterator[Path]) -> Iterator[Path]:
         yield path
 
 
-def _first_part(root: Entry) -> Part | None:
+def _first_part(root: Entry) -> RankShard | None:
     return next((entry.part for _, entry in root.walk() if entry.part), None)
 
 

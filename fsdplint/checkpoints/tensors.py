@@ -6,7 +6,7 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 
-from fsdplint.checkpoints.contents import Entry, Kind, Part, Shape, View
+from fsdplint.checkpoints.contents import Entry, Kind, RankShard, Shape, StorageView
 from fsdplint.checkpoints.pickles import Built, Global, Persistent, attributes, fields
 
 DTYPE_BYTES = {
@@ -117,7 +117,7 @@ def _view(data: object, offset: object, size: object, stride: object, dtype: str
     if not entry.bytes or offset < 0 or len(shape) != len(steps):
         return entry
     whole = entry.dtype == stored.dtype and math.prod(shape) == reach - offset == stored.count
-    return replace(entry, views=(View(stored.key, dtype or stored.dtype, offset, shape, steps, whole),))
+    return replace(entry, views=(StorageView(stored.key, dtype or stored.dtype, offset, shape, steps, whole),))
 
 
 def _sparse(data: tuple[object, ...], depth: int) -> Entry | None:
@@ -158,7 +158,7 @@ def _held(entry: Entry, local: list[Entry], rank: int | None, ranks: int) -> Ent
         entry = replace(entry, hollow=local[0].hollow, storage=local[0].storage, views=views)
     if sum(map(math.prod, shapes)) >= math.prod(entry.shape or ()):
         return entry
-    return replace(entry, part=Part(shapes[0] if shapes else (0,), rank, ranks))
+    return replace(entry, part=RankShard(shapes[0] if shapes else (0,), rank, ranks))
 
 
 def _mesh_ranks(mesh: object) -> tuple[int | None, int]:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 
 from fsdplint.checkpoints.archives import Archive
-from fsdplint.checkpoints.contents import Entry, View
+from fsdplint.checkpoints.contents import Entry, StorageView
 from fsdplint.checkpoints.files import blocks
 from fsdplint.checkpoints.floats import FINITE, Tally, is_float, tally
 from fsdplint.checkpoints.tensors import DTYPE_BYTES
@@ -16,7 +16,7 @@ from fsdplint.checkpoints.tensors import DTYPE_BYTES
 class Scanner:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
-        self._done: dict[View, Tally] = {}
+        self._done: dict[StorageView, Tally] = {}
 
     def __call__(self, tensor: Entry) -> Tally:
         for view in tensor.views:
@@ -24,7 +24,7 @@ class Scanner:
                 self._done[view] = self._scan(view)
         return sum((self._done[view] for view in tensor.views), FINITE)
 
-    def _scan(self, view: View) -> Tally:
+    def _scan(self, view: StorageView) -> Tally:
         stored = self._archive.storages.get(view.storage)
         if stored is None or not is_float(view.dtype):
             return FINITE
@@ -39,7 +39,7 @@ class Scanner:
         return found
 
 
-def _runs(view: View) -> Iterator[tuple[int, int]]:
+def _runs(view: StorageView) -> Iterator[tuple[int, int]]:
     """The start and length of each stretch of the storage that the view uses, in order."""
     axes = sorted((step, count) for step, count in zip(view.strides, view.shape, strict=True) if step and count > 1)
     reach = 1 + sum(step * (count - 1) for step, count in axes)

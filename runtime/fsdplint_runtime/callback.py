@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from fsdplint_rules.facts import Wrapper
 from fsdplint_runtime import private
 from fsdplint_runtime.errors import listing, warn
-from fsdplint_runtime.live.layout import Layout
+from fsdplint_runtime.live.layout import ModuleLayout
 from fsdplint_runtime.live.paths import Keys, spell
-from fsdplint_runtime.plain import hyperparameters, trials
-from fsdplint_runtime.plain.scrubbing import Scrubber
 from fsdplint_runtime.rehearsal import preflight
-from fsdplint_runtime.storage.places import is_url
+from fsdplint_runtime.serialization import hyperparameters, trials
+from fsdplint_runtime.serialization.scrubbing import Scrubber
+from fsdplint_runtime.storage.atomic import is_url
 
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 # The strategy gathers or shards these itself, and they hold tensors only.
@@ -47,7 +47,7 @@ class GuardCallback(_Callback):
 
     def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
         """The first hook that sees the wrapped model."""
-        strategy, wrapper = trainer.strategy, Layout(trainer.model).wrapper
+        strategy, wrapper = trainer.strategy, ModuleLayout(trainer.model).wrapper
         directory = str(getattr(trainer.checkpoint_callback, "dirpath", None) or trainer.default_root_dir)
         if any(private.is_a(strategy, f"{package}.strategies:DeepSpeedStrategy") for package in _PACKAGES):
             self._say(trainer, "No preflight: DeepSpeed writes its own checkpoints.")

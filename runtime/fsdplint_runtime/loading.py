@@ -10,18 +10,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from fsdplint_runtime.coordination.coordinator import Coordinator
+from fsdplint_runtime.coordination.failures import require_same
+from fsdplint_runtime.coordination.rendezvous import rendezvous
 from fsdplint_runtime.errors import CheckpointError, listing, refusal, warn
 from fsdplint_runtime.live import generators, loaders
 from fsdplint_runtime.live.paths import spell
 from fsdplint_runtime.live.survey import Survey
-from fsdplint_runtime.ranks.failures import require_same
-from fsdplint_runtime.ranks.roll import roll_call
-from fsdplint_runtime.ranks.team import Team
 from fsdplint_runtime.restoring.restoration import Restoration
 from fsdplint_runtime.storage import disk
+from fsdplint_runtime.storage.atomic import CheckpointPath, local_path
 from fsdplint_runtime.storage.full import FullReader
 from fsdplint_runtime.storage.header import Saved
-from fsdplint_runtime.storage.places import Place, local_path
 from fsdplint_runtime.storage.sharded_reader import ShardedReader
 
 # A load into any of these would seem to work, and restore nothing or the wrong part.
@@ -37,9 +37,9 @@ def load(
     has verified and read its part. A state that holds more than modules is a resume: each rank's global random
     generators are restored too, unless `rng` says otherwise. Raises `CheckpointError`, on all ranks.
     """
-    with Team("load", timeout) as team:
-        roll_call(team, state, lambda: _vet(state), path=path, rng=rng if rng is None else bool(rng))
-        survey = team.each("checking the state", lambda: _checked(state))
+    with Coordinator("load", timeout) as coordinator:
+        rendezvous(coordinator, state, lambda: _vet(state), path=path, rng=rng if rng is None else bool(rng))
+        survey = coordinator.each("checking the state", lambda: _checked(state))
         resumes = bool(rng) or not survey.is_weights_only
         with_rng = resumes and bool(state) if rng is None else bool(rng)
         with contextlib.ExitStack() as undo:
@@ -47,10 +47,10 @@ def load(
             for optimizer in (each for each in survey.optimizers_within_reach if not each.state):
                 undo.callback(lambda fresh: fresh.state.clear(), optimizer)
             undo.callback(generators.restore, generators.states(()), ())
-            saved, restoration = stage(team, survey, Place(local_path(path, "load")), adds_keys=resumes)
+            saved, restoration = stage(coordinator, survey, CheckpointPath(local_path(path, "load")), adds_keys=resumes)
             undo.callback(restoration.undo)
-            team.each("restoring the weights", restoration.apply_tensors)
-            team.each("restoring the objects", restoration.apply_objects)
+            coordinator.each("restoring the weights", restoration.apply_tensors)
+            coordinator.each("restoring the objects", restoration.apply_objects)
             undo.pop_all()
 
         def finish() -> None:
@@ -60,31 +60,33 @@ def load(
                 generators.restore(states, survey.devices)
             loaders.resume(survey.loaders, (states or {}).get("loaders", {}), before)
 
-        team.each("restoring the values", finish)
-    for message in _remarks(saved, restoration, team.size, with_rng):
+        coordinator.each("restoring the values", finish)
+    for message in _remarks(saved, restoration, coordinator.size, with_rng):
         warn(message)
 
 
-def stage(team: Team, survey: Survey, place: Place, adds_keys: bool = True) -> tuple[Saved, Restoration]:
+def stage(
+    coordinator: Coordinator, survey: Survey, place: CheckpointPath, adds_keys: bool = True
+) -> tuple[Saved, Restoration]:
     """Verify the checkpoint, and read this rank's part of it into copies."""
-    path = team.lead("finding the checkpoint", place.find)
-    reader = team.each("opening the checkpoint", lambda: _open(path))
+    path = coordinator.lead("finding the checkpoint", place.find)
+    reader = coordinator.each("opening the checkpoint", lambda: _open(path))
 
     def share(seen: list[tuple[str, object]]) -> list[tuple[int, int]]:
         require_same(f"the checkpoint that they see at {path}", [identity for identity, _ in seen])
         return _places_among_equals([copy for _, copy in seen])
 
-    place_among_readers = team.deal("comparing the checkpoint", lambda: (reader.identity, reader.copy), share)
-    team.each("verifying", lambda: reader.verify(*place_among_readers))
+    place_among_readers = coordinator.deal("comparing the checkpoint", lambda: (reader.identity, reader.copy), share)
+    coordinator.each("verifying", lambda: reader.verify(*place_among_readers))
 
     def read() -> tuple[Saved, Restoration]:
-        saved = reader.read(team.rank, team.size)
-        restoration = Restoration(survey, saved, team.size, adds_keys)
+        saved = reader.read(coordinator.rank, coordinator.size)
+        restoration = Restoration(survey, saved, coordinator.size, adds_keys)
         if _open(path).identity != reader.identity:
             raise CheckpointError(f"{path} was replaced while it was read. Nothing was loaded.")
         return saved, restoration
 
-    return team.each("reading", read)
+    return coordinator.each("reading", read)
 
 
 def _places_among_equals(copies: list[object]) -> list[tuple[int, int]]:

@@ -14,15 +14,15 @@ from torch.optim import Optimizer
 
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime import loading, saving
+from fsdplint_runtime.coordination.coordinator import Coordinator
+from fsdplint_runtime.coordination.rendezvous import rendezvous
 from fsdplint_runtime.errors import explain, warn
 from fsdplint_runtime.live import generators
 from fsdplint_runtime.live.survey import Survey
-from fsdplint_runtime.ranks.roll import roll_call
-from fsdplint_runtime.ranks.team import Team
 from fsdplint_runtime.restoring.objects import blamed
 from fsdplint_runtime.restoring.restoration import Restoration
 from fsdplint_runtime.restoring.trial import try_loader
-from fsdplint_runtime.storage import disk, places
+from fsdplint_runtime.storage import atomic, disk
 
 _PREFIX = ".fsdplint-preflight-"
 _ABANDONED = 24 * 3600  # seconds; a younger folder may belong to another job that shares the directory
@@ -36,22 +36,22 @@ def preflight(
     The run goes on exactly as it would have without it. Raises `CheckpointError`, on all ranks, for what would fail
     later. Findings that are only warnings are warned of and returned.
     """
-    with Team("preflight", timeout) as team:
-        roll_call(team, state, functools.partial(saving.vet, state, format), path=directory, format=format)
-        survey, findings = team.each("checking the state", lambda: saving.checked(state, tolerated=()))
-        parent = places.local_path(directory, "preflight")
-        folder = team.lead("making a folder", lambda: _new_folder(parent))
+    with Coordinator("preflight", timeout) as coordinator:
+        rendezvous(coordinator, state, functools.partial(saving.vet, state, format), path=directory, format=format)
+        survey, findings = coordinator.each("checking the state", lambda: saving.checked(state, tolerated=()))
+        parent = atomic.local_path(directory, "preflight")
+        folder = coordinator.lead("making a folder", lambda: _new_folder(parent))
         try:
             with _undisturbed(survey):
-                place = places.Place(folder / "checkpoint")
+                place = atomic.CheckpointPath(folder / "checkpoint")
                 # Weights that `to_empty` made for a load that is yet to come hold anything, NaN too.
-                saving.write(team, survey, place, format, rng=True, finite=False)
-                _, restoration = loading.stage(team, survey, place)
-                team.each("trying the loaders", lambda: _try_loaders(restoration))
+                saving.write(coordinator, survey, place, format, rng=True, finite=False)
+                _, restoration = loading.stage(coordinator, survey, place)
+                coordinator.each("trying the loaders", lambda: _try_loaders(restoration))
         except BaseException:
             disk.remove(folder)
             raise
-        team.lead("cleaning up", lambda: disk.remove(folder))
+        coordinator.lead("cleaning up", lambda: disk.remove(folder))
     for finding in findings:
         warn(explain(finding))
     return findings
@@ -63,7 +63,7 @@ def _new_folder(parent: Path) -> Path:
         with contextlib.suppress(OSError):
             if time.time() - old.stat().st_mtime > _ABANDONED:
                 disk.remove(old)
-    folder = parent / f"{_PREFIX}{places.new_token()}"
+    folder = parent / f"{_PREFIX}{atomic.new_token()}"
     folder.mkdir()
     return folder
 

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from fsdplint_rules.findings import Finding
+from fsdplint_runtime.capture import trees
+from fsdplint_runtime.capture.gathering import gather
+from fsdplint_runtime.capture.shards import LocalShards
+from fsdplint_runtime.capture.snapshot import StateSnapshot, take
+from fsdplint_runtime.coordination.coordinator import Coordinator
+from fsdplint_runtime.coordination.rendezvous import rendezvous
 from fsdplint_runtime.errors import CheckpointError, explain, refusal, warn
 from fsdplint_runtime.live import generators, loaders
 from fsdplint_runtime.live.survey import Survey
-from fsdplint_runtime.ranks.roll import roll_call
-from fsdplint_runtime.ranks.team import Team
-from fsdplint_runtime.storage import disk, full, places, sharded_writer
+from fsdplint_runtime.storage import atomic, disk, full, sharded_writer
+from fsdplint_runtime.storage.atomic import CheckpointPath
 from fsdplint_runtime.storage.header import RESERVED
-from fsdplint_runtime.storage.places import Place
-from fsdplint_runtime.taking import trees
-from fsdplint_runtime.taking.gathering import gather
-from fsdplint_runtime.taking.snapshot import Snapshot, take
-from fsdplint_runtime.taking.spread import Spread
 
 _WRITERS = {"sharded": sharded_writer.write, "full": full.write}
 # These harm training, but a checkpoint records such a run truly, and refusing would lose it.
@@ -43,10 +43,12 @@ def save(
     each rank's global random generators too. Weights or moments that are NaN or infinite are refused, unless
     `allow_non_finite` asks for them. Raises `CheckpointError`, on all ranks.
     """
-    with Team("save", timeout) as team:
-        roll_call(team, state, functools.partial(vet, state, format), path=path, format=format, rng=bool(rng))
-        survey, findings = team.each("checking the state", lambda: checked(state))
-        remarks = write(team, survey, Place(places.local_path(path, "save")), format, rng, not allow_non_finite)
+    with Coordinator("save", timeout) as coordinator:
+        rendezvous(coordinator, state, functools.partial(vet, state, format), path=path, format=format, rng=bool(rng))
+        survey, findings = coordinator.each("checking the state", lambda: checked(state))
+        remarks = write(
+            coordinator, survey, CheckpointPath(atomic.local_path(path, "save")), format, rng, not allow_non_finite
+        )
     for message in (*map(explain, findings), *remarks):
         warn(message)
 
@@ -56,12 +58,12 @@ def sanitize(state: Any, timeout: float = 300, *, allow_non_finite: bool = False
 
     Each rank gets whole tensors, on the CPU, and its own copy of any value that differs by rank.
     """
-    with Team("sanitize", timeout) as team:
-        roll_call(team, state)
-        survey, findings = team.each("checking the state", lambda: checked(state))
-        snapshot = _take(team, survey, not allow_non_finite)
-        whole = gather(team, snapshot, set(snapshot.sharded))
-        plain = team.each("copying", lambda: trees.mapped(snapshot.tree, Spread, whole))
+    with Coordinator("sanitize", timeout) as coordinator:
+        rendezvous(coordinator, state)
+        survey, findings = coordinator.each("checking the state", lambda: checked(state))
+        snapshot = _take(coordinator, survey, not allow_non_finite)
+        whole = gather(coordinator, snapshot, set(snapshot.sharded))
+        plain = coordinator.each("copying", lambda: trees.mapped(snapshot.tree, LocalShards, whole))
     for finding in findings:
         warn(explain(finding))
     return plain
@@ -85,32 +87,34 @@ def checked(state: object, tolerated: tuple[str, ...] = _SAVED_ANYWAY) -> tuple[
     return survey, findings
 
 
-def write(team: Team, survey: Survey, place: Place, format: str, rng: bool, finite: bool) -> list[str]:
+def write(
+    coordinator: Coordinator, survey: Survey, place: CheckpointPath, format: str, rng: bool, finite: bool
+) -> list[str]:
     """Returns what deserves a warning."""
     by_directory = format == "sharded"
-    team.lead("looking at the path", lambda: place.require_replaceable(by_directory))
-    snapshot = _take(team, survey, finite)
-    states = team.each("reading the generators", lambda: _generators(survey) if rng else None)
-    staged = team.lead("clearing the way", lambda: place.prepare(by_directory))
+    coordinator.lead("looking at the path", lambda: place.require_replaceable(by_directory))
+    snapshot = _take(coordinator, survey, finite)
+    states = coordinator.each("reading the generators", lambda: _generators(survey) if rng else None)
+    staged = coordinator.lead("clearing the way", lambda: place.prepare(by_directory))
     try:
-        _WRITERS[format](team, snapshot, states, staged)
+        _WRITERS[format](coordinator, snapshot, states, staged)
     except BaseException:
         # A rank that only lost touch must not delete files that rank 0 may be about to commit.
-        if team.leads or team.failed_together:
+        if coordinator.leads or coordinator.failed_together:
             disk.remove(staged.parent)
         raise
-    return team.lead("putting the checkpoint in place", lambda: _commit(place, staged))
+    return coordinator.lead("putting the checkpoint in place", lambda: _commit(place, staged))
 
 
-def _take(team: Team, survey: Survey, finite: bool) -> Snapshot:
-    snapshot = take(team, survey)
+def _take(coordinator: Coordinator, survey: Survey, finite: bool) -> StateSnapshot:
+    snapshot = take(coordinator, survey)
 
     def require_finite() -> None:
-        if findings := survey.non_finite(snapshot.left_to_others(team.rank, team.size)):
+        if findings := survey.non_finite(snapshot.left_to_others(coordinator.rank, coordinator.size)):
             raise refusal(findings)
 
     if finite:
-        team.each("checking the weights", require_finite)
+        coordinator.each("checking the weights", require_finite)
     return snapshot
 
 
@@ -118,7 +122,7 @@ def _generators(survey: Survey) -> generators.States:
     return {**generators.states(survey.devices), "loaders": loaders.record(survey.loaders)}
 
 
-def _commit(place: Place, staged: Path) -> list[str]:
+def _commit(place: CheckpointPath, staged: Path) -> list[str]:
     try:
         place.commit(staged)
     finally:

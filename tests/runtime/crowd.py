@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 import torch.distributed as dist
 
 from fsdplint_rules.facts import Job
+from fsdplint_runtime.coordination import coordinator, polling
 from fsdplint_runtime.errors import CheckpointError
-from fsdplint_runtime.ranks import polling, team
 from fsdplint_runtime.watch import presence
 from fsdplint_runtime.watch.peers import Peers
 from fsdplint_runtime.watch.probes import Call
@@ -82,8 +82,8 @@ def _size(value):
 
 @contextlib.contextmanager
 def _counting():
-    team._NOTICE = 0  # every wait is one that lasts
-    team._GRACE, polling._RATE = 100, 500  # one process does the work of all
+    coordinator._NOTICE = 0  # every wait is one that lasts
+    coordinator._GRACE, polling._RATE = 100, 500  # one process does the work of all
     sys.setswitchinterval(1)  # or the threads spend their time asking for the interpreter's lock
     store, log = CountingStore(), logging.handlers.BufferingHandler(sys.maxsize)
     dist.init_process_group("gloo", store=store, rank=0, world_size=1)
@@ -97,19 +97,19 @@ def _counting():
         dist.destroy_process_group()
 
 
-def _team(call, rank, size):
-    member = team.Team(call, 300)
+def _coordinator(call, rank, size):
+    member = coordinator.Coordinator(call, 300)
     member.rank, member.size, member._present = rank, size, size
     return member
 
 
 def slow_save(size):
-    """A roll call, an answer for each rank, and a stage in which all ranks wait for rank 0."""
+    """A rendezvous, an answer for each rank, and a stage in which all ranks wait for rank 0."""
     with _counting() as store, ThreadPoolExecutor(size) as pool:
 
         def be(rank):
-            with _team("save", rank, size) as member:
-                member.each("the roll call", lambda: None)
+            with _coordinator("save", rank, size) as member:
+                member.each("the rendezvous", lambda: None)
                 assert member.deal("planning", lambda: rank, lambda ranks: [-each for each in ranks]) == -rank
                 member.lead("writing", lambda: store.wait_until("add", "writing in `save`", size - 1))
 
@@ -120,12 +120,12 @@ def slow_save(size):
 def missed_save(size):
     """Every other rank never calls. The rest give up together, once all of them wait."""
     with _counting() as store, ThreadPoolExecutor(size) as pool:
-        members = [_team("save", rank, size) for rank in range(0, size, 2)]
+        members = [_coordinator("save", rank, size) for rank in range(0, size, 2)]
 
         def be(member):
             try:
                 with member:
-                    member.each("the roll call", lambda: None)
+                    member.each("the rendezvous", lambda: None)
             except CheckpointError as error:
                 store.traffic.errors.append(str(error))
 

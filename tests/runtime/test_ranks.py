@@ -17,7 +17,7 @@ from torch.distributed.tensor import DTensor, Shard
 
 from fsdplint.runtime import CheckpointError, load, preflight, sanitize, save
 from fsdplint_runtime import private
-from fsdplint_runtime.ranks import team
+from fsdplint_runtime.coordination import coordinator
 from tests.runtime.jobs import device, launch, on_ranks, rank
 from tests.runtime.training import assert_same, build, local, train
 
@@ -146,7 +146,7 @@ def test_a_rank_that_never_calls_is_named_and_the_job_goes_on(absent):
     state = train(build("fsdp1"), 1)
     notices = logging.handlers.BufferingHandler(100)
     logging.getLogger("fsdplint").addHandler(notices)
-    team._NOTICE = 0.1
+    coordinator._NOTICE = 0.1
     calls = [lambda format=format: save(state, "last", format, timeout=1.5) for format in FORMATS]
     for call in [*calls, lambda: load(state, "last", timeout=1.5)]:
         if rank() != absent:
@@ -163,7 +163,7 @@ def test_a_rank_that_never_calls_is_named_and_the_job_goes_on(absent):
 
 
 def test_the_first_notice_comes_within_half_a_minute():
-    assert team._NOTICE < 30
+    assert coordinator._NOTICE < 30
 
 
 class Stuck(Broken):
@@ -189,7 +189,7 @@ def test_a_rank_that_comes_late_or_stalls_raises_too():
 def rank_0_is_gone(frozen):
     pids = [None, None]
     dist.all_gather_object(pids, os.getpid())
-    team._GRACE = 0.5
+    coordinator._GRACE = 0.5
     if rank() == 0:
         wait_for("ready")
         if frozen:

@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 from fsdplint.runtime import CheckpointWarning, load, save
-from fsdplint_runtime.taking.digests import digest
+from fsdplint_runtime.capture.digests import digest
 from tests.runtime.jobs import device, on_ranks, rank, succeed
 from tests.runtime.training import Net, assert_same, build, fsdp2, local, mesh, train
 

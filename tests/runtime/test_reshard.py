@@ -15,7 +15,7 @@ from torch.distributed.checkpoint.state_dict import (
 )
 
 from fsdplint.runtime import CheckpointWarning, load, save
-from fsdplint_runtime.taking.spread import boxes
+from fsdplint_runtime.capture.shards import boxes
 from tests.runtime.jobs import on_ranks, rank, succeed
 from tests.runtime.training import Net, assert_same, build, local, train
 

@@ -17,7 +17,7 @@ START = """\
 import os, sys, time, torch, torch.distributed as dist
 from fsdplint.runtime import CheckpointError, load, save, watch
 from fsdplint_runtime import private
-from fsdplint_runtime.ranks import team
+from fsdplint_runtime.coordination import coordinator
 
 rank, restarted = int(os.environ["RANK"]), os.path.exists("crashed")
 dist.init_process_group("cpu:gloo" if restarted else "cuda:gloo,cpu:gloo")
@@ -89,7 +89,7 @@ def two_lives(tmp_path):
 
 @pytest.mark.parametrize("waited", [0, 1])
 @pytest.mark.parametrize("first", [0, 1])
-def test_a_worker_that_died_in_the_roll_call_does_not_stand_in_for_its_successor(two_lives, waited, first):
+def test_a_worker_that_died_in_the_rendezvous_does_not_stand_in_for_its_successor(two_lives, waited, first):
     two_lives(f"""
         import threading
         if not restarted:
@@ -98,7 +98,7 @@ def test_a_worker_that_died_in_the_roll_call_does_not_stand_in_for_its_successor
             until(lambda: store.check(["fsdplint/guard/{1 - waited}/0/count"]))
             crash()
         if rank == {first}:
-            team._GRACE = 3  # a dead rank 0 that has reported gets the time of one that is deciding
+            coordinator._GRACE = 3  # a dead rank 0 that has reported gets the time of one that is deciding
             try:
                 save({{"step": 1}}, "last", timeout=0.5)
                 sys.exit("it saved alone")

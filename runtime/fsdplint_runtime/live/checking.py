@@ -10,7 +10,7 @@ from fsdplint_runtime.live.finite import non_finite
 from fsdplint_runtime.live.inspection import Inspection, job
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.payload import Found, Role, search
-from fsdplint_runtime.plain.notes import type_name
+from fsdplint_runtime.serialization.notes import type_name
 
 _SINKS = {sink.value: sink for sink in (Sink.TORCH, Sink.DCP, Sink.FABRIC, Sink.GUARD)}
 _CALLS = {Sink.DCP: "dcp.save", Sink.FABRIC: "fabric.save", Sink.GUARD: "save"}

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from fsdplint_rules.facts import At, NonFinite
 from fsdplint_runtime import private
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.inspection import Inspection
-from fsdplint_runtime.live.layout import Layout, Weight
+from fsdplint_runtime.live.layout import ModuleLayout, Weight
 from fsdplint_runtime.live.paths import attributes, subscript
 from fsdplint_runtime.live.payload import Found, Role
 
@@ -63,7 +63,7 @@ def _candidates(found: Found, inspection: Inspection) -> Iterator[Candidate]:
             yield from _entries(path, value if isinstance(value, Mapping) else dict(enumerate(value)))
 
 
-def _weights(path: str, layout: Layout) -> Iterator[Candidate]:
+def _weights(path: str, layout: ModuleLayout) -> Iterator[Candidate]:
     for weight in layout.weights:
         if not is_packed(weight):
             data = weight.flat.data if weight.flat else weight.held
@@ -88,7 +88,7 @@ def _entries(path: str, tensors: Mapping[Any, Any]) -> Iterator[Candidate]:
 def _first_bad(candidates: Iterable[Candidate], elsewhere: Container[object]) -> tuple[str, bool] | None:
     """A sum is one quick pass, and is not finite if any term is not. The device is waited for once."""
     pieces = [(path, data, strict) for path, tensor, strict in candidates for data in _floats(tensor)]
-    pieces = [piece for piece in pieces if shards.view_id(piece[1]) not in elsewhere]
+    pieces = [piece for piece in pieces if tensor_info.view_id(piece[1]) not in elsewhere]
     sums = [_wide(data).sum() for _, data, _ in pieces]
     by_device: dict[torch.device, list[Tensor]] = {}
     for total in sums:
@@ -111,10 +111,10 @@ def _wide(data: Tensor) -> Tensor:
 def _floats(tensor: Tensor) -> Iterator[Tensor]:
     if nn.parameter.is_lazy(tensor):
         return
-    if shards.is_distributed(tensor):
+    if tensor_info.is_distributed(tensor):
         for _, chunk in private.tensors.local_chunks(tensor):
             yield from _floats(chunk)
-    elif not shards.is_dense(tensor):
+    elif not tensor_info.is_dense(tensor):
         for inner in private.tensors.inner_tensors(tensor).values():
             yield from _floats(inner)
     elif _has_numbers(tensor):

@@ -18,14 +18,14 @@ from torch.utils.data import DataLoader
 from fsdplint_rules import facts
 from fsdplint_rules.facts import At, Event, Framework, Item, Job, Sink, Thing, Wrapper
 from fsdplint_runtime import private
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.heap import Heap
-from fsdplint_runtime.live.layout import Layout, Weight, managed_by
+from fsdplint_runtime.live.layout import ModuleLayout, Weight, managed_by
 from fsdplint_runtime.live.paths import attributes
 from fsdplint_runtime.live.payload import Found, Role, search, with_inner_optimizers
 from fsdplint_runtime.live.values import foreign, is_rng_state
 from fsdplint_runtime.live.wraps import wrap_events
-from fsdplint_runtime.plain import statefuls
+from fsdplint_runtime.serialization import statefuls
 
 _HPARAMS = ("hyper_parameters", "datamodule_hyper_parameters", "hparams")
 _LIBRARIES = {
@@ -58,14 +58,14 @@ class Inspection:
 
     def __init__(self, models: Iterable[nn.Module] = ()) -> None:
         self.heap = Heap()
-        self._layouts: dict[int, Layout] = {}
+        self._layouts: dict[int, ModuleLayout] = {}
         self._outer: dict[int, int] = {}  # by id: an optimizer inside another counts as that one
         for module in models:
             self.layout(module)
 
-    def layout(self, module: nn.Module) -> Layout:
+    def layout(self, module: nn.Module) -> ModuleLayout:
         if id(module) not in self._layouts:
-            self._layouts[id(module)] = Layout(module, self.heap)
+            self._layouts[id(module)] = ModuleLayout(module, self.heap)
         return self._layouts[id(module)]
 
     def model(self, module: nn.Module) -> facts.Model:
@@ -169,13 +169,13 @@ class Inspection:
         named = value if isinstance(value, dict) else dict(enumerate([value] if isinstance(value, Tensor) else value))
         tensors = [tensor for tensor in named.values() if isinstance(tensor, Tensor)]
         keyed_flat = any(map(private.fsdp.is_flat_key, named))
-        if keyed_flat and any(map(shards.is_distributed, tensors)):  # FSDP1's local state dict
+        if keyed_flat and any(map(tensor_info.is_distributed, tensors)):  # FSDP1's local state dict
             return facts.State(id(value), facts.Model(0, Wrapper.FSDP1), facts.Layout.FLAT)
-        if any(map(shards.is_partial, tensors)):
+        if any(map(tensor_info.is_partial, tensors)):
             return facts.State(id(value), _owner_by_type(tensors), facts.Layout.SHARDED)
         # Original parameters keep their mark when they are whole: without sharding, or while gathered.
         marked = {tensor.dim() for tensor in tensors if private.fsdp.is_flat(tensor)} == {1}
-        if keyed_flat or (shards.may_be_flat(tensors) and (marked or self._in_flat_shard(tensors))):
+        if keyed_flat or (tensor_info.may_be_flat(tensors) and (marked or self._in_flat_shard(tensors))):
             owner = facts.Model(0, Wrapper.FSDP1, bypassed=not marked)
             return facts.State(id(value), owner, facts.Layout.FLAT, "parameters" if marked else "state_dict")
         return None
@@ -185,9 +185,9 @@ class Inspection:
         entries = [entry for entry in value["state"].values() if isinstance(entry, dict)]
         moments = [held for entry in entries for held in entry.values() if isinstance(held, Tensor)]
         source = "state_dict" if all(isinstance(key, int) for key in value["state"]) else "getter"
-        if any(map(shards.is_partial, moments)):
+        if any(map(tensor_info.is_partial, moments)):
             return facts.State(id(value), facts.Optimizer(0, _owner_by_type(moments)), facts.Layout.SHARDED, source)
-        if source == "state_dict" and shards.may_be_flat(moments) and all(moment.dim() <= 1 for moment in moments):
+        if source == "state_dict" and tensor_info.may_be_flat(moments) and all(moment.dim() <= 1 for moment in moments):
             for optimizer in self.heap.optimizers:
                 flat = [held for held in optimizer.state if isinstance(held, Tensor) and private.fsdp.is_flat(held)]
                 if not set(map(id, entries)).isdisjoint(id(optimizer.state[held]) for held in flat):
@@ -195,23 +195,27 @@ class Inspection:
         return None
 
     def _in_flat_shard(self, tensors: list[Tensor]) -> bool:
-        vectors = [tensor for tensor in tensors if shards.is_dense(tensor) and tensor.dim() == 1]
-        storages = set(map(shards.storage_id, vectors))
+        vectors = [tensor for tensor in tensors if tensor_info.is_dense(tensor) and tensor.dim() == 1]
+        storages = set(map(tensor_info.storage_id, vectors))
         seen = (weight for layout in self._layouts.values() for weight in layout.weights)
-        if any(w.flat and w.wrapper is Wrapper.FSDP1 and shards.storage_id(w.flat.shard) in storages for w in seen):
+        if any(
+            w.flat and w.wrapper is Wrapper.FSDP1 and tensor_info.storage_id(w.flat.shard) in storages for w in seen
+        ):
             return True
-        return any(map(shards.is_slice, vectors)) and not storages.isdisjoint(self._flat_storages)
+        return any(map(tensor_info.is_slice, vectors)) and not storages.isdisjoint(self._flat_storages)
 
     @functools.cached_property
     def _flat_storages(self) -> set[int]:
         records = (managed for unit in self.heap.units for managed in managed_by(unit))
-        return {shards.storage_id(each.flat.shard) for each in records if each.flat and each.sharded}
+        return {tensor_info.storage_id(each.flat.shard) for each in records if each.flat and each.sharded}
 
-    def _replaced_in(self, held: list[Tensor], layouts: list[Layout]) -> Layout | None:
+    def _replaced_in(self, held: list[Tensor], layouts: list[ModuleLayout]) -> ModuleLayout | None:
         """The model whose wrap replaced parameters that an optimizer still holds."""
         current = {id(weight.held) for layout in layouts for weight in layout.weights}
         strays = [
-            p for p in held if id(p) not in current and not private.fsdp.is_flat(p) and not shards.is_distributed(p)
+            p
+            for p in held
+            if id(p) not in current and not private.fsdp.is_flat(p) and not tensor_info.is_distributed(p)
         ]
         ids = set(map(id, held))
         for layout in layouts if strays else ():

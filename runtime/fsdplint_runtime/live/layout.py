@@ -45,7 +45,7 @@ class Weight:
     slots: list[tuple[nn.Module, str]] = field(default_factory=list)
 
 
-class Layout:
+class ModuleLayout:
     """The layout at one moment. `reference` may be a wrapper, or lie inside a unit."""
 
     def __init__(self, reference: nn.Module, heap: Heap | None = None) -> None:

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from fsdplint_runtime import private
 from fsdplint_runtime.live.paths import Keys, subscript
-from fsdplint_runtime.plain import arrays, atoms, containers, statefuls
+from fsdplint_runtime.serialization import arrays, atoms, containers, statefuls
 
 _DEEPEST_ATTRIBUTE = 6
 _NOT_SEARCHED = (type, types.ModuleType, types.FunctionType, enum.Enum, Dataset, Tensor)
@@ -34,12 +34,12 @@ class Role(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Place:
+class ValuePath:
     path: str
     keys: Keys = ()
     objects: int = 0  # how many objects that are no containers lie on the way: only pickle looks into those
 
-    def under(self, key: Any, attribute: bool = False) -> Place:
+    def under(self, key: Any, attribute: bool = False) -> ValuePath:
         return replace(self, path=self.path + (f".{key}" if attribute else subscript(key)), keys=(*self.keys, key))
 
 
@@ -47,11 +47,11 @@ class Place:
 class Found:
     role: Role
     value: Any
-    place: Place
+    place: ValuePath
 
 
 def search(payload: object, name: str = "state") -> list[Found]:
-    return list(_Search().visit(payload, Place(name)))
+    return list(_Search().visit(payload, ValuePath(name)))
 
 
 def loose_tensors(found: Iterable[Found]) -> Iterator[tuple[str, Tensor]]:
@@ -109,7 +109,7 @@ class _Search:
     def __init__(self) -> None:
         self._seen: dict[tuple[int, bool], object] = {}  # holds each value, so that no id is used again
 
-    def visit(self, value: Any, place: Place) -> Iterator[Found]:
+    def visit(self, value: Any, place: ValuePath) -> Iterator[Found]:
         if atoms.is_plain(value):
             return
         again = (id(value), bool(place.objects)) in self._seen
@@ -131,7 +131,7 @@ class _Search:
                 yield Found(Role.DATASET if place.objects else Role.OTHER, value, place)
             yield from self._attributes(value, place)
 
-    def _contents(self, contents: containers.Container, place: Place, fields: bool) -> Iterator[Found]:
+    def _contents(self, contents: containers.Container, place: ValuePath, fields: bool) -> Iterator[Found]:
         if isinstance(contents, dict) and isinstance(contents.get("state"), dict) and "param_groups" in contents:
             yield Found(Role.OPTIMIZER_STATE, contents, place)
             yield from self.visit(contents["param_groups"], place.under("param_groups"))
@@ -151,7 +151,7 @@ class _Search:
             else:
                 yield from self.visit(value, place.under(key, fields))
 
-    def _attributes(self, value: Any, place: Place) -> Iterator[Found]:
+    def _attributes(self, value: Any, place: ValuePath) -> Iterator[Found]:
         if place.objects >= _DEEPEST_ATTRIBUTE or isinstance(value, _NOT_SEARCHED) or arrays.is_array(value):
             return
         inner = replace(place, objects=place.objects + 1)

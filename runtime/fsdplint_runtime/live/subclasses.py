@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import tensor_info
 
 
 def unwrapped(tensor: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def unwrapped(tensor: Tensor) -> Tensor:
 
 def leaves(tensor: Tensor) -> dict[str, Tensor]:
     """The memory of a tensor, by attribute path. That of an ordinary one is itself, under the empty name."""
-    if shards.is_dense(tensor):
+    if tensor_info.is_dense(tensor):
         return {"": tensor}
     if not (inner := private.tensors.inner_tensors(tensor)):
         raise CheckpointError(f"a {type(tensor).__name__} does not say which tensors hold its data")
@@ -31,7 +31,7 @@ def leaves(tensor: Tensor) -> dict[str, Tensor]:
 
 def values(tensor: Tensor) -> Tensor:
     """The numbers that it stands for, as an ordinary tensor."""
-    if shards.is_dense(tensor):
+    if tensor_info.is_dense(tensor):
         return tensor
     # No one way is common to them all.
     ways: list[Callable[[], Tensor]] = [
@@ -41,7 +41,7 @@ def values(tensor: Tensor) -> Tensor:
     ]
     for way in ways:
         with contextlib.suppress(Exception):
-            if shards.is_dense(plain := way()) and plain.shape == tensor.shape:
+            if tensor_info.is_dense(plain := way()) and plain.shape == tensor.shape:
                 return plain.to(tensor.dtype)
     raise CheckpointError(f"a {type(tensor).__name__} does not give its values as an ordinary tensor")
 

@@ -12,7 +12,7 @@ from fsdplint_rules.findings import Finding
 from fsdplint_runtime.live import checking, finite, loaders
 from fsdplint_runtime.live.inspection import Inspection
 from fsdplint_runtime.live.payload import Role, role_of, search, with_inner_optimizers
-from fsdplint_runtime.plain import containers, statefuls
+from fsdplint_runtime.serialization import containers, statefuls
 
 
 class Survey:

@@ -10,15 +10,15 @@ from torch import nn
 
 from fsdplint_rules.facts import Wrapper
 from fsdplint_runtime import private
-from fsdplint_runtime.live import shards
-from fsdplint_runtime.live.layout import Layout, Weight
+from fsdplint_runtime.live import tensor_info
+from fsdplint_runtime.live.layout import ModuleLayout, Weight
 from fsdplint_runtime.live.wraps import split_ties
 
 _TITLES = ("parameter", "unit", "shape", "held here", "part", "notes")
 
 
 @dataclass(frozen=True)
-class Row:
+class ParameterRow:
     name: str
     unit: str | None  # "(root)" for the root unit; None when no unit manages it
     shape: tuple[int, ...]
@@ -32,7 +32,7 @@ class Row:
 
 @dataclass(frozen=True, repr=False)
 class Description:
-    rows: tuple[Row, ...]  # one per parameter
+    rows: tuple[ParameterRow, ...]  # one per parameter
     wrapper: str
     rank: int
     world_size: int
@@ -56,7 +56,7 @@ def describe(model: nn.Module) -> Description:
     if not isinstance(model, nn.Module):
         raise TypeError(f"describe takes a module, not a {type(model).__name__}")
     private.require_torch()
-    layout = Layout(model)
+    layout = ModuleLayout(model)
     if layout.lost_unit:
         raise ValueError("this module holds FSDP1's flat parameters, and their wrapper is gone; pass the wrapper")
     split = {one: other for pair in split_ties(layout) for one, other in (pair, pair[::-1])}
@@ -65,7 +65,7 @@ def describe(model: nn.Module) -> Description:
     return Description(rows, layout.wrapper.value, rank, size)
 
 
-def _row(layout: Layout, weight: Weight, split_from: Weight | None) -> Row:
+def _row(layout: ModuleLayout, weight: Weight, split_from: Weight | None) -> ParameterRow:
     held, part = _share(weight)
     unit = None
     if weight.unit is not None:
@@ -73,14 +73,16 @@ def _row(layout: Layout, weight: Weight, split_from: Weight | None) -> Row:
         unit = "(above)" if name is None else name or "(root)"
     size = (weight.flat.data if weight.flat else weight.held).dtype.itemsize
     notes, ties = tuple(_notes(weight, split_from)), tuple(weight.names[1:])
-    return Row(weight.names[0], unit, tuple(weight.shape), weight.shape.numel(), held, held * size, part, ties, notes)
+    return ParameterRow(
+        weight.names[0], unit, tuple(weight.shape), weight.shape.numel(), held, held * size, part, ties, notes
+    )
 
 
 def _share(weight: Weight) -> tuple[int, str]:
     total = weight.shape.numel()
     if weight.flat:
         held, part = weight.flat.count, f"flat[{weight.flat.start}:{weight.flat.start + weight.flat.count}]"
-    elif shards.is_distributed(weight.held):
+    elif tensor_info.is_distributed(weight.held):
         chunks = private.tensors.local_chunks(weight.held)
         held = sum(data.numel() for _, data in chunks)
         bounds = (
@@ -105,6 +107,6 @@ def _notes(weight: Weight, split_from: Weight | None) -> Iterator[str]:
         yield "frozen"
 
 
-def _cells(row: Row) -> tuple[str, ...]:
+def _cells(row: ParameterRow) -> tuple[str, ...]:
     held = f"{row.held:,} of {row.elements:,}"
     return row.name, row.unit or "-", str(row.shape), held, row.part, "; ".join(row.notes)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 
 from fsdplint_rules.facts import Foreign, Sink
-from fsdplint_runtime.plain import arrays, atoms, containers, trials
-from fsdplint_runtime.plain.notes import NotPlain, type_name
+from fsdplint_runtime.serialization import arrays, atoms, containers, trials
+from fsdplint_runtime.serialization.notes import NotPlain, type_name
 
 
 def foreign(value: object, sink: Sink) -> Foreign | None:

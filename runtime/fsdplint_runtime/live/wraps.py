@@ -12,14 +12,14 @@ from torch import Tensor, nn
 
 from fsdplint_rules.facts import At, Event, Ignored, Model, Tie, Wrap
 from fsdplint_runtime import private
-from fsdplint_runtime.live.layout import Layout, Weight
+from fsdplint_runtime.live.layout import ModuleLayout, Weight
 from fsdplint_runtime.live.paths import attributes
 
 _GUESSED_TIE = "an embedding and an output layer with equal weights were tied before the wrap"
 _SAMPLE = 256
 
 
-def wrap_events(layout: Layout, model: Model, at: At, path: str) -> Iterator[Event]:
+def wrap_events(layout: ModuleLayout, model: Model, at: At, path: str) -> Iterator[Event]:
     if not any(weight.unit is not None for weight in layout.weights):
         return
     flat = [weight.flat for weight in layout.weights if weight.flat]
@@ -39,7 +39,7 @@ def wrap_events(layout: Layout, model: Model, at: At, path: str) -> Iterator[Eve
         yield Ignored(at, model, name, any(trains), path + attributes(name))
 
 
-def split_ties(layout: Layout) -> Iterator[tuple[Weight, Weight]]:
+def split_ties(layout: ModuleLayout) -> Iterator[tuple[Weight, Weight]]:
     """Parameters that were one before the wrap."""
     first: dict[object, Weight] = {}
     for weight in layout.weights:
@@ -47,7 +47,7 @@ def split_ties(layout: Layout) -> Iterator[tuple[Weight, Weight]]:
             yield first[weight.origin], weight
 
 
-def _lost_ties(layout: Layout) -> Iterator[tuple[Weight, Weight]]:
+def _lost_ties(layout: ModuleLayout) -> Iterator[tuple[Weight, Weight]]:
     """Flat parameters, and FSDP2 before torch 2.13, untie without a trace. Until the first step, the values tell."""
     untraced = [weight for weight in layout.weights if weight.origin is None and len(weight.shape) == 2]
     tables = [weight for weight in untraced if isinstance(weight.slots[0][0], nn.Embedding)]

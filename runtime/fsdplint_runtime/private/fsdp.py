@@ -130,10 +130,6 @@ def is_summoned(unit: Any) -> bool:
     return is_a(unit, FSDP1) and bool(unit.training_state.name == "SUMMON_FULL_PARAMS")
 
 
-def uses_original_parameters(unit: Any) -> bool:
-    return bool(unit._use_orig_params)
-
-
 @versioned
 def drop_gathered_copy(unit: Any) -> None:
     """After a forward with no backward, an FSDP1 unit would reuse its gathered weights and miss a load."""

@@ -9,35 +9,41 @@ import torch
 from torch import Tensor, nn
 
 from fsdplint_runtime import private
-from fsdplint_runtime.live import shards, subclasses
+from fsdplint_runtime.capture import shards
+from fsdplint_runtime.capture.shards import LocalShards
+from fsdplint_runtime.live import subclasses, tensor_info
 from fsdplint_runtime.live.inspection import parameters
 from fsdplint_runtime.live.payload import Role
 from fsdplint_runtime.live.survey import Survey
-from fsdplint_runtime.plain import arrays
-from fsdplint_runtime.plain.notes import Note
 from fsdplint_runtime.restoring.tensors import Staged, Undo, stage
+from fsdplint_runtime.serialization import arrays
+from fsdplint_runtime.serialization.notes import Note
 from fsdplint_runtime.storage.header import Stored
-from fsdplint_runtime.taking import spread
-from fsdplint_runtime.taking.spread import Spread
 
 
 class LooseTensors:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
-        self._writes: dict[object, tuple[Spread, Staged]] = {}
+        self._writes: dict[object, tuple[LocalShards, Staged]] = {}
         self._arrays: dict[int, tuple[Any, Any]] = {}
 
     def restore(self, saved: Stored, live: Any, note: Note, in_place: bool) -> Tensor:
         """The live tensor, to be written later, if it can take the saved one; else a new tensor."""
         if in_place and self._can_write(saved, live):
-            target = _spread(live)
+            target = _local_shards(live)
             staged = stage(saved, target)
             if not target.parts or self._writes.setdefault(target.memory, (target, staged))[1].equals(staged):
                 return live  # type: ignore[no-any-return]
-        like = live if shards.is_distributed(live) else self._sharded_like(saved, note) if note.get("sharded") else None
+        like = (
+            live
+            if tensor_info.is_distributed(live)
+            else self._sharded_like(saved, note)
+            if note.get("sharded")
+            else None
+        )
         if like is not None:
             made = _blank(like, saved.dtype)
-            stage(saved, _spread(made)).write(_spread(made))
+            stage(saved, _local_shards(made)).write(_local_shards(made))
             return made
         if note.get("replicated") and (other := next(iter(self._dtensors), None)) is not None:
             return type(other).from_local(saved.whole(), other.device_mesh)  # type: ignore[no-any-return]
@@ -61,13 +67,13 @@ class LooseTensors:
             live[...] = saved
 
     def _can_write(self, saved: Stored, live: Any) -> bool:
-        if not isinstance(live, Tensor) or not (shards.is_distributed(live) or shards.is_dense(live)):
+        if not isinstance(live, Tensor) or not (tensor_info.is_distributed(live) or tensor_info.is_dense(live)):
             return False
         if isinstance(live, nn.Parameter):  # an optimizer may hold it, so a misfit is an error
             return True
         if (live.size(), live.dtype) != (saved.shape, saved.dtype):
             return False
-        if not shards.is_distributed(live) and (live.is_meta or live.is_inference() or 0 in live.stride()):
+        if not tensor_info.is_distributed(live) and (live.is_meta or live.is_inference() or 0 in live.stride()):
             return False
         # A "best weights" entry may start as an alias of the model, and have been saved as a copy.
         return self._model_storages.isdisjoint(_storages(live))
@@ -104,15 +110,17 @@ class LooseTensors:
 
 
 def _storages(tensor: Tensor) -> list[int]:
-    held = [data for _, data in private.tensors.local_chunks(tensor)] if shards.is_distributed(tensor) else [tensor]
+    held = (
+        [data for _, data in private.tensors.local_chunks(tensor)] if tensor_info.is_distributed(tensor) else [tensor]
+    )
     inner = [
         storage for each in held for one in private.tensors.inner_tensors(each).values() for storage in _storages(one)
     ]
-    return [*inner, *(shards.storage_id(each) for each in held if shards.is_dense(each))]
+    return [*inner, *(tensor_info.storage_id(each) for each in held if tensor_info.is_dense(each))]
 
 
 def _blank(like: Any, dtype: torch.dtype) -> Tensor:
-    if all(shards.is_dense(part.data) for part in _spread(like).parts):
+    if all(tensor_info.is_dense(part.data) for part in _local_shards(like).parts):
         return torch.empty_like(like, dtype=dtype)
     local = subclasses.twin(like.detach().to_local())
     made: Tensor = type(like).from_local(
@@ -125,5 +133,5 @@ def _accelerator() -> torch.device | None:
     return torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
 
 
-def _spread(tensor: Tensor) -> Spread:
-    return spread.distributed(tensor) if shards.is_distributed(tensor) else spread.whole(tensor)
+def _local_shards(tensor: Tensor) -> LocalShards:
+    return shards.distributed(tensor) if tensor_info.is_distributed(tensor) else shards.whole(tensor)

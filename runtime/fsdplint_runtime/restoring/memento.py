@@ -16,9 +16,9 @@ from torch.optim import Optimizer
 from torch.utils.data import Dataset
 
 from fsdplint_runtime import private
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.payload import attributes_of
-from fsdplint_runtime.plain import arrays, atoms, containers, statefuls
+from fsdplint_runtime.serialization import arrays, atoms, containers, statefuls
 
 _MOST_COPIED = 1 << 24  # elements; a copy of more might not fit on the device
 _NOT_ENTERED = (nn.Module, type, types.ModuleType, types.FunctionType, types.MethodType)
@@ -77,7 +77,7 @@ def _note_data(value: Any, undo: contextlib.ExitStack) -> None:
         undo.callback(value.__setitem__, ..., value.copy())
     elif private.is_a(value, private.tensors.DTENSOR):
         undo.callback(value.detach().copy_, value.detach().clone())
-    elif not nn.parameter.is_lazy(value) and shards.is_dense(value) and value.untyped_storage().nbytes():
+    elif not nn.parameter.is_lazy(value) and tensor_info.is_dense(value) and value.untyped_storage().nbytes():
         # FSDP frees the storage of a gathered weight, and reading that would crash the process.
         undo.callback(value.detach().copy_, value.detach().clone())
         undo.callback(setattr, value, "data", value.detach())

@@ -9,18 +9,18 @@ from typing import Any
 from torch import Tensor, nn
 
 from fsdplint_runtime import private
+from fsdplint_runtime.capture.exposure import Exposure
+from fsdplint_runtime.capture.shards import LocalShards
 from fsdplint_runtime.errors import CheckpointError, listing
-from fsdplint_runtime.live.layout import Layout
+from fsdplint_runtime.live.layout import ModuleLayout
 from fsdplint_runtime.restoring.tensors import Staged, Undo, stage
 from fsdplint_runtime.storage.header import Stored
-from fsdplint_runtime.taking.exposure import Exposure
-from fsdplint_runtime.taking.spread import Spread
 
 Decode = Callable[[Any, Any, str], Any]  # a saved entry, the live one and its name, to a new value
 
 
 class ModuleLoad:
-    def __init__(self, layout: Layout, saved: Any, decode: Decode) -> None:
+    def __init__(self, layout: ModuleLayout, saved: Any, decode: Decode) -> None:
         self._units = [
             unit for unit in (*layout.outer_units, *layout.units) if private.is_a(unit, private.wrappers.FSDP1)
         ]
@@ -30,7 +30,7 @@ class ModuleLoad:
             raise CheckpointError(f"it is a module, but the checkpoint has a {type(saved).__name__}")
         self._exposure = Exposure(layout)
         self._state = self._exposure.state_dict()
-        self._writes: dict[object, tuple[str, Spread, Staged]] = {}
+        self._writes: dict[object, tuple[str, LocalShards, Staged]] = {}
         self._needing_a_loader = set(self._exposure.needing_a_loader(self._state))
         self._scales = {
             module: self._take_scales(prefix, module, saved, decode) for prefix, module in self._exposure.packed.items()
@@ -62,7 +62,7 @@ class ModuleLoad:
     def _stage(self, name: str, saved: Any, live: Any, decode: Decode) -> None:
         if nn.parameter.is_lazy(live) and saved is None:
             return
-        target = None if self._is_open(name, saved, live) else self._exposure.spread(live)
+        target = None if self._is_open(name, saved, live) else self._exposure.local_shards(live)
         if target is None:
             self._state[name] = decode(saved, None if nn.parameter.is_lazy(live) else live, name)
             return

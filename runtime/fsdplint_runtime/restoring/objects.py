@@ -11,8 +11,8 @@ from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.payload import Role, search
-from fsdplint_runtime.plain import statefuls
 from fsdplint_runtime.restoring.memento import remember
+from fsdplint_runtime.serialization import statefuls
 
 
 @dataclass(frozen=True)

@@ -13,18 +13,18 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from fsdplint_runtime import private
+from fsdplint_runtime.capture import shards
+from fsdplint_runtime.capture.members import Member
+from fsdplint_runtime.capture.optimizer_state import is_ordinary
+from fsdplint_runtime.capture.shards import LocalShards, Shard
 from fsdplint_runtime.errors import CheckpointError
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.inspection import parameters
 from fsdplint_runtime.live.paths import Keys
-from fsdplint_runtime.plain.notes import Note
 from fsdplint_runtime.restoring.pairing import pair
 from fsdplint_runtime.restoring.tensors import Undo, as_stored, stage
+from fsdplint_runtime.serialization.notes import Note
 from fsdplint_runtime.storage.header import Stored
-from fsdplint_runtime.taking import spread
-from fsdplint_runtime.taking.members import Member
-from fsdplint_runtime.taking.moments import is_ordinary
-from fsdplint_runtime.taking.spread import Part, Spread
 
 Decode = Callable[[Any, Any, Keys], Any]  # a saved value, the live one and its keys in the optimizer, to a new value
 
@@ -113,10 +113,10 @@ class OptimizerLoad:
         def blank() -> Tensor:
             return remake(parameter.detach(), key) if remake else torch.zeros_like(parameter, dtype=dtype)
 
-        staged = stage(value, _spread(blank()) if remake else _as_values(parameter, dtype))
+        staged = stage(value, _local_shards(blank()) if remake else _as_values(parameter, dtype))
 
         def make() -> Tensor:
-            staged.write(_spread(made := blank()))
+            staged.write(_local_shards(made := blank()))
             return made
 
         return _Later(make)
@@ -147,7 +147,7 @@ class OptimizerLoad:
                     f"the saved `{key}` of {member.name} is not shaped like it, so FSDP1 cannot slice it"
                 )
             start = 0 if flat.original else member.flat.offset
-            state[key].fill(spread.flat(member.weight, run[start : start + member.flat.count]).parts)
+            state[key].fill(shards.flat(member.weight, run[start : start + member.flat.count]).parts)
         return run
 
     @contextlib.contextmanager
@@ -176,17 +176,17 @@ class OptimizerLoad:
 _OWN_KEYS = ("state", "param_groups")
 
 
-def _spread(moment: Tensor) -> Spread:
-    if shards.is_distributed(moment):
-        return spread.distributed(moment)
-    return Spread(moment.shape, moment.dtype, [Part(torch.Size([0] * moment.dim()), moment)])
+def _local_shards(moment: Tensor) -> LocalShards:
+    if tensor_info.is_distributed(moment):
+        return shards.distributed(moment)
+    return LocalShards(moment.shape, moment.dtype, [Shard(torch.Size([0] * moment.dim()), moment)])
 
 
-def _as_values(parameter: Tensor, dtype: torch.dtype) -> Spread:
+def _as_values(parameter: Tensor, dtype: torch.dtype) -> LocalShards:
     """The boxes of a parameter, for a moment that is an ordinary tensor whatever the parameter is."""
-    held = spread.distributed(parameter).parts
-    return Spread(
-        parameter.shape, dtype, [Part(each.offsets, torch.empty(each.data.shape, device="meta")) for each in held]
+    held = shards.distributed(parameter).parts
+    return LocalShards(
+        parameter.shape, dtype, [Shard(each.offsets, torch.empty(each.data.shape, device="meta")) for each in held]
     )
 
 

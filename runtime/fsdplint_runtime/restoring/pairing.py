@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fsdplint_runtime.capture.members import Member
 from fsdplint_runtime.errors import CheckpointError, listing
-from fsdplint_runtime.plain.notes import Note
+from fsdplint_runtime.serialization.notes import Note
 from fsdplint_runtime.storage.header import Stored
-from fsdplint_runtime.taking.members import Member
 
 Name = str | int
 

@@ -12,21 +12,21 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from fsdplint_runtime import private
+from fsdplint_runtime.capture import trees
+from fsdplint_runtime.capture.local_state import LIVE_KINDS
+from fsdplint_runtime.capture.members import members
 from fsdplint_runtime.errors import CheckpointError, listing
 from fsdplint_runtime.live import loaders, subclasses
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.payload import Role, loose_tensors, search
 from fsdplint_runtime.live.survey import Survey
-from fsdplint_runtime.plain import arrays, atoms, containers, statefuls
-from fsdplint_runtime.plain.notes import Note, NotPlain, UnknownClass
 from fsdplint_runtime.restoring.loose import LooseTensors
 from fsdplint_runtime.restoring.modules import ModuleLoad
 from fsdplint_runtime.restoring.objects import ObjectLoad, blamed
 from fsdplint_runtime.restoring.optimizers import OptimizerLoad
+from fsdplint_runtime.serialization import arrays, atoms, containers, statefuls
+from fsdplint_runtime.serialization.notes import Note, NotPlain, UnknownClass
 from fsdplint_runtime.storage.header import Saved, Stored
-from fsdplint_runtime.taking import trees
-from fsdplint_runtime.taking.capture import LIVE_KINDS
-from fsdplint_runtime.taking.members import members
 
 _LIVE_ROLES = (Role.MODULE, Role.OPTIMIZER, Role.SCHEDULER, Role.STATEFUL)
 _NO_ATOMS = (*containers.KINDS, *LIVE_KINDS, "dict", "array", "tensor")

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from fsdplint_runtime import private
+from fsdplint_runtime.capture.digests import digest
+from fsdplint_runtime.capture.shards import LocalShards, Shard
 from fsdplint_runtime.errors import CheckpointError
-from fsdplint_runtime.live import shards, subclasses
+from fsdplint_runtime.live import subclasses, tensor_info
 from fsdplint_runtime.storage.header import Stored, in_memory
-from fsdplint_runtime.taking.digests import digest
-from fsdplint_runtime.taking.spread import Part, Spread
 
 Undo = ExitStack | None  # takes what would reverse a change, when something after it may still fail
 
@@ -24,7 +24,7 @@ Undo = ExitStack | None  # takes what would reverse a change, when something aft
 class Staged:
     parts: list[dict[str, Tensor]]  # the leaves of each
 
-    def write(self, target: Spread, undo: Undo = None) -> None:
+    def write(self, target: LocalShards, undo: Undo = None) -> None:
         """Only once: each copy is given up as it is written, so that keeping the old values takes no more memory."""
         for part, staged in zip(target.parts, self.parts, strict=True):
             for name, live in subclasses.leaves(part.data).items():
@@ -39,7 +39,7 @@ class Staged:
         return [digest(leaf) for part in self.parts for leaf in part.values()]
 
 
-def stage(saved: Any, target: Spread) -> Staged:
+def stage(saved: Any, target: LocalShards) -> Staged:
     saved = as_stored(saved)
     if not isinstance(saved, Stored):
         raise CheckpointError(f"it is a tensor, but the checkpoint has a {type(saved).__name__}")
@@ -47,7 +47,7 @@ def stage(saved: Any, target: Spread) -> Staged:
         raise CheckpointError(f"its shape is {tuple(target.shape)}, but {tuple(saved.shape)} in the checkpoint")
     if not castable(saved.dtype, target.dtype):
         raise CheckpointError(f"its dtype is {target.dtype}, but {saved.dtype} in the checkpoint")
-    if all(shards.is_dense(part.data) for part in target.parts):
+    if all(tensor_info.is_dense(part.data) for part in target.parts):
         return Staged([{"": part.data} for part in saved.read(target.parts)])
     return Staged([_quantized(saved, part) for part in target.parts])
 
@@ -64,7 +64,7 @@ def castable(saved: torch.dtype, live: torch.dtype) -> bool:
 
 
 @torch.no_grad()
-def _quantized(saved: Stored, part: Part) -> dict[str, Tensor]:
+def _quantized(saved: Stored, part: Shard) -> dict[str, Tensor]:
     """This rank's own codes and scales. A part that was cut another way is quantized anew, from the values."""
     own = saved.own.get(part.box, {})
     if _outline(own) == _outline(subclasses.leaves(part.data)):

@@ -13,17 +13,17 @@ from typing import Any
 
 import torch
 
+from fsdplint_runtime.capture import trees
+from fsdplint_runtime.capture.gathering import gather
+from fsdplint_runtime.capture.shards import LocalShards
+from fsdplint_runtime.capture.snapshot import StateSnapshot
+from fsdplint_runtime.coordination.coordinator import Coordinator
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.live.generators import States
 from fsdplint_runtime.live.paths import Keys
-from fsdplint_runtime.ranks.team import Team
 from fsdplint_runtime.storage import header
 from fsdplint_runtime.storage.checksums import crc_of, created, damaged
 from fsdplint_runtime.storage.header import RESERVED, Saved
-from fsdplint_runtime.taking import trees
-from fsdplint_runtime.taking.gathering import gather
-from fsdplint_runtime.taking.snapshot import Snapshot
-from fsdplint_runtime.taking.spread import Spread
 
 _LABEL = b"\x17\x00fsdplint crc32 "  # the comment's length, and its start
 _SEAL = re.compile(re.escape(_LABEL) + rb"([0-9a-f]{8})\Z")
@@ -31,27 +31,29 @@ _NO_COMMENT = b"\0\0"
 _BARE_END = re.compile(rb"PK\x05\x06.{16}\0\0\Z", re.DOTALL)
 
 
-def write(team: Team, snapshot: Snapshot, rng: States | None, file: Path) -> None:
-    whole = gather(team, snapshot, set(snapshot.sharded) if team.leads else set())
+def write(coordinator: Coordinator, snapshot: StateSnapshot, rng: States | None, file: Path) -> None:
+    whole = gather(coordinator, snapshot, set(snapshot.sharded) if coordinator.leads else set())
 
     def own() -> tuple[dict[str, Any], list[Keys]]:
         record = header.record(snapshot, rng)
-        shared = [keys for keys, each in trees.leaves(record["values"], Spread) if each.sharded]
-        record["values"] = trees.mapped(record["values"], Spread, lambda each: None if each.sharded else whole(each))
+        shared = [keys for keys, each in trees.leaves(record["values"], LocalShards) if each.sharded]
+        record["values"] = trees.mapped(
+            record["values"], LocalShards, lambda each: None if each.sharded else whole(each)
+        )
         return record, shared
 
     reports: list[tuple[dict[str, Any], list[Any]]] = []
-    team.meet("sending its own values", own, reports.extend)
+    coordinator.meet("sending its own values", own, reports.extend)
 
     def store() -> None:
-        values = trees.mapped(snapshot.tree, Spread, whole)
+        values = trees.mapped(snapshot.tree, LocalShards, whole)
         for record, shared in reports:
             tensors = {keys: trees.at(values, (*keys[0], *keys[1:])) for keys in shared}
             record["values"] = trees.replaced(record["values"], tensors)
-        head = {**header.header(snapshot, team.size), "ranks": [record for record, _ in reports]}
+        head = {**header.header(snapshot, coordinator.size), "ranks": [record for record, _ in reports]}
         _write_sealed({**values, RESERVED: head}, file)
 
-    team.lead("writing", store)
+    coordinator.lead("writing", store)
 
 
 def _write_sealed(content: dict[Any, Any], file: Path) -> None:

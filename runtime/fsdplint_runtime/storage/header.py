@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from fsdplint_runtime.capture import trees
+from fsdplint_runtime.capture.shards import Box, Shard
 from fsdplint_runtime.errors import CheckpointError
-from fsdplint_runtime.live import shards, subclasses
+from fsdplint_runtime.live import subclasses, tensor_info
 from fsdplint_runtime.live.generators import States
 from fsdplint_runtime.live.paths import Keys
-from fsdplint_runtime.plain.notes import Note
-from fsdplint_runtime.taking import trees
-from fsdplint_runtime.taking.spread import Box, Part
+from fsdplint_runtime.serialization.notes import Note
 
 if TYPE_CHECKING:
-    from fsdplint_runtime.taking.snapshot import Snapshot
+    from fsdplint_runtime.capture.snapshot import StateSnapshot
 
 VERSION = 2
 RESERVED = "__fsdplint__"
@@ -31,24 +31,24 @@ class Stored:
 
     shape: torch.Size
     dtype: torch.dtype
-    fill_from_whole: Callable[[Sequence[Part]], None]
+    fill_from_whole: Callable[[Sequence[Shard]], None]
     own: Mapping[Box, Mapping[str, Tensor]] = field(default_factory=dict)  # the leaves of parts that this rank kept
 
-    def fill(self, parts: Sequence[Part]) -> None:
+    def fill(self, parts: Sequence[Shard]) -> None:
         self.fill_from_whole(parts)
         for part in parts:
             if (kept := self.own.get(part.box, {}).get("")) is not None:
                 part.data.copy_(kept)
 
-    def read(self, like: Sequence[Part]) -> list[Part]:
+    def read(self, like: Sequence[Shard]) -> list[Shard]:
         """New CPU tensors with the saved values of these boxes."""
-        parts = [Part(each.offsets, torch.empty(each.data.shape, dtype=self.dtype, device="cpu")) for each in like]
+        parts = [Shard(each.offsets, torch.empty(each.data.shape, dtype=self.dtype, device="cpu")) for each in like]
         self.fill(parts)
         return parts
 
     def whole(self) -> Tensor:
         data = torch.empty(self.shape, dtype=self.dtype, device="cpu")
-        self.fill([Part(torch.Size([0] * len(self.shape)), data)])
+        self.fill([Shard(torch.Size([0] * len(self.shape)), data)])
         return data
 
 
@@ -64,12 +64,12 @@ class Saved:
     has_rng: bool  # on the ranks that saved
 
 
-def header(snapshot: Snapshot, world_size: int) -> dict[str, Any]:
+def header(snapshot: StateSnapshot, world_size: int) -> dict[str, Any]:
     return {"version": VERSION, "world_size": world_size, "types": snapshot.types, "per_rank": snapshot.per_rank}
 
 
-def record(snapshot: Snapshot, rng: States | None) -> dict[str, Any]:
-    """This rank's own values. Their tensors are still `Spread`s."""
+def record(snapshot: StateSnapshot, rng: States | None) -> dict[str, Any]:
+    """This rank's own values. Their tensors are still `LocalShards`."""
     values = {keys: trees.at(snapshot.tree, keys) for keys in snapshot.own}
     types = None if snapshot.types == snapshot.base.types else snapshot.types
     return {"values": values, "parts": snapshot.parts, "types": types, "rng": rng}
@@ -99,8 +99,8 @@ def require_version(version: object, file: Path) -> None:
 
 
 def in_memory(tensor: Tensor) -> Stored | Tensor:
-    def fill(parts: Sequence[Part]) -> None:
+    def fill(parts: Sequence[Shard]) -> None:
         for part in parts:
             part.data.copy_(part.of(tensor.detach()))
 
-    return Stored(tensor.shape, tensor.dtype, fill) if shards.is_dense(tensor) else subclasses.twin(tensor)
+    return Stored(tensor.shape, tensor.dtype, fill) if tensor_info.is_dense(tensor) else subclasses.twin(tensor)

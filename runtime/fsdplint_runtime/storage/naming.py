@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from fsdplint_runtime.capture import trees
+from fsdplint_runtime.capture.outline import Stub
 from fsdplint_runtime.live.paths import Keys
-from fsdplint_runtime.plain.containers import entries
-from fsdplint_runtime.taking import trees
-from fsdplint_runtime.taking.outline import Stub
+from fsdplint_runtime.serialization.containers import entries
 
 _MOST_ENTRIES = 1000  # each entry is a zip archive of its own
 

@@ -19,12 +19,12 @@ from torch.distributed.checkpoint.planner import LoadPlan, ReadItem
 from torch.distributed.checkpoint.planner_helpers import create_read_items_for_chunk_list
 
 from fsdplint_runtime import private
+from fsdplint_runtime.capture import trees
+from fsdplint_runtime.capture.shards import Shard
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.storage import header, manifest
 from fsdplint_runtime.storage.checksums import damaged
 from fsdplint_runtime.storage.header import RESERVED, Saved, Stored
-from fsdplint_runtime.taking import trees
-from fsdplint_runtime.taking.spread import Part
 
 
 class _MetadataUnpickler(pickle.Unpickler):
@@ -39,7 +39,7 @@ class _MetadataUnpickler(pickle.Unpickler):
 
 
 class _Into(DefaultLoadPlanner):
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[Shard]) -> None:
         super().__init__()
         self._parts = {part.offsets: part.data for part in parts}
 
@@ -105,7 +105,7 @@ class ShardedReader:
         described = self._metadata.state_dict_metadata[name]
         assert isinstance(described, TensorStorageMetadata)
 
-        def fill(parts: Sequence[Part]) -> None:
+        def fill(parts: Sequence[Shard]) -> None:
             chunks = [ChunkStorageMetadata(part.offsets, part.data.shape) for part in parts if part.data.numel()]
             items = create_read_items_for_chunk_list(name, described, chunks)
             if sum(item.lengths.numel() for item in items) != sum(chunk.sizes.numel() for chunk in chunks):

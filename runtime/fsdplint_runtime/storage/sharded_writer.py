@@ -22,32 +22,32 @@ from torch.distributed.checkpoint.planner import SavePlan, TensorWriteData, Writ
 from torch.distributed.checkpoint.storage import WriteResult
 
 from fsdplint_runtime import private
+from fsdplint_runtime.capture import trees
+from fsdplint_runtime.capture.outline import Stub
+from fsdplint_runtime.capture.shards import LocalShards
+from fsdplint_runtime.capture.snapshot import StateSnapshot
+from fsdplint_runtime.coordination.coordinator import Coordinator
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.live import subclasses
 from fsdplint_runtime.live.generators import States
-from fsdplint_runtime.plain.trials import serialized
-from fsdplint_runtime.ranks.team import Team
+from fsdplint_runtime.serialization.trials import serialized
 from fsdplint_runtime.storage import disk, header, manifest
 from fsdplint_runtime.storage.checksums import Checksum, created
 from fsdplint_runtime.storage.header import RESERVED
 from fsdplint_runtime.storage.naming import Naming
-from fsdplint_runtime.taking import trees
-from fsdplint_runtime.taking.outline import Stub
-from fsdplint_runtime.taking.snapshot import Snapshot
-from fsdplint_runtime.taking.spread import Spread
 
 _COPY_AHEAD = 10_000_000  # DCP's default
 
 Written = tuple[list[WriteResult], dict[str, Checksum]]
 
 
-def write(team: Team, snapshot: Snapshot, rng: States | None, directory: Path) -> None:
+def write(coordinator: Coordinator, snapshot: StateSnapshot, rng: States | None, directory: Path) -> None:
     """The directory's name becomes part of each shard's."""
-    job = _Job(team, snapshot, directory)
-    plan = team.deal("planning", lambda: job.local_plan(rng), job.global_plan)
+    job = _Job(coordinator, snapshot, directory)
+    plan = coordinator.deal("planning", lambda: job.local_plan(rng), job.global_plan)
     reports: list[Written] = []
-    team.meet("writing", lambda: job.write(plan), reports.extend)
-    team.lead("writing the metadata", lambda: job.finish(reports))
+    coordinator.meet("writing", lambda: job.write(plan), reports.extend)
+    coordinator.lead("writing the metadata", lambda: job.finish(reports))
 
 
 class _Files(FileSystem):
@@ -71,7 +71,7 @@ class _Planner(DefaultSavePlanner):
         self.items: list[WriteItem] = []
         self._data: dict[MetadataIndex, Any] = {}
 
-    def add_tensor(self, name: str, tensor: Spread) -> None:
+    def add_tensor(self, name: str, tensor: LocalShards) -> None:
         for part in tensor.parts:
             chunk = ChunkStorageMetadata(part.offsets, part.data.shape)
             index = MetadataIndex(name, part.offsets)
@@ -99,8 +99,8 @@ def _compact(data: Tensor) -> Tensor:
 
 
 class _Job:
-    def __init__(self, team: Team, snapshot: Snapshot, directory: Path) -> None:
-        self._team, self._snapshot, self._directory = team, snapshot, directory
+    def __init__(self, coordinator: Coordinator, snapshot: StateSnapshot, directory: Path) -> None:
+        self._coordinator, self._snapshot, self._directory = coordinator, snapshot, directory
         self._planner, self._files = _Planner(), _Files()
         # Copying ahead waits on the current device only, and would start CUDA in a job that does not use it.
         devices = snapshot.devices
@@ -109,7 +109,7 @@ class _Job:
             directory, sync_files=False, per_thread_copy_ahead=_COPY_AHEAD if self._gpu else 0
         )
         self._writer.fs = self._files
-        self._writer.set_up_storage_writer(team.leads)
+        self._writer.set_up_storage_writer(coordinator.leads)
         self._metadata = Metadata({})
         self._nesting: dict[str, tuple[str | int, ...]] = {}
 
@@ -117,15 +117,17 @@ class _Job:
         snapshot, planner = self._snapshot, self._planner
         naming, own = Naming(snapshot.base.outline), set(snapshot.own)
         record = {**header.record(snapshot, rng), "tensors": {}}
-        for keys, tensor in trees.leaves(snapshot.tree, Spread):
+        for keys, tensor in trees.leaves(snapshot.tree, LocalShards):
             common = not own or own.isdisjoint(trees.prefixes(keys))
             if common or tensor.sharded:
                 planner.add_tensor(naming.tensors[keys], tensor)
             if tensor.sharded and not common:
                 record["tensors"][keys] = naming.tensors[keys]
-        record["values"] = trees.mapped(record["values"], Spread, lambda each: None if each.sharded else each.copy())
-        planner.add_value(f"{RESERVED}.ranks.{self._team.rank}", record)
-        if self._team.leads:
+        record["values"] = trees.mapped(
+            record["values"], LocalShards, lambda each: None if each.sharded else each.copy()
+        )
+        planner.add_value(f"{RESERVED}.ranks.{self._coordinator.rank}", record)
+        if self._coordinator.leads:
             self._add_common_values(naming)
         return SavePlan(planner.items)
 
@@ -133,9 +135,9 @@ class _Job:
         for name, value in naming.values.items():
             self._planner.add_value(name, value)
         values = trees.mapped(self._snapshot.base.outline, Stub, lambda _: None)
-        head = {**header.header(self._snapshot, self._team.size), "values": values, "tensors": naming.tensors}
+        head = {**header.header(self._snapshot, self._coordinator.size), "values": values, "tensors": naming.tensors}
         self._planner.add_value(f"{RESERVED}.header", head)
-        reserved = [(RESERVED, "header"), *((RESERVED, "ranks", str(rank)) for rank in range(self._team.size))]
+        reserved = [(RESERVED, "header"), *((RESERVED, "ranks", str(rank)) for rank in range(self._coordinator.size))]
         self._nesting = naming.nesting | {".".join(steps): steps for steps in reserved}
 
     def global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
@@ -161,7 +163,7 @@ class _Job:
                     )
                 files[name] = checksum
         self._writer.finish(self._metadata, [results for results, _ in reports])
-        manifest.write(self._directory, files | self._files.checksums, self._team.size)
+        manifest.write(self._directory, files | self._files.checksums, self._coordinator.size)
 
 
 def _size_seen(file: Path) -> int | None:

@@ -9,7 +9,7 @@ from typing import Any
 from fsdplint_rules.conditions import Test, holds
 from fsdplint_rules.facts import Collective
 from fsdplint_rules.findings import Finding, Note
-from fsdplint_runtime.ranks import sets
+from fsdplint_runtime.coordination import sets
 from fsdplint_runtime.watch import frames
 from fsdplint_runtime.watch.probes import at
 from fsdplint_runtime.watch.reporter import Reporter

@@ -15,7 +15,7 @@ from typing import Any
 import torch.distributed as dist
 
 from fsdplint_runtime import private
-from fsdplint_runtime.ranks import polling
+from fsdplint_runtime.coordination import polling
 from fsdplint_runtime.watch.generation import Generation
 from fsdplint_runtime.watch.lifeline import Lifeline, server_in_rank_zero
 

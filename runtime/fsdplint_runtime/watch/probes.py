@@ -8,14 +8,11 @@ import itertools
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fsdplint_rules.facts import At
 from fsdplint_rules.places import Site
 from fsdplint_runtime.watch import frames
-
-if TYPE_CHECKING:
-    from fsdplint_runtime.watch.session import Session
 
 FIRST_STEPS = 3  # how often a call that can come at every step is watched
 FIRST_SAVES = 20  # how often each line that saves or loads is checked
@@ -80,7 +77,7 @@ class Call:
             self.kwargs[name] = value
 
 
-Body = Callable[["Session", Call], Steps]
+Body = Callable[[Any, Call], Steps]  # the first argument is the `Session`, whose module imports this one
 
 
 class Turn(enum.IntEnum):

@@ -20,12 +20,11 @@ from fsdplint_runtime.live.inspection import job
 from fsdplint_runtime.watch import backends, frames
 from fsdplint_runtime.watch.imports import ImportHooks
 from fsdplint_runtime.watch.memory import Memory
+from fsdplint_runtime.watch.patching import Patcher, unwatched
 from fsdplint_runtime.watch.peers import Peers
 from fsdplint_runtime.watch.presence import Presence
 from fsdplint_runtime.watch.probes import Call, Probe
 from fsdplint_runtime.watch.reporter import Options, Reporter
-from fsdplint_runtime.watch.switchboard import Switchboard
-from fsdplint_runtime.watch.taps import unwatched
 
 _groups = itertools.count()
 
@@ -46,7 +45,7 @@ class Session:
         self.options = options
         self.memory = Memory()
         self.reporter = Reporter(options, self._claim, job)
-        self.switchboard = Switchboard(self, probes)
+        self.patcher = Patcher(self, probes)
         self._wakers = [probe for probe in probes if probe.asks]
         self._questions: dict[Hashable, Question] = {}
         self._peers: Peers | None = None
@@ -55,7 +54,7 @@ class Session:
         self._stopped = False
 
     def start(self, hooks: ImportHooks) -> None:
-        self.switchboard.connect(hooks)
+        self.patcher.connect(hooks)
         atexit.register(self.end)
         self._end_with_process()
         self.join()
@@ -63,7 +62,7 @@ class Session:
     def stop(self) -> None:
         atexit.unregister(self.end)
         self._stopped = True
-        self.switchboard.disconnect()
+        self.patcher.disconnect()
         self._part(leaving=False)
 
     def join(self) -> None:
@@ -130,7 +129,7 @@ class Session:
 
     def ask_later(self, key: Hashable, question: Question) -> None:
         self._questions[key] = question
-        self.switchboard.arm(*self._wakers)
+        self.patcher.arm(*self._wakers)
 
     def drop(self, key: Hashable) -> None:
         self._questions.pop(key, None)

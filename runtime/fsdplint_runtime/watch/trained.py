@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from fsdplint_runtime import private
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.finite import is_packed
 from fsdplint_runtime.watch.memory import Memory
 
@@ -43,12 +43,14 @@ def marked(memory: Memory, payload: Any, depth: int = 0) -> Any:
 def _is_trained(memory: Memory, key: object, value: object) -> bool:
     if not isinstance(key, str) or not isinstance(value, Tensor) or nn.parameter.is_lazy(value):
         return False
-    has_shape = shards.is_distributed(value) or shards.is_dense(value)
+    has_shape = tensor_info.is_distributed(value) or tensor_info.is_dense(value)
     return has_shape and (_bare(key), tuple(value.size())) in memory.trained
 
 
 def _as_parameter(tensor: Tensor) -> Tensor:
-    parts = [part for _, part in private.tensors.local_chunks(tensor)] if shards.is_distributed(tensor) else [tensor]
+    parts = (
+        [part for _, part in private.tensors.local_chunks(tensor)] if tensor_info.is_distributed(tensor) else [tensor]
+    )
     if len(parts) == 1 and type(parts[0]) is Tensor and parts[0].is_floating_point() and not parts[0].is_inference():
         return nn.Parameter(parts[0])
     return tensor

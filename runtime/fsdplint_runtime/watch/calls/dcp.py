@@ -17,8 +17,8 @@ from fsdplint_rules.facts import Collective, Event, FileOp, Item, Load, Optimize
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
 from fsdplint_runtime.live.paths import spell
-from fsdplint_runtime.watch import backends, payloads, templates
-from fsdplint_runtime.watch.calls import states
+from fsdplint_runtime.watch import backends, payloads
+from fsdplint_runtime.watch.calls import states, templates
 from fsdplint_runtime.watch.peers import digest
 from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, at, probe
 from fsdplint_runtime.watch.session import Moment, Session

@@ -6,8 +6,8 @@ import os
 from dataclasses import replace
 
 from fsdplint_rules.facts import Framework, Layout, Load, Path, Save, Sink, Wrapper
-from fsdplint_runtime.watch import payloads, results, templates
-from fsdplint_runtime.watch.calls import states, strategies
+from fsdplint_runtime.watch import payloads, results
+from fsdplint_runtime.watch.calls import states, strategies, templates
 from fsdplint_runtime.watch.calls.collectives import FABRICS
 from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, at, probe
 from fsdplint_runtime.watch.session import Session

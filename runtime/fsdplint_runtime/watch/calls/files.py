@@ -34,7 +34,7 @@ def save(session: Session, call: Call) -> Steps:
     # A library's own files are read back by that library. `accelerator.save` only passes the user's payload on.
     if path is None or path == os.devnull or not (call.direct or _is_passed_on(call)):
         return
-    session.switchboard.arm(states.state_dict)
+    session.patcher.arm(states.state_dict)
     sink = Sink.TORCH if pickles else Sink.TENSORS
     items, steps = payloads.describe(session.memory, call.argument(0, "obj" if pickles else "tensors"), sink)
     states.put_to_use(session)

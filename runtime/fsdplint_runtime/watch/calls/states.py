@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fsdplint_rules.conditions import Rank, only
 from fsdplint_rules.facts import Event, Layout, Model, Optimizer, Restore, State, Wrapper
 from fsdplint_runtime import private
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.inspection import Inspection
 from fsdplint_runtime.live.layout import bare
 from fsdplint_runtime.watch import payloads, trained
@@ -88,7 +88,7 @@ def load_state_dict(session: Session, call: Call) -> Steps:
 
 @probe(f"{GETTERS}:set_model_state_dict", f"{GETTERS}:set_state_dict", calls_per_line=FIRST_SAVES)
 def setter(session: Session, call: Call) -> Steps:
-    session.switchboard.arm(load_state_dict)
+    session.patcher.arm(load_state_dict)
     yield
     if getattr(call.argument(None, "options"), "broadcast_from_rank0", False):
         for part in call.argument(0, "model").modules():
@@ -147,7 +147,7 @@ def _remember(session: Session, call: Call, module: nn.Module, state: object) ->
     takes[model.id] += 1
     changes = 0 if copied else payloads.changes(state)
     memory.taken[first] = Taken(fact, changes, takes[model.id] > 1, note, note.snapshots if note else 0)
-    session.switchboard.arm(training.optimizer_step)
+    session.patcher.arm(training.optimizer_step)
 
 
 def _check_origin(session: Session, call: Call, state: Mapping[str, Any]) -> None:
@@ -198,7 +198,7 @@ def _prefix_of(state: Mapping[str, Any], names: set[str], wanted: str) -> str | 
 def _layout_of(state: Mapping[str, Any]) -> Layout:
     if any(str(key).endswith(private.fsdp.FLAT_KEY) for key in state):
         return Layout.FLAT
-    spread = any(isinstance(value, Tensor) and shards.is_distributed(value) for value in state.values())
+    spread = any(isinstance(value, Tensor) and tensor_info.is_distributed(value) for value in state.values())
     return Layout.SHARDED if spread else Layout.FULL
 
 

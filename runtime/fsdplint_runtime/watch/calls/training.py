@@ -12,7 +12,7 @@ from torch import Tensor
 from fsdplint_rules.facts import Build, Event, How, Item, Load, Optimizer, Restore, Scheduler, Sink, Step, Use
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.inspection import parameters
 from fsdplint_runtime.watch import frames
 from fsdplint_runtime.watch.memory import Built, Memory, Scheduled
@@ -29,7 +29,7 @@ def optimizer_built(session: Session, call: Call) -> Steps:
     yield
     if call.error is None:
         session.memory.optimizers[call.receiver] = Built(call.at)
-        session.switchboard.arm(optimizer_step, scheduler_step)
+        session.patcher.arm(optimizer_step, scheduler_step)
 
 
 @probe("torch.optim:Optimizer.load_state_dict")
@@ -40,7 +40,7 @@ def optimizer_restored(session: Session, call: Call) -> Steps:
     # Accelerate's `prepare` moves an optimizer's state by loading it again.
     if note and call.error is None and not any("prepare" in name for name in call.within):
         note.restored, note.restored_by, note.rates = call.at, (*call.within, call.name)[0], _rates(call.receiver)
-        session.switchboard.arm(optimizer_step, scheduler_step)
+        session.patcher.arm(optimizer_step, scheduler_step)
 
 
 @probe(private.modules.OPTIMIZER_STEPPED, asks=True)
@@ -54,7 +54,7 @@ def optimizer_step(session: Session, call: Call) -> Steps:
     # Watch for long enough to see each of several optimizers step.
     note.watched_steps += 1
     if note.watched_steps >= FIRST_STEPS:
-        session.switchboard.disarm(optimizer_step)
+        session.patcher.disarm(optimizer_step)
         for _, other in memory.optimizers.items():
             other.watched_steps = 0
     findings = session.answers(Moment.STEP)
@@ -88,7 +88,7 @@ def scheduler_built(session: Session, call: Call) -> Steps:
     if call.error is None:
         built.scheduled = True
         note = session.memory.schedulers[scheduler] = Scheduled(call.at, rates)
-        session.switchboard.arm(scheduler_step)
+        session.patcher.arm(scheduler_step)
         if built.restored and scheduler.last_epoch == 0 and _rates(optimizer) != rates:
             session.ask_later(("rate", note.at.site), lambda _: _rate_overwritten(session, note))
 
@@ -137,7 +137,7 @@ def _stale(memory: Memory, optimizer: Any, note: Built) -> Optimizer | None:
     """The fact for an optimizer that holds parameters which a wrap has replaced."""
     idle = (each for each in parameters(optimizer) if each.requires_grad and each.grad is None)
     roots = list(memory.models.items())
-    if not roots or all(private.fsdp.is_flat(each) or shards.is_distributed(each) for each in idle):
+    if not roots or all(private.fsdp.is_flat(each) or tensor_info.is_distributed(each) for each in idle):
         return None
     inspection = memory.inspection()
     sites = {inspection.model(root).id: wrapped.site for root, wrapped in roots}

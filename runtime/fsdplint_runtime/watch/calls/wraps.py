@@ -15,9 +15,9 @@ from fsdplint_rules.conditions import Rank, only
 from fsdplint_rules.facts import Event, Framework, How, Ignored, Model, Policy, Restore, Tie, Use, Wrap, Wrapper
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.inspection import Inspection
-from fsdplint_runtime.live.layout import Layout, Weight
+from fsdplint_runtime.live.layout import ModuleLayout, Weight
 from fsdplint_runtime.live.wraps import split_ties
 from fsdplint_runtime.watch import frames
 from fsdplint_runtime.watch.calls import states, training
@@ -38,7 +38,7 @@ Slot = tuple[nn.Module, str]
 def weights_before_wrap(session: Session, call: Call) -> Steps:
     """Each rank keeps a part of its own weights, so all must hold the same."""
     module, peers = _wrapped(call)[0], session.peers
-    held = [each for each in module.parameters() if shards.is_dense(each) and not private.fsdp.is_flat(each)]
+    held = [each for each in module.parameters() if tensor_info.is_dense(each) and not private.fsdp.is_flat(each)]
     if peers is None or not held or _option(call, "sync_module_states") or any(each.is_meta for each in held):
         return
     session.memory.counts[call.site] += 1
@@ -57,7 +57,7 @@ def weights_before_wrap(session: Session, call: Call) -> Steps:
         return () if unloaded in (None, sample) else session.reporter.judge([restore, wrap], ["FSDP307"])
 
     session.ask_later(states.UNEQUAL_WEIGHTS, question)
-    session.switchboard.arm(states.load_state_dict)
+    session.patcher.arm(states.load_state_dict)
     yield
 
 
@@ -83,7 +83,7 @@ def wrap(session: Session, call: Call) -> Steps:
         if events:
             session.report(events, "FSDP403", "FSDP405")
     if flat:
-        session.switchboard.arm(training.clip)
+        session.patcher.arm(training.clip)
     if any(_option(call, name) for name in ("ignored_modules", "ignored_states", "ignored_params")):
         session.ask_later("ignored", lambda moment: _ignored(session) if moment is Moment.STEP else None)
 
@@ -134,7 +134,7 @@ def _ties(module: nn.Module) -> list[tuple[Slot, Slot]]:
     return [pair for names in slots.values() for pair in itertools.pairwise(names)]
 
 
-def _split_ties(call: Call, layout: Layout, model: Model, ties: list[tuple[Slot, Slot]]) -> Iterator[Event]:
+def _split_ties(call: Call, layout: ModuleLayout, model: Model, ties: list[tuple[Slot, Slot]]) -> Iterator[Event]:
     weights = {(id(part), name): weight for weight in layout.weights for part, name in weight.slots}
     pairs = [(weights.get((id(one[0]), one[1])), weights.get((id(two[0]), two[1]))) for one, two in ties]
     for first, second in (*pairs, *split_ties(layout)):
@@ -147,7 +147,7 @@ def _is_taken(weight: Weight) -> bool:
     return weight.unit is not None or private.fsdp.is_flat(weight.held)
 
 
-def _unmatched_policy(call: Call, layout: Layout, model: Model) -> Iterator[Event]:
+def _unmatched_policy(call: Call, layout: ModuleLayout, model: Model) -> Iterator[Event]:
     """A size policy that selects nothing in a small model is no mistake; a class that the model lacks is."""
     policy = _option(call, "auto_wrap_policy")
     classes = getattr(policy, "keywords", {}).get("transformer_layer_cls") or private.fsdp.policy_classes(policy)

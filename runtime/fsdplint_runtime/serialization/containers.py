@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from fsdplint_runtime.plain.notes import Note, UnknownClass, class_note, noted_class
+from fsdplint_runtime.serialization.notes import Note, UnknownClass, class_note, noted_class
 
 PLAIN = (dict, list, tuple, collections.OrderedDict, collections.Counter)
 KINDS = ("defaultdict", "deque", "namespace", "simple namespace", "dataclass", "named tuple", "mapping", "sequence")

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from fsdplint_runtime import private
+from fsdplint_runtime.capture import shards, trees
+from fsdplint_runtime.capture.members import Member
+from fsdplint_runtime.capture.shards import LocalShards
 from fsdplint_runtime.errors import CheckpointError
-from fsdplint_runtime.live import shards
+from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.paths import Keys
-from fsdplint_runtime.taking import spread, trees
-from fsdplint_runtime.taking.members import Member
-from fsdplint_runtime.taking.spread import Spread
 
 Entries = dict[Any, Any]
 
@@ -30,7 +30,7 @@ def is_ordinary(state: Any, optimizer: Optimizer | None = None) -> bool:
     return optimizer is None or sizes == [len(group["params"]) for group in optimizer.param_groups]
 
 
-class Moments:
+class OptimizerState:
     def __init__(
         self,
         optimizer: Optimizer,
@@ -79,25 +79,25 @@ class Moments:
         if weight and flat and isinstance(value, Tensor) and value.dim() and key != "step":
             if value.shape != (flat.data.shape if flat.original else flat.shard.shape):
                 raise CheckpointError(f"`{key}` of {member.name} is not shaped like FSDP1's shard, so it has no whole")
-            return spread.flat(weight, value.detach() if flat.original else value.detach()[flat.offset :][: flat.count])
+            return shards.flat(weight, value.detach() if flat.original else value.detach()[flat.offset :][: flat.count])
         if flat and not isinstance(value, Tensor) and trees.holds(value, Tensor):
             raise CheckpointError(f"`{key}` of {member.name} nests tensors of FSDP1's shard, so it has no whole")
-        if isinstance(value, Tensor) and shards.is_distributed(value):
-            moment = spread.distributed(value)
+        if isinstance(value, Tensor) and tensor_info.is_distributed(value):
+            moment = shards.distributed(value)
             if not moment.shape:
                 self._scalars.add(key)
-            if not self._remakes and not all(shards.is_dense(part.data) for part in moment.parts):
+            if not self._remakes and not all(tensor_info.is_dense(part.data) for part in moment.parts):
                 raise CheckpointError(f"`{key}` of {member.name} is of a tensor class that `load` could not make again")
             return moment
-        if isinstance(value, Tensor) and shards.is_dense(value):
-            return spread.whole(value)
+        if isinstance(value, Tensor) and tensor_info.is_dense(value):
+            return shards.whole(value)
         return self._add(value, keys)
 
     def offer(self) -> Entries:
         """What ranks that hold none of a parameter need to know of its state."""
         sliced = (member.name for member in self._members if member.flat and member.flat.original)
         state = self.tree["state"]
-        return {name: trees.mapped(state[name], Spread, _portable) for name in sliced if name in state}
+        return {name: trees.mapped(state[name], LocalShards, _portable) for name in sliced if name in state}
 
     def complete(self, offers: Entries) -> None:
         state = self.tree["state"]
@@ -113,11 +113,11 @@ def _named_group(group: dict[str, Any], members: list[Member]) -> dict[str, Any]
     return {key: list(names) if key in ("params", "param_names") else value for key, value in group.items()}
 
 
-def _portable(tensor: Spread) -> Spread:
-    return replace(tensor, parts=[]) if tensor.sharded else spread.whole(tensor.copy())
+def _portable(tensor: LocalShards) -> LocalShards:
+    return replace(tensor, parts=[]) if tensor.sharded else shards.whole(tensor.copy())
 
 
 def _adopted(member: Member, value: Any) -> Any:
-    if isinstance(value, Spread) and value.sharded and member.weight and member.flat:
-        return spread.flat(member.weight, torch.zeros(member.flat.count, dtype=value.dtype, device="cpu"))
+    if isinstance(value, LocalShards) and value.sharded and member.weight and member.flat:
+        return shards.flat(member.weight, torch.zeros(member.flat.count, dtype=value.dtype, device="cpu"))
     return value

@@ -16,15 +16,15 @@ from torch import Tensor, nn
 
 from fsdplint_rules.facts import Wrapper
 from fsdplint_runtime import private
+from fsdplint_runtime.capture import shards
+from fsdplint_runtime.capture.shards import LocalShards
 from fsdplint_runtime.errors import CheckpointError, listing
-from fsdplint_runtime.live import shards
-from fsdplint_runtime.live.layout import Layout, Weight, bare
-from fsdplint_runtime.taking import spread
-from fsdplint_runtime.taking.spread import Spread
+from fsdplint_runtime.live import tensor_info
+from fsdplint_runtime.live.layout import ModuleLayout, Weight, bare
 
 
 class Exposure:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: ModuleLayout) -> None:
         if layout.wrapper in (Wrapper.FAIRSCALE, Wrapper.ZERO3):
             raise CheckpointError(f"it is sharded by {layout.wrapper.value}, which the guard cannot take apart")
         if layout.lost_unit:
@@ -51,7 +51,7 @@ class Exposure:
 
     def _stand_in_for(self, weight: Weight, dtype: torch.dtype) -> None:
         stand_in = nn.Parameter(torch.empty(weight.shape, dtype=dtype, device="meta"), weight.held.requires_grad)
-        self._stand_ins[shards.storage_id(stand_in)] = weight, stand_in
+        self._stand_ins[tensor_info.storage_id(stand_in)] = weight, stand_in
         for module, name in weight.slots:
             self._parameters.setdefault(module, {})[name] = stand_in
 
@@ -83,8 +83,8 @@ class Exposure:
         }
         added = [name for name in state if name not in stock and not name.startswith(tuple(self.packed))]
         again = self.state_dict() if added else {}
-        spreads = {name: (self.spread(state[name]), self.spread(again.get(name))) for name in added}
-        return [name for name, (one, other) in spreads.items() if not (one and other and one.memory == other.memory)]
+        twice = {name: (self.local_shards(state[name]), self.local_shards(again.get(name))) for name in added}
+        return [name for name, (one, other) in twice.items() if not (one and other and one.memory == other.memory)]
 
     def require_loadable(self, state: Mapping[str, Any]) -> None:
         loaders = tuple(
@@ -93,20 +93,20 @@ class Exposure:
         if lost := [name for name in self.needing_a_loader(state) if not name.startswith(loaders)]:
             raise CheckpointError(f"it saves {listing(lost)}, and has nothing that would load that again")
 
-    def spread(self, value: object) -> Spread | None:
+    def local_shards(self, value: object) -> LocalShards | None:
         """The live memory behind an entry of the state dict. None if it is no ordinary or sharded tensor."""
         if not isinstance(value, Tensor) or nn.parameter.is_lazy(value):
             return None
-        if shards.is_distributed(value):
-            return spread.distributed(value)
-        if not shards.is_dense(value):
+        if tensor_info.is_distributed(value):
+            return shards.distributed(value)
+        if not tensor_info.is_dense(value):
             return None
         if not (value.is_meta and self._stand_ins):
-            return spread.whole(value)
-        weight, stand_in = self._stand_ins.get(shards.storage_id(value), (None, value))
+            return shards.whole(value)
+        weight, stand_in = self._stand_ins.get(tensor_info.storage_id(value), (None, value))
         if weight is None or not weight.flat or (value.shape, value.stride()) != (stand_in.shape, stand_in.stride()):
             raise CheckpointError("it has no data: it is on the meta device, or a hook computes it from FSDP1's shards")
-        return spread.flat(weight, weight.flat.data)
+        return shards.flat(weight, weight.flat.data)
 
 
 def _joined(module: str, key: str) -> str:

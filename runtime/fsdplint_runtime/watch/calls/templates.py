@@ -27,7 +27,7 @@ class Template:
 
     def follow(self) -> None:
         session = self._session
-        session.switchboard.arm(states.load_state_dict)
+        session.patcher.arm(states.load_state_dict)
         session.drop(states.UNEQUAL_WEIGHTS)
         for key, item in self._snapshots:
             session.report_later(key, [self._with(item)], "FSDP301")
@@ -75,7 +75,7 @@ class Template:
             value = Scheduler(0) if role is Role.SCHEDULER else Stateful(0, class_name=type(given).__name__)
             event = replace(self._with(Item(value, spell((key,)), (key,))), layout=Layout.SHARDED)
             self._session.report_later(("skipped", id(given)), [event], "FSDP301")
-            self._session.switchboard.extend(restored_by_hand, type(given), "load_state_dict")
+            self._session.patcher.extend(restored_by_hand, type(given), "load_state_dict")
 
 
 @probe(calls=FIRST_SAVES, armed=False)

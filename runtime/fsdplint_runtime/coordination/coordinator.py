@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 import torch.distributed as dist
 
 from fsdplint_runtime import private
-from fsdplint_runtime.ranks import polling, sets
-from fsdplint_runtime.ranks.board import Board, StoreLost, bounded
-from fsdplint_runtime.ranks.failures import Failure, absence, joined, named
-from fsdplint_runtime.ranks.messages import encoded
+from fsdplint_runtime.coordination import polling, sets
+from fsdplint_runtime.coordination.failures import Failure, absence, joined, named
+from fsdplint_runtime.coordination.messages import encoded
+from fsdplint_runtime.coordination.store import RoundStore, StoreLost, bounded
 
 logger = logging.getLogger("fsdplint")
 
@@ -31,10 +31,10 @@ R = TypeVar("R")
 A = TypeVar("A")
 
 
-class Team:
+class Coordinator:
     """A call is a series of steps. In each, every rank works alone, and then all go on or all raise.
 
-    No rank waits longer than `timeout` for another to reach a step. The first step is the roll call.
+    No rank waits longer than `timeout` for another to reach a step. The first step is the rendezvous.
 
     Under torchrun the store outlives a restart, so the open round may hold the reports of workers that are dead, and no
     variable counts restarts alike on all nodes. Rank 0 therefore trusts only a round that it has opened itself: it ends
@@ -49,7 +49,7 @@ class Team:
         self.call, self.timeout = call, timeout
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if joined_up else (0, 1)
         self.failed_together = False  # all ranks know that the call is over
-        self._board: Board | None = None
+        self._round_store: RoundStore | None = None
         self._step = -1
         self._present = self.size
 
@@ -57,11 +57,11 @@ class Team:
     def leads(self) -> bool:
         return self.rank == _LEADER
 
-    def __enter__(self) -> Team:
+    def __enter__(self) -> Coordinator:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if self._board is not None and (kind is None or self.failed_together):
+        if self._round_store is not None and (kind is None or self.failed_together):
             with contextlib.suppress(StoreLost):
                 bounded(self._leave, 2 * _GRACE)
 
@@ -121,10 +121,10 @@ class Team:
         return self._late(doing, sets.unpack(verdict["late"]), report if isinstance(report, Failure) else None)
 
     @property
-    def _store(self) -> Board:
-        if self._board is None:
-            self._board = Board()
-        return self._board
+    def _store(self) -> RoundStore:
+        if self._round_store is None:
+            self._round_store = RoundStore()
+        return self._round_store
 
     def _key(self, name: object) -> str:
         return f"{self._step}/{name}"
@@ -158,7 +158,7 @@ class Team:
                 notice = math.inf
                 self._announce(doing, waited)
             if waited >= self.timeout + overdue * _GRACE:
-                self._end_roll_call()
+                self._end_rendezvous()
                 # When all have reported, rank 0 is deciding, and gets a little longer.
                 if store.count(self._key(f"overdue/{overdue}"), 1) == 1 and ((late := self._missing()) or overdue):
                     return self._settle({"late": sets.pack(late or [_LEADER])})
@@ -182,11 +182,11 @@ class Team:
 
     def _settle(self, proposal: Mapping[str, Any]) -> dict[str, Any]:
         """One verdict for all: otherwise a rank that comes at the deadline would go on while the others raise."""
-        self._end_roll_call()
+        self._end_rendezvous()
         verdict: dict[str, Any] = json.loads(self._store.settle(self._key("verdict"), json.dumps(proposal)))
         return verdict
 
-    def _end_roll_call(self) -> None:
+    def _end_rendezvous(self) -> None:
         """Before any word on its outcome, so that workers killed in between leave none in the round that is open."""
         if self._step == 0:
             self._store.close_round()

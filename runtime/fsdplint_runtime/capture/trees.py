@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fsdplint_runtime.live.paths import Keys
-from fsdplint_runtime.plain.containers import PLAIN, entries, rebuilt
+from fsdplint_runtime.serialization.containers import PLAIN, entries, rebuilt
 
 
 def is_branch(node: object) -> bool:

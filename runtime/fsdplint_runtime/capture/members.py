@@ -13,13 +13,13 @@ from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.live.heap import Heap
 from fsdplint_runtime.live.inspection import parameters
-from fsdplint_runtime.live.layout import Layout, Weight, managed_by
+from fsdplint_runtime.live.layout import ModuleLayout, Weight, managed_by
 from fsdplint_runtime.live.paths import Keys
 from fsdplint_runtime.live.payload import loose_tensors
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.private.fsdp import FlatSlice
 
-Models = Sequence[tuple[Keys, Layout]]
+Models = Sequence[tuple[Keys, ModuleLayout]]
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _aliases(unnamed: list[Tensor], optimizer: Optimizer, survey: Survey) -> dic
         return found
     owners = [module for module in survey.inspection.heap.modules if rest <= _parameters_under(module)]
     if owners:
-        layout = Layout(min(owners, key=lambda module: len(list(module.modules()))), survey.inspection.heap)
+        layout = ModuleLayout(min(owners, key=lambda module: len(list(module.modules()))), survey.inspection.heap)
         found |= {id(weight.held): weight.names[0] for weight in layout.weights if id(weight.held) in rest}
     return found
 
@@ -119,7 +119,7 @@ def _has_all_flat(held: list[Tensor], known: list[Member]) -> bool:
     return len(merged) == sum(len(managed_by(unit)) for unit in set(merged))
 
 
-def _roots(heap: Heap) -> list[Layout]:
+def _roots(heap: Heap) -> list[ModuleLayout]:
     units = [unit for unit in heap.units if private.is_a(unit, private.wrappers.FSDP1)]
     inner = {module for unit in units for module in unit.modules() if module is not unit}
-    return [Layout(unit, heap) for unit in units if unit not in inner]
+    return [ModuleLayout(unit, heap) for unit in units if unit not in inner]

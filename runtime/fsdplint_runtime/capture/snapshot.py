@@ -9,19 +9,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fsdplint_runtime.capture import shards, trees
+from fsdplint_runtime.capture.digests import digest
+from fsdplint_runtime.capture.local_state import LIVE_KINDS, Capture
+from fsdplint_runtime.capture.optimizer_state import Entries
+from fsdplint_runtime.capture.outline import Stub, differences, outline
+from fsdplint_runtime.capture.shards import LocalShards
+from fsdplint_runtime.coordination.coordinator import Coordinator
+from fsdplint_runtime.coordination.failures import named
 from fsdplint_runtime.errors import CheckpointError, listing
-from fsdplint_runtime.live import loaders, shards, subclasses
+from fsdplint_runtime.live import loaders, subclasses, tensor_info
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.survey import Survey
-from fsdplint_runtime.plain.notes import Note
-from fsdplint_runtime.ranks.failures import named
-from fsdplint_runtime.ranks.team import Team
-from fsdplint_runtime.taking import spread, trees
-from fsdplint_runtime.taking.capture import LIVE_KINDS, Capture
-from fsdplint_runtime.taking.digests import digest
-from fsdplint_runtime.taking.moments import Entries
-from fsdplint_runtime.taking.outline import Stub, differences, outline
-from fsdplint_runtime.taking.spread import Spread
+from fsdplint_runtime.serialization.notes import Note
 
 Box = tuple[int, torch.Size]  # which sharded tensor, and the offsets in it
 
@@ -37,14 +37,14 @@ class Base:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class StateSnapshot:
     tree: Any
     types: dict[Keys, Note]
     base: Base
     own: list[Keys]  # where this rank differs from rank 0
     per_rank: list[Keys]  # where any rank does; known on rank 0
-    sharded: list[Spread]  # in the same order on all ranks; each box is on one rank only
-    parts: dict[Keys, dict[spread.Box, dict[str, Tensor]]]  # this rank's, where the whole would not give them back
+    sharded: list[LocalShards]  # in the same order on all ranks; each box is on one rank only
+    parts: dict[Keys, dict[shards.Box, dict[str, Tensor]]]  # this rank's, where the whole would not give them back
 
     def left_to_others(self, rank: int, size: int) -> set[object]:
         """Of the views that all ranks were found to have alike, those that it is another rank's turn to look at."""
@@ -52,13 +52,13 @@ class Snapshot:
         turns: dict[bool, set[object]] = {True: set(), False: set()}
         for index, (keys, stub) in enumerate(trees.leaves(self.base.outline, Stub)):
             if stub.digest is not None and apart.isdisjoint(trees.prefixes(keys)):
-                turns[index % size == rank].add(shards.view_id(trees.at(self.tree, keys).parts[0].data))
+                turns[index % size == rank].add(tensor_info.view_id(trees.at(self.tree, keys).parts[0].data))
         return turns[False] - turns[True]
 
     @property
     def devices(self) -> list[torch.device]:
         """The accelerators that this rank's tensors are on."""
-        found = {part.data.device for _, tensor in trees.leaves(self.tree, Spread) for part in tensor.parts}
+        found = {part.data.device for _, tensor in trees.leaves(self.tree, LocalShards) for part in tensor.parts}
         return sorted((device for device in found if device.type != "cpu"), key=str)
 
 
@@ -76,16 +76,16 @@ class _Share:
     per_rank: list[Keys]
 
 
-def take(team: Team, survey: Survey) -> Snapshot:
-    capture = team.each("taking the state", lambda: _capture(survey))
-    offers = team.meet("reading the optimizers", lambda: _offers(capture), _merge)
-    mine = team.each("describing the state", lambda: _view(capture, offers, compare=team.size > 1))
-    base = team.lead("describing the state", lambda: mine)
+def take(coordinator: Coordinator, survey: Survey) -> StateSnapshot:
+    capture = coordinator.each("taking the state", lambda: _capture(survey))
+    offers = coordinator.meet("reading the optimizers", lambda: _offers(capture), _merge)
+    mine = coordinator.each("describing the state", lambda: _view(capture, offers, compare=coordinator.size > 1))
+    base = coordinator.lead("describing the state", lambda: mine)
     own: list[Keys] = []
 
     def claim() -> _Claim:
         _require_structure(mine.structure, base.structure)
-        own.extend(() if team.leads else differences(mine.outline, base.outline))
+        own.extend(() if coordinator.leads else differences(mine.outline, base.outline))
         tensors = [trees.at(capture.tree, keys) for keys in base.sharded]
         boxes = {
             (index, part.offsets): (part.data.numel(), digest(part.data) if tensor.replicated else None)
@@ -94,12 +94,12 @@ def take(team: Team, survey: Survey) -> Snapshot:
         }
         return _Claim(own, {index for index, tensor in enumerate(tensors) if tensor.subgroup}, boxes)
 
-    share = team.deal("comparing the state", claim, lambda claims: _assign(claims, base))
+    share = coordinator.deal("comparing the state", claim, lambda claims: _assign(claims, base))
     sharded = [trees.at(capture.tree, keys) for keys in base.sharded]
-    parts = team.each("copying its own parts", lambda: _own_parts(capture.tree, sharded, share.apart))
+    parts = coordinator.each("copying its own parts", lambda: _own_parts(capture.tree, sharded, share.apart))
     for index, tensor in enumerate(sharded):
         tensor.parts = [part for part in tensor.parts if (index, part.offsets) not in share.spare]
-    return Snapshot(capture.tree, capture.types, base, own, share.per_rank, sharded, parts)
+    return StateSnapshot(capture.tree, capture.types, base, own, share.per_rank, sharded, parts)
 
 
 def _capture(survey: Survey) -> Capture:
@@ -107,19 +107,19 @@ def _capture(survey: Survey) -> Capture:
         return Capture(survey)
 
 
-def _own_parts(tree: Any, sharded: list[Spread], apart: set[Box]) -> dict[Keys, Any]:
+def _own_parts(tree: Any, sharded: list[LocalShards], apart: set[Box]) -> dict[Keys, Any]:
     """Those in which a replica has gone its own way, and quantized ones, of which the whole has only the values."""
-    found: dict[Spread, dict[spread.Box, dict[str, Tensor]]] = collections.defaultdict(dict)
+    found: dict[LocalShards, dict[shards.Box, dict[str, Tensor]]] = collections.defaultdict(dict)
     for index, tensor in enumerate(sharded):
         for part in tensor.parts:
-            if (index, part.offsets) in apart or not shards.is_dense(part.data):
+            if (index, part.offsets) in apart or not tensor_info.is_dense(part.data):
                 held = subclasses.leaves(part.data).items()
-                found[tensor][part.box] = {name: spread.whole(leaf).copy() for name, leaf in held}
-    return {keys: found[tensor] for keys, tensor in trees.leaves(tree, Spread) if tensor in found}
+                found[tensor][part.box] = {name: shards.whole(leaf).copy() for name, leaf in held}
+    return {keys: found[tensor] for keys, tensor in trees.leaves(tree, LocalShards) if tensor in found}
 
 
 def _offers(capture: Capture) -> dict[Keys, Entries]:
-    return {keys: moments.offer() for keys, moments in capture.optimizers.items()}
+    return {keys: optimizer.offer() for keys, optimizer in capture.optimizers.items()}
 
 
 def _merge(reports: list[dict[Keys, Entries]]) -> dict[Keys, Entries]:
@@ -131,14 +131,14 @@ def _merge(reports: list[dict[Keys, Entries]]) -> dict[Keys, Entries]:
 
 
 def _view(capture: Capture, offers: dict[Keys, Entries], compare: bool) -> Base:
-    for keys, moments in capture.optimizers.items():
-        moments.complete(offers[keys])
+    for keys, optimizer in capture.optimizers.items():
+        optimizer.complete(offers[keys])
     structure = {keys: f"a live {note['kind']}" for keys, note in capture.types.items() if note["kind"] in LIVE_KINDS}
     for keys, note in capture.types.items():
         if note["kind"] == "module":
             structure |= {(*keys, name): "an entry" for name in trees.at(capture.tree, keys)}
-    first: dict[Spread, Keys] = {}
-    tensors = sorted(trees.leaves(capture.tree, Spread), key=lambda leaf: repr(leaf[0]))
+    first: dict[LocalShards, Keys] = {}
+    tensors = sorted(trees.leaves(capture.tree, LocalShards), key=lambda leaf: repr(leaf[0]))
     for keys, tensor in tensors:
         if tensor.sharded:
             tie = "" if first.setdefault(tensor, keys) == keys else f" tied to {spell(first[tensor])}"

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from fsdplint_runtime.plain import atoms, containers
 from fsdplint_runtime.private import is_a
+from fsdplint_runtime.serialization import atoms, containers
 
 
 @dataclass(frozen=True)

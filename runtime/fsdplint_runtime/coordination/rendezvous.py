@@ -1,4 +1,4 @@
-"""The roll call: all ranks have come, and with the same request."""
+"""The rendezvous: all ranks have come, and with the same request."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fsdplint_rules import facts
+from fsdplint_runtime.coordination.coordinator import Coordinator
+from fsdplint_runtime.coordination.failures import named, require_same
 from fsdplint_runtime.errors import CheckpointError, listing
 from fsdplint_runtime.live.checking import verdict
 from fsdplint_runtime.live.paths import spell
-from fsdplint_runtime.ranks.failures import named, require_same
-from fsdplint_runtime.ranks.team import Team
-from fsdplint_runtime.storage.places import local_path
+from fsdplint_runtime.storage.atomic import local_path
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,18 @@ class _Request:
     options: Mapping[str, object]
 
 
-def roll_call(team: Team, state: object, vet: Callable[[], object] = lambda: None, **options: object) -> None:
+def rendezvous(
+    coordinator: Coordinator, state: object, vet: Callable[[], object] = lambda: None, **options: object
+) -> None:
     """`vet` checks this rank's arguments. The option `path` is compared as a place, which rank 0 looks up."""
 
     def request() -> _Request:
         vet()
-        path = local_path(options.pop("path"), team.call) if "path" in options else None
+        path = local_path(options.pop("path"), coordinator.call) if "path" in options else None
         keys = tuple(spell((key,)) for key in state) if isinstance(state, Mapping) else ()
-        return _Request(team.call, keys, path, options)
+        return _Request(coordinator.call, keys, path, options)
 
-    team.meet("the roll call", request, _compare)
+    coordinator.meet("the rendezvous", request, _compare)
 
 
 def _compare(requests: list[_Request]) -> None:

@@ -21,7 +21,7 @@ class StoreLost(Exception):
     """The store failed, or stopped answering."""
 
 
-class Board:
+class RoundStore:
     """The keys of one round. The round's number lives in the store, so a rank that missed a call is not out of step."""
 
     def __init__(self) -> None:

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from fsdplint_runtime.live.paths import Keys
 from fsdplint_runtime.live.payload import role_of
-from fsdplint_runtime.plain import arrays, atoms, containers, trials
-from fsdplint_runtime.plain.notes import NotPlain, type_name
 from fsdplint_runtime.private import is_a
+from fsdplint_runtime.serialization import arrays, atoms, containers, trials
+from fsdplint_runtime.serialization.notes import NotPlain, type_name
 
 
 class Scrubber:

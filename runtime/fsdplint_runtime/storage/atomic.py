@@ -46,7 +46,7 @@ def new_token() -> str:
     return secrets.token_hex(6)
 
 
-class Place:
+class CheckpointPath:
     """The name of a checkpoint. Only rank 0 uses it: another NFS client would remember a name that it found missing."""
 
     def __init__(self, path: Path) -> None:

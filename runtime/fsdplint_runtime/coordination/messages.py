@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from fsdplint_runtime.plain.trials import serialized
+from fsdplint_runtime.serialization.trials import serialized
 
 
 class _Pickler(pickle.Pickler):

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from fsdplint_runtime.plain.atoms import numpy
-from fsdplint_runtime.plain.notes import Note, NotPlain
 from fsdplint_runtime.private import is_a
+from fsdplint_runtime.serialization.atoms import numpy
+from fsdplint_runtime.serialization.notes import Note, NotPlain
 
 
 def is_array(value: object) -> bool:

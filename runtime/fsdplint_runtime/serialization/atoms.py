@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from fsdplint_runtime.plain.notes import Note, NotPlain, UnknownClass, class_note, noted_class
 from fsdplint_runtime.private import is_a
+from fsdplint_runtime.serialization.notes import Note, NotPlain, UnknownClass, class_note, noted_class
 
 _AS_IS = frozenset({type(None), bool, float, complex, str, torch.dtype, torch.device, torch.Size})
 _LONGEST_INT = 2000  # bits; the restricted unpickler lacks the opcode for more than 255 bytes

@@ -1,4 +1,4 @@
-"""Turns one rank's live state into a tree of plain data and `Spread`s. It copies no tensor."""
+"""Turns one rank's live state into a tree of plain data and `LocalShards`. It copies no tensor."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from torch.optim import Optimizer
 
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
+from fsdplint_runtime.capture import shards, trees
+from fsdplint_runtime.capture.exposure import Exposure
+from fsdplint_runtime.capture.members import members
+from fsdplint_runtime.capture.optimizer_state import OptimizerState, is_ordinary
+from fsdplint_runtime.capture.shards import LocalShards, Shard
 from fsdplint_runtime.errors import CheckpointError, explain
-from fsdplint_runtime.live import shards, subclasses
+from fsdplint_runtime.live import subclasses, tensor_info
 from fsdplint_runtime.live.checking import value_findings
 from fsdplint_runtime.live.finite import is_packed
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.survey import Survey
-from fsdplint_runtime.plain import arrays, atoms, containers, statefuls, trials
-from fsdplint_runtime.plain.notes import Note, NotPlain
-from fsdplint_runtime.taking import spread, trees
-from fsdplint_runtime.taking.exposure import Exposure
-from fsdplint_runtime.taking.members import members
-from fsdplint_runtime.taking.moments import Moments, is_ordinary
-from fsdplint_runtime.taking.spread import Part, Spread
+from fsdplint_runtime.serialization import arrays, atoms, containers, statefuls, trials
+from fsdplint_runtime.serialization.notes import Note, NotPlain
 
 LIVE_KINDS = ("module", "optimizer", "stateful")
 _MUTABLE = (Tensor, dict, list, set, collections.deque)
@@ -35,12 +35,12 @@ Encoded = tuple[Any, Note | None]
 class Capture:
     def __init__(self, survey: Survey) -> None:
         self.types: dict[Keys, Note] = {}
-        self.optimizers: dict[Keys, Moments] = {}
+        self.optimizers: dict[Keys, OptimizerState] = {}
         self._survey = survey
         self._problems: list[str] = []
         self._findings: list[Finding] = []
         self._open: set[int] = set()
-        self._tensors: dict[int, tuple[Tensor, Spread]] = {}
+        self._tensors: dict[int, tuple[Tensor, LocalShards]] = {}
         self._first_paths: dict[int, tuple[object, Keys]] = {}  # each holds its value, so that no id is used again
         self.tree = self.add(survey.state, ())
         for keys, tensor in {type(part.data): (keys, part.data) for keys, part in _parts(self.tree)}.values():
@@ -97,13 +97,13 @@ class Capture:
             state = access.get()
             if isinstance(value, Optimizer) and is_ordinary(state, value):
                 groups = members(value, self._survey)
-                moments = self.optimizers[keys] = Moments(value, state, groups, keys, self.add)
-                return moments.tree, moments.note
+                optimizer = self.optimizers[keys] = OptimizerState(value, state, groups, keys, self.add)
+                return optimizer.tree, optimizer.note
             node, note = self._encode(state, keys)
             return node, {"kind": "stateful", "state": note, **_generator_note(value)}
         if arrays.is_array(value):
             plain, note = arrays.flatten(value)
-            return spread.whole(plain) if isinstance(plain, Tensor) else self._container(plain, None, keys)[0], note
+            return shards.whole(plain) if isinstance(plain, Tensor) else self._container(plain, None, keys)[0], note
         if opened := containers.opened(value):
             return self._container(*opened, keys)
         return atoms.flatten(value)
@@ -115,7 +115,7 @@ class Capture:
             if plain in pairs:
                 raise CheckpointError(f"two of its keys have the plain form {plain!r}")
             pairs[plain] = self.add(value, (*keys, plain))
-            if _holds_nan(plain) and trees.holds(pairs[plain], Spread):
+            if _holds_nan(plain) and trees.holds(pairs[plain], LocalShards):
                 raise CheckpointError(f"its key {plain!r} does not equal itself, so no load would find its tensors")
             if key_note:
                 key_notes[plain] = key_note
@@ -126,14 +126,17 @@ class Capture:
         return containers.rebuilt(contents, pairs.items()), note
 
     def _tensor(self, tensor: Tensor) -> Encoded:
-        sharded = shards.is_distributed(tensor)
-        if not sharded and not shards.is_dense(tensor):
+        sharded = tensor_info.is_distributed(tensor)
+        if not sharded and not tensor_info.is_dense(tensor):
             return _special(tensor), None
         if id(tensor) not in self._tensors:
-            self._tensors[id(tensor)] = tensor, spread.distributed(tensor) if sharded else spread.whole(tensor)
+            self._tensors[id(tensor)] = tensor, shards.distributed(tensor) if sharded else shards.whole(tensor)
         node = self._tensors[id(tensor)][1]
         if sharded:
-            cut = {"replicated": not shards.is_partial(tensor), "placements": repr(getattr(tensor, "placements", None))}
+            cut = {
+                "replicated": not tensor_info.is_partial(tensor),
+                "placements": repr(getattr(tensor, "placements", None)),
+            }
             return node, {"kind": "tensor", "sharded": True, **cut}
         traits = {
             "device": tensor.device.type != "cpu" and tensor.device.type,
@@ -152,14 +155,14 @@ class Capture:
         for name, value in state.items():
             weight = weights.get(name)
             try:
-                node = exposure.spread(value)
+                node = exposure.local_shards(value)
             except CheckpointError as error:
                 raise CheckpointError(f"{name}: {error}") from None
             if node is None:
                 tree[name] = None if nn.parameter.is_lazy(value) else self.add(value, (*keys, name))
                 continue
             first = tree.get(weight.names[0]) if weight else None
-            tree[name] = first if isinstance(first, Spread) and first.memory == node.memory else node
+            tree[name] = first if isinstance(first, LocalShards) and first.memory == node.memory else node
         exposure.require_loadable(state)
         parameters = {name: weight for name, weight in weights.items() if name in tree and not is_packed(weight)}
         frozen = [name for name, weight in parameters.items() if not weight.held.requires_grad]
@@ -171,8 +174,8 @@ def _generator_note(value: Any) -> Note:
     return {"generator": kind, "device": getattr(getattr(value, "device", None), "type", None)} if kind else {}
 
 
-def _parts(tree: Any) -> Iterator[tuple[Keys, Part]]:
-    return ((keys, part) for keys, tensor in trees.leaves(tree, Spread) for part in tensor.parts)
+def _parts(tree: Any) -> Iterator[tuple[Keys, Shard]]:
+    return ((keys, part) for keys, tensor in trees.leaves(tree, LocalShards) for part in tensor.parts)
 
 
 def _holds_nan(key: object) -> bool:

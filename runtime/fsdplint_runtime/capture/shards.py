@@ -14,14 +14,14 @@ from torch import Tensor
 from fsdplint_rules.facts import Wrapper
 from fsdplint_runtime import private
 from fsdplint_runtime.errors import CheckpointError
-from fsdplint_runtime.live import shards, subclasses
+from fsdplint_runtime.live import subclasses, tensor_info
 from fsdplint_runtime.live.layout import Weight
 
 Box = tuple[torch.Size, torch.Size]  # offsets and sizes
 
 
 @dataclass(frozen=True)
-class Part:
+class Shard:
     offsets: torch.Size
     data: Tensor  # a view of live memory; that of a DTensor may be quantized
 
@@ -34,10 +34,10 @@ class Part:
 
 
 @dataclass(eq=False)
-class Spread:
+class LocalShards:
     shape: torch.Size
     dtype: torch.dtype
-    parts: list[Part]
+    parts: list[Shard]
     sharded: bool = False  # the ranks' parts make one tensor; otherwise each rank has a whole one, maybe its own
     replicated: bool = False  # another rank may hold the same part
     subgroup: bool = False  # only some ranks share it, and nothing says that the others have the same
@@ -46,7 +46,7 @@ class Spread:
     def memory(self) -> tuple[object, ...]:
         """Equal for two names of one tensor."""
         views = (leaf for part in self.parts for leaf in subclasses.leaves(part.data).values())
-        return self.shape, self.dtype, *map(shards.view_id, views)
+        return self.shape, self.dtype, *map(tensor_info.view_id, views)
 
     def copy(self) -> Tensor:
         """A whole tensor on the CPU, with a storage of its own."""
@@ -54,13 +54,13 @@ class Spread:
         return torch.empty(self.shape, dtype=self.dtype, device="cpu").copy_(data)
 
 
-def whole(tensor: Tensor) -> Spread:
+def whole(tensor: Tensor) -> LocalShards:
     _require_data(tensor)
     data = tensor.detach().as_subclass(Tensor)
-    return Spread(data.shape, data.dtype, [Part(torch.Size([0] * data.dim()), data)])
+    return LocalShards(data.shape, data.dtype, [Shard(torch.Size([0] * data.dim()), data)])
 
 
-def distributed(tensor: Any) -> Spread:
+def distributed(tensor: Any) -> LocalShards:
     """For a DTensor or a ShardedTensor."""
     chunks = private.tensors.local_chunks(tensor)
     if private.is_a(tensor, private.tensors.DTENSOR):
@@ -70,11 +70,11 @@ def distributed(tensor: Any) -> Spread:
         replicated = subgroup or any(placement.is_replicate() for placement in tensor.placements)
     else:
         subgroup, replicated = False, len(tensor.metadata().shards_metadata) < dist.get_world_size()
-    parts = [Part(offsets, subclasses.unwrapped(data)) for offsets, data in chunks if data.numel()]
+    parts = [Shard(offsets, subclasses.unwrapped(data)) for offsets, data in chunks if data.numel()]
     return _sharded(torch.Size(tensor.size()), tensor.dtype, parts, replicated, subgroup)
 
 
-def flat(weight: Weight, run: Tensor) -> Spread:
+def flat(weight: Weight, run: Tensor) -> LocalShards:
     """For the elements `run` of an FSDP1 parameter, or of optimizer state that is laid out like it."""
     assert weight.flat is not None
     if weight.nested:
@@ -86,7 +86,7 @@ def flat(weight: Weight, run: Tensor) -> Spread:
     parts, used = [], 0
     for offsets, sizes in boxes([weight.shape[dim] for dim in order], weight.flat.start, weight.flat.count):
         data = run[used : used + math.prod(sizes)].view(sizes).permute(back)
-        parts.append(Part(torch.Size(offsets[dim] for dim in back), data))
+        parts.append(Shard(torch.Size(offsets[dim] for dim in back), data))
         used += data.numel()
     unit: Any = weight.unit
     replicated = weight.wrapper is Wrapper.DDP or unit.world_size < dist.get_world_size()
@@ -108,13 +108,15 @@ def boxes(shape: Sequence[int], start: int, count: int) -> Iterator[tuple[tuple[
         start, count = start + taken, count - taken
 
 
-def _sharded(shape: torch.Size, dtype: torch.dtype, parts: list[Part], replicated: bool, subgroup: bool) -> Spread:
+def _sharded(
+    shape: torch.Size, dtype: torch.dtype, parts: list[Shard], replicated: bool, subgroup: bool
+) -> LocalShards:
     if shape.numel() == 0:
         return whole(torch.empty(shape, dtype=dtype, device="cpu"))
     for part in parts:
         for leaf in subclasses.leaves(part.data).values():
             _require_data(leaf)
-    return Spread(shape, dtype, parts, sharded=True, replicated=replicated, subgroup=subgroup)
+    return LocalShards(shape, dtype, parts, sharded=True, replicated=replicated, subgroup=subgroup)
 
 
 def _require_data(tensor: Tensor) -> None:

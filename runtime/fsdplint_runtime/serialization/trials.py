@@ -8,8 +8,8 @@ import types
 
 import torch
 
-from fsdplint_runtime.plain import arrays
 from fsdplint_runtime.private import is_a
+from fsdplint_runtime.serialization import arrays
 
 
 def serialized(value: object) -> bytes:

@@ -11,7 +11,7 @@ import inspect
 from typing import Any
 
 from fsdplint_runtime import private
-from fsdplint_runtime.plain.scrubbing import Scrubber
+from fsdplint_runtime.serialization.scrubbing import Scrubber
 
 
 def scrub(checkpoint: dict[str, Any], owner: Any, scrubber: Scrubber) -> None:

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fsdplint_runtime.capture import trees
+from fsdplint_runtime.capture.digests import digest
+from fsdplint_runtime.capture.shards import LocalShards
 from fsdplint_runtime.live.paths import Keys
-from fsdplint_runtime.plain import trials
-from fsdplint_runtime.plain.containers import entries
-from fsdplint_runtime.taking import trees
-from fsdplint_runtime.taking.digests import digest
-from fsdplint_runtime.taking.spread import Spread
+from fsdplint_runtime.serialization import trials
+from fsdplint_runtime.serialization.containers import entries
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Stub:
 
 
 def outline(tree: Any, compare: bool) -> Any:
-    def stub(tensor: Spread) -> Stub:
+    def stub(tensor: LocalShards) -> Stub:
         known = compare and not tensor.sharded
         return Stub(tensor.shape, tensor.dtype, digest(tensor.parts[0].data) if known else None)
 
-    return trees.mapped(tree, Spread, stub)
+    return trees.mapped(tree, LocalShards, stub)
 
 
 def differences(own: Any, base: Any, keys: Keys = ()) -> Iterator[Keys]:
