@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
 
-from fsdplint.analysis.outcome import Outcome, merge
-from fsdplint.analysis.program import Program
 from fsdplint.diagnostics import Diagnostic
 from fsdplint.engine.contents import Contents, digest_of
 from fsdplint.engine.faults import Problem, problem_from
+from fsdplint.engine.outcome import Outcome, merge
 from fsdplint.engine.outlines import Outlines, Row
 from fsdplint.engine.outside import Outside
 from fsdplint.engine.placing import Placer, unchecked
+from fsdplint.engine.program import Program
 from fsdplint.engine.results import Report, Sighted
 from fsdplint.engine.schedule import Schedule
 from fsdplint.engine.scope import Scope

@@ -9,7 +9,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-_HOMES = ("fsdplint_rules.", "fsdplint.analysis.", "fsdplint.engine.", "fsdplint.diagnostics")
+_HOMES = ("fsdplint_rules.", "fsdplint.engine.", "fsdplint.diagnostics")
 _ATOMS = frozenset({str, int, float, bool, type(None)})
 _COLLECTIONS: dict[str, Any] = {"(": tuple, "[": list, "{": frozenset, ":": dict}
 

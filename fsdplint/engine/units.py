@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from fsdplint.analysis.outcome import Outcome
-from fsdplint.analysis.program import Program
 from fsdplint.engine import records
 from fsdplint.engine.collector import collect_young
 from fsdplint.engine.faults import Problem, lost, problem_from
+from fsdplint.engine.outcome import Outcome
+from fsdplint.engine.program import Program
 from fsdplint.engine.schedule import Schedule
 from fsdplint.engine.sources import Sources
 from fsdplint.engine.store import Store

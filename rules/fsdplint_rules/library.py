@@ -10,7 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from fsdplint_rules.effects import EFFECTS, USER_EFFECTS, Effect
+from fsdplint_rules.effects import EFFECTS, USER_EFFECTS
+from fsdplint_rules.effects.effect import Effect
 
 _ARGUMENT = re.compile(r"self|(\d*):?([A-Za-z_][\w|]*)?")
 _NAME = re.compile(r"[^\W\d][\w*\[\]-]*(\.[\w*\[\]-]+)+")

@@ -18,7 +18,7 @@ def project(tmp_path):
 @pytest.fixture
 def analysed(monkeypatch):
     """The names of the files that are really analysed in this process."""
-    from fsdplint.analysis.program import Program
+    from fsdplint.engine.program import Program
 
     names, analyse = [], Program.analyse
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from fsdplint.analysis.program import Program
+from fsdplint.engine.program import Program
 from tests.engine.projects import FILES, SINGLE, TRAIN, check, checker, places, write
 
 FOUND = [("FSDP201", "accelerated.py", 7), ("FSDP201", "single.py", 10), ("FSDP201", "train.py", 12)]

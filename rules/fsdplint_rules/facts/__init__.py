@@ -1,35 +1,19 @@
 """What rules read: events, and the things they are about."""
 
-from fsdplint_rules.facts.events import (
-    Build,
-    Collective,
+from fsdplint_rules.facts.checkpoints import FileOp, KeyRead, Load, NonFinite, Path, Save, Sink, Wait
+from fsdplint_rules.facts.collectives import Collective, Shutdown
+from fsdplint_rules.facts.events import Event
+from fsdplint_rules.facts.frameworks import (
     Configured,
-    Event,
-    FileOp,
     Handover,
-    How,
-    Ignored,
-    KeyRead,
-    Load,
     Logged,
-    NonFinite,
     Option,
-    Policy,
     Prepare,
     Pretrained,
-    Restore,
-    Save,
-    Shutdown,
-    Sink,
-    Snapshot,
-    Step,
-    Tie,
     TrainerBuilt,
     TrainerRun,
-    Use,
-    Wait,
-    Wrap,
 )
+from fsdplint_rules.facts.models import Build, How, Ignored, Policy, Restore, Snapshot, Step, Tie, Use, Wrap
 from fsdplint_rules.facts.things import (
     At,
     Foreign,
@@ -39,7 +23,6 @@ from fsdplint_rules.facts.things import (
     Model,
     Optimizer,
     Parameter,
-    Path,
     PerRank,
     Plain,
     Scheduler,

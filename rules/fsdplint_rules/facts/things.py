@@ -176,27 +176,3 @@ class Item:
     hparam: bool = False  # recorded by `save_hyperparameters`: `site` is that call and `keys[1]` the argument's name
     inside: bool = False  # it is returned by the `state_dict` method of a stateful object in the payload
     reused: bool = False  # the program also takes it out of its container, as in `state["scheduler"].step()`
-
-
-@dataclass(frozen=True)
-class Path:
-    """A file's name. Equal texts are one file; `{7}` stands for a part that is not known."""
-
-    text: str
-    per_rank: bool | None = False  # holds the global rank; None when it might
-    per_local_rank: bool = False
-    unstable: str | None = None  # each rank makes its own from the "clock" or a "random" source
-    site: Site | None = None  # the expression, or where the unstable part was made
-
-    @property
-    def literal(self) -> bool:
-        return "{" not in self.text
-
-    @property
-    def nameless(self) -> bool:
-        """No part of it is known."""
-        return self.text.strip("{}").isdecimal() and not self.literal
-
-    def within(self, other: Path) -> bool:
-        """Whether this is `other` or lies under it."""
-        return self.text == other.text or self.text.startswith(other.text.rstrip("/") + "/")

@@ -1,1 +1,0 @@
-"""Follows models, optimizers, schedulers and ranks through a program, and emits facts."""

@@ -1,0 +1,30 @@
+"""The analysis of a project, one file at a time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fsdplint.engine.outcome import Outcome
+from fsdplint.index.queries import Index, Sources
+
+if TYPE_CHECKING:
+    from fsdplint.configs import Evidence
+    from fsdplint_rules.library import Library
+
+
+class Program:
+    def __init__(self, sources: Sources, library: Library, evidence: Evidence, previous: Program | None = None) -> None:
+        self.sources = sources
+        self.library = library
+        self.evidence = evidence
+        self.index: Index = Index(sources, library, previous.index if previous else None)
+
+    def units(self) -> list[str]:
+        """The files from which a call that a rule cares about may be reached."""
+        return [file for file in self.sources.files if self.index.is_unit(file)]
+
+    def analyse(self, file: str) -> Outcome:
+        # Imported late: a run that finds everything in the cache needs none of it.
+        from fsdplint.engine.verdicts import analyse
+
+        return analyse(self, file)

@@ -1,0 +1,43 @@
+"""Effects of LightningCLI."""
+
+from __future__ import annotations
+
+from fsdplint.configs import hydra
+from fsdplint.configs.launch import Launch
+from fsdplint.interpreter import attributes, calls, imports
+from fsdplint.interpreter.values import NONE, Arguments, Const, Dict, Imported, Value, positional
+from fsdplint.training import configured, modules, plans
+from fsdplint.training.invocation import Invocation, effect
+from fsdplint.training.trace import Trace
+
+
+@effect
+def trainer_cli(run: Trace, call: Invocation) -> Value:
+    cli = call.new()
+    defaults = call.get("defaults")
+    keywords = (
+        {k: slot for k, slot in defaults.slots.items() if isinstance(k, str)} if isinstance(defaults, Dict) else {}
+    )
+
+    def one(launch: Launch) -> Value:
+        package = (
+            "pytorch_lightning" if call.callee and call.callee.spelled.startswith("pytorch_") else "lightning.pytorch"
+        )
+        cls = imports.resolve(run, Imported(f"{package}.Trainer", call.site))
+        stated = {option.key for option in hydra.arguments(launch.trainer)}
+        arguments = Arguments(call.site, [], {key: slot for key, slot in keywords.items() if key not in stated})
+        arguments.more_keywords = launch.trainer is None and "strategy" not in keywords
+        trainer = configured.under(run, launch, configured.build(run, launch.trainer, cls, arguments))
+        model = configured.build(run, launch.model, call.get("model"), Arguments(call.site, more_keywords=True))
+        # LightningCLI records the config's `class_path` and `init_args`, not the objects.
+        if net := modules.net_of(model):
+            net.recorded.slots.clear()
+        attributes.write(run, cli, "trainer", trainer, call.site)
+        attributes.write(run, cli, "model", model, call.site)
+        runs = call.get("run")
+        if not (isinstance(runs, Const) and not runs.value):
+            calls.call(run, attributes.read(run, trainer, "fit", call.site), positional(call.site, model))
+        return NONE
+
+    plans.each_launch(run, one)
+    return cli

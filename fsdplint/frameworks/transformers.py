@@ -1,0 +1,73 @@
+"""Effects of Transformers' Trainer."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from fsdplint.interpreter import attributes, predicates
+from fsdplint.interpreter.values import NONE, Obj, Value
+from fsdplint.training import files, modules, plans, ranks, saving, wrapping
+from fsdplint.training.invocation import Invocation, effect
+from fsdplint.training.objects import Plan, Runner, WrapRule
+from fsdplint.training.trace import Trace
+from fsdplint_rules.facts import Collective, Configured, Framework, Option, Save, Sink, Wrapper
+
+
+@effect
+def hf_trainer(run: Trace, call: Invocation) -> Value:
+    obj, arguments = call.new(), call.given("args")
+    given = arguments.role if isinstance(arguments, Obj) and isinstance(arguments.role, Runner) else None
+    plan = given.plan if given else plans.from_outside(run, Framework.TRANSFORMERS)
+    runner = obj.role = Runner(run.number(), plan, Framework.TRANSFORMERS, given.site if given else None)
+    if given and arguments:
+        obj.attrs["args"] = arguments
+    if (model := call.given("model")) is not None:
+        modules.promote(run, model)
+        runner.model = obj.attrs["model"] = model
+    for when, option in run.split(plan):
+        if isinstance(option, Plan) and option.launch.distributed and not option.single:
+            run.emit(Collective(run.at(call.site, when), "start"))
+    return obj
+
+
+@effect
+def hf_train(run: Trace, call: Invocation) -> Value:
+    runner = call.runner
+    if runner is None:
+        return run.unknown()
+    if predicates.decided(run, call.get("path"), False):
+        resumes = Option("resume_from_checkpoint", True, value_site=call.site_of("path"))
+        for event in [e for e in run.events if isinstance(e, Configured) and e.at.site == runner.site]:
+            at = replace(event.at, when=event.at.when & run.pc)
+            run.emit(replace(event, at=at, options=(*event.options, resumes)))
+
+    def under(plan: Plan) -> Value:
+        ranks.meet(run, call, "train", plan)
+        if runner.model is not None and isinstance(call.receiver, Obj):
+            if any(view.net.adapted for view in modules.views(run, runner.model)):
+                plan = replace(plan, rule=WrapRule("custom"))  # the Trainer installs PEFT's own policy
+            dropped = replace(call, arguments=replace(call.arguments, dropped=False))
+            wrapped = wrapping.by_plan(run, dropped, runner.model, plan, Framework.TRANSFORMERS, runner.id)
+            names = ("model", "model_wrapped") if plan.launch.wrapper is Wrapper.FSDP1 else ("model_wrapped",)
+            for name in names:
+                attributes.write(run, call.receiver, name, wrapped, call.site)
+        return NONE
+
+    plans.each(run, call, under)
+    return run.unknown()
+
+
+@effect
+def hf_save(run: Trace, call: Invocation) -> Value:
+    def under(plan: Plan) -> Value:
+        launch = plan.launch
+        ranks.meet(run, call, "save", plan, [name for name in plans.SHARDING if name != "deepspeed"])
+        event = Save(run.at(call.site), Sink.TRANSFORMERS, (), saving.path_of(run, call), "Trainer.save_model")
+        event = replace(
+            event, wrapper=launch.wrapper, layout=launch.layout, layout_site=launch.layout_site or launch.site
+        )
+        run.emit(replace(event, handle=call.runner.id if call.runner else None, complete=False))
+        files.touch(run, call, "write", event.path, tolerant=True)
+        return NONE
+
+    return plans.each(run, call, under)

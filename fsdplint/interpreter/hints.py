@@ -1,0 +1,120 @@
+"""Evidence about values that come from outside the analysed code: their annotations and, last, their names."""
+
+from __future__ import annotations
+
+import functools
+import re
+
+from fsdplint.interpreter import classes, expressions, predicates
+from fsdplint.interpreter.state import Run
+from fsdplint.interpreter.values import (
+    MAYBE_RANK,
+    Class,
+    External,
+    Flag,
+    Obj,
+    RankNumber,
+    Value,
+    WorldSize,
+    sample,
+)
+from fsdplint.syntax import ir
+
+_RANK_LIKE = re.compile(
+    r"rank|master|main_proc|is_main|leader|chief|is_zero|_zero$|primary|should_save|should_write|is_writer|is_first"
+    r"|is_last|is_src|is_root|process_index|proc_id|worker_id|shard_id|node_id|coordinator|is_head|is_collect",
+    re.IGNORECASE,
+)
+_SUBGROUP = re.compile(r"mesh|group|(^|_)(pg|comm|dp|tp|pp|cp|ep)$|lora|peft", re.IGNORECASE)
+_COLLECTIONS = {"list", "List", "Sequence", "Iterable"}
+_ALTERNATIVES = {"Optional", "Union"}
+
+
+@functools.lru_cache(maxsize=65536)
+def name_taint(name: str) -> int:
+    """A name that suggests a rank never makes a finding, but it silences those that need all ranks to agree."""
+    return MAYBE_RANK if _RANK_LIKE.search(name) else 0
+
+
+def is_unknown(value: Value) -> bool:
+    return isinstance(value, Obj) and value.role is None and value.cls is None and value.kind is None
+
+
+def is_subgroup(value: Obj | None) -> bool:
+    """A mesh or a process group has ranks of its own."""
+    return value is not None and (_is_subgroup_name(value.name) or is_subgroup(value.owner))
+
+
+@functools.lru_cache(maxsize=65536)
+def _is_subgroup_name(name: str) -> bool:
+    return bool(_SUBGROUP.search(name))
+
+
+def guessed(run: Run, value: Value, name: str) -> Value:
+    """An unknown value under a name that the library models list, such as `rank`."""
+    if not (isinstance(value, Obj) and name_taint(name) | (name in run.library.guesses) and is_unknown(value)):
+        return value
+    meaning = run.library.guesses.get(name.lstrip("_"))
+    if meaning == "everyone":
+        value.name = name
+        return value
+    if (
+        meaning is None
+        or value.taint & ~MAYBE_RANK
+        or (value.taint and value.name not in (name, ""))
+        or is_subgroup(value.owner)
+    ):
+        value.taint |= name_taint(name)
+        return value
+    if meaning == "size":
+        return WorldSize()
+    if meaning == "first":
+        return Flag(predicates.first("global"), f"`{name}` is true on rank 0 alone")
+    return RankNumber(meaning, f"`{name}` is the process's {meaning} rank")
+
+
+def annotated(run: Run, value: Obj, annotation: ir.Expr) -> Value:
+    if not is_unknown(value):
+        return value
+    if isinstance(annotation, ir.Subscript) and _last_name(annotation.value) in _COLLECTIONS:
+        element = run.unknown(name=value.name)
+        known = annotated(run, element, annotation.index)
+        return value if is_unknown(known) else sample(known)
+    found = [_class_of(run, node) for node in _alternatives(annotation)]
+    if len(found) > 1 and (shared := _shared_base(run, found)):
+        found = [External(shared)]
+    return classes.assume(run, value, found[0]) if len(found) == 1 else value
+
+
+def _shared_base(run: Run, found: list[Class | External]) -> str | None:
+    """The most general library class from which all of these derive."""
+    base = classes.library_base(run, found[0]) if isinstance(found[0], Class) else found[0]
+    root = run.library.lineage(base.name)[-1] if base else ""
+    return root if all(classes.is_a(run, cls, root) for cls in found) else None
+
+
+def _alternatives(node: ir.Expr) -> list[ir.Expr]:
+    if isinstance(node, ir.Binary):
+        return [*_alternatives(node.left), *_alternatives(node.right)]
+    if isinstance(node, ir.Subscript) and _last_name(node.value) in _ALTERNATIVES:
+        items = node.index.items if isinstance(node.index, ir.Sequence) else (node.index,)
+        return [found for item in items for found in _alternatives(item)]
+    return [] if isinstance(node, ir.Constant) and node.value is None else [node]
+
+
+def _last_name(node: ir.Expr) -> str:
+    return node.name if isinstance(node, ir.Name | ir.Attribute) else ""
+
+
+def _class_of(run: Run, node: ir.Expr) -> Class | External:
+    if isinstance(node, ir.Constant) and isinstance(node.value, str) and re.fullmatch(r"[\w.]+", node.value):
+        first, *others = node.value.split(".")
+        node = functools.reduce(lambda e, name: ir.Attribute(e.node, e, name), others, _name(node, first))
+    if not isinstance(node, ir.Name | ir.Attribute):
+        return External("builtins.object")
+    found = run.narrow(expressions.evaluate(run, node))
+    return found if isinstance(found, Class | External) else External("builtins.object")
+
+
+def _name(node: ir.Expr, name: str) -> ir.Expr:
+    return ir.Name(node.node, name)

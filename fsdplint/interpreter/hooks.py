@@ -1,0 +1,125 @@
+"""Where meaning beyond Python's plugs into the interpreter."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fsdplint.interpreter.values import NONE, Arguments, Class, Dict, External, Func, Obj, Proxy, Slot, Value
+from fsdplint_rules.conditions import Condition
+from fsdplint_rules.library import Row
+from fsdplint_rules.places import Site
+
+if TYPE_CHECKING:
+    from fsdplint.interpreter.invocation import LibraryCall
+    from fsdplint.interpreter.state import Guard
+
+
+class Hooks:
+    """As it stands, it knows of nothing but Python. An answer of None leaves a matter to the interpreter."""
+
+    def call(self, call: LibraryCall) -> Value:
+        """A call of a library row that is not Python's own."""
+        return call.run.unknown()
+
+    def call_object(self, callee: Value, arguments: Arguments) -> Value | None:
+        return None
+
+    def call_method(self, receiver: Obj, name: str, arguments: Arguments) -> Value | None:
+        """A method that neither the project nor a library row defines."""
+        return None
+
+    def created(self, instance: Obj, cls: Class) -> None:
+        """An instance of a subclass of a library class, before its constructor runs."""
+
+    def assumed(self, value: Obj, cls: External, row: Row) -> Value:
+        """An annotation says that an object from outside is of this library class."""
+        return value
+
+    def copied(self, value: Value, call: LibraryCall) -> Value:
+        return call.run.unknown()
+
+    def attribute(self, holder: Obj | Proxy, name: str, site: Site) -> Value | None:
+        return None
+
+    def written(self, holder: Obj, name: str, value: Value, site: Site) -> None:
+        pass
+
+    def changed(self, holder: Value) -> None:
+        """Attributes of it may have been set out of sight."""
+
+    def may_be_set_later(self) -> bool:
+        """Whether an attribute that is None here may hold something in a later round of the loop."""
+        return False
+
+    def item(self, holder: Obj, key: Value, site: Site, strict: bool) -> Value | None:
+        return None
+
+    def item_written(self, holder: Obj, key: Value, value: Value, site: Site | None) -> bool:
+        """True if that is dealt with."""
+        return False
+
+    def entry(self, mapping: Dict, key: Value, slot: Slot | None, site: Site) -> Value:
+        """An item of a dict that has a role."""
+        return slot.value if slot else NONE
+
+    def any_entry(self, holder: Obj) -> tuple[Value, Value] | None:
+        """A key and a value that stand for all."""
+        return None
+
+    def elements(self, source: Obj) -> list[Value]:
+        """All that iterating over it gives, if that is known."""
+        return []
+
+    def element(self, source: Obj) -> Value | None:
+        """A value that stands for any of those."""
+        return None
+
+    def rebuilt(self, key: Value, value: Value) -> Value | None:
+        """What a dict comprehension makes of such entries."""
+        return None
+
+    def filled(self, value: Obj) -> Condition | None:
+        """When a collection is not empty."""
+        return None
+
+    def compared(self, left: Value, right: Value, site: Site) -> None:
+        pass
+
+    def is_instance(self, value: Value, cls: Class | External) -> Condition | bool | None:
+        """False says that it cannot be known, and None leaves it to the classes in view."""
+        return None
+
+    def narrowed(self, value: Obj, row: Row, when: Condition, site: Site) -> None:
+        """Where `when` holds, an object is of this library class."""
+
+    def has(self, value: Value, name: str) -> Condition | None:
+        return None
+
+    def join(self, joined: Obj, cases: list[tuple[Condition, Obj]]) -> None:
+        """Make one object stand for many alternatives."""
+
+    def escape(self, value: Value, site: Site | None, reshapes: bool) -> None:
+        """Code that is not followed gets the value."""
+
+    def follows_closures(self, value: Value) -> bool:
+        """Whether it escapes with a function that mentions it."""
+        return False
+
+    def may_reshape(self, given: list[Value]) -> bool:
+        """Whether unknown code can change what these arguments are to one another."""
+        return False
+
+    def may_communicate(self, site: Site) -> None:
+        """A call that is not followed may wait for other ranks."""
+
+    def made(self, result: Obj, arguments: Arguments) -> None:
+        """A call that is not followed returns this."""
+
+    def one_of(self, methods: list[Func], arguments: Arguments) -> None:
+        """One of these is called, and it is not known which."""
+
+    def loop_end(self, start: int, broke: Condition, guards: tuple[Guard, ...]) -> None:
+        """A body that began at the number `start` was walked. On the paths `broke` it does not run again."""
+
+    def raised(self) -> None:
+        pass

@@ -1,0 +1,126 @@
+"""Joins the values that an expression has on different paths, keeping only the differences that can matter."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+
+from fsdplint.interpreter.values import (
+    CLOCK,
+    DATA,
+    MISSING,
+    RANDOM,
+    SHARED,
+    Choice,
+    Const,
+    Obj,
+    RankNumber,
+    Text,
+    Value,
+    WorldSize,
+    taint_of,
+)
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, any_of
+
+Options = list[tuple[Condition, Value]]
+Unknown = Callable[[int], Obj]  # makes a new unknown value with this taint
+Join = Callable[[Obj, list[tuple[Condition, Obj]]], None]
+
+_MAX_KINDS = 5
+_MAX_OPTIONS = 12
+
+
+def merged(options: Options, known: Condition, unknown: Unknown, join: Join) -> Value:
+    flat: Options = []
+    for condition, value in options:
+        condition = condition.given(known)
+        for inner, option in value.options if isinstance(value, Choice) else ((ALWAYS, value),):
+            when = condition & inner
+            if flat and _same(flat[-1][1], option):
+                flat[-1] = (flat[-1][0] | when, option)
+            elif flat and _is_blank(option) and _is_blank(flat[-1][1]):
+                both = Choice((flat[-1], (when, option)))
+                flat[-1] = (flat[-1][0] | when, unknown(taint_of(both)))
+            elif when is not NEVER:
+                flat.append((when, option))
+        if condition is ALWAYS:
+            break
+    if len(flat) < 2:
+        return flat[0][1] if flat else unknown(0)
+    if (rank := _rank_or_fallback(flat)) is not None:
+        return rank
+    if (shared := _shared_or_fallback(flat)) is not None:
+        return shared
+    if len(flat) > _MAX_KINDS:
+        flat = _without_variety(flat, unknown, join)
+    if len(flat) > _MAX_OPTIONS:
+        flat[_MAX_OPTIONS - 1 :] = [(ALWAYS, unknown(taint_of(Choice(tuple(flat)))))]
+    return Choice((*flat[:-1], (ALWAYS, flat[-1][1]))) if len(flat) > 1 else flat[0][1]
+
+
+def _without_variety(options: Options, unknown: Unknown, join: Join) -> Options:
+    """Many objects of one role become one, and many plain values one unknown value."""
+    kept: Options = []
+    for sort, group in itertools.groupby(options, lambda case: _sort_of(case[1])):
+        cases = list(group)
+        if sort is None or len(cases) < 3:
+            kept += cases
+            continue
+        value = unknown(taint_of(Choice(tuple(cases))))
+        if sort == "role":
+            join(value, [(when, option) for when, option in cases if isinstance(option, Obj)])
+        kept.append((any_of(when for when, _ in cases), value))
+    return kept
+
+
+def _sort_of(value: Value) -> str | None:
+    if isinstance(value, Obj) and value.role and value.role.is_interchangeable():
+        return "role"
+    if isinstance(value, Obj):
+        return None if value.role or value.cls else "plain"
+    return "plain" if isinstance(value, Text) or (isinstance(value, Const) and value is not MISSING) else None
+
+
+def _same(one: Value, other: Value) -> bool:
+    if one is other:
+        return True
+    if isinstance(one, Const) and isinstance(other, Const) and MISSING not in (one, other):
+        return one.value == other.value and type(one.value) is type(other.value)
+    return False
+
+
+def _is_blank(value: Value) -> bool:
+    """Nothing is known of it, and no other expression is known to give the same."""
+    if (
+        not isinstance(value, Obj)
+        or value.role
+        or value.cls
+        or value.kind
+        or value.owner
+        or value.attrs
+        or value.optional
+    ):
+        return False
+    return not value.taint & (CLOCK | RANDOM | DATA | SHARED) and not value.refined
+
+
+def _rank_or_fallback(options: Options) -> Value | None:
+    """`get_rank() if distributed else 0` is the rank: a job of one process has nothing to report."""
+    found = None
+    for _, option in options:
+        if isinstance(option, RankNumber | WorldSize):
+            if found is not None and getattr(found, "scope", "") != getattr(option, "scope", ""):
+                return None
+            found = found or option
+        elif not (isinstance(option, Const) and option.value in (0, 1, -1, None)):
+            return None
+    return found
+
+
+def _shared_or_fallback(options: Options) -> Value | None:
+    """`broadcast(name) if distributed else name` is the same on all ranks."""
+    taints = [option.taint if isinstance(option, Obj | Text) else 0 for _, option in options]
+    own = CLOCK | RANDOM | DATA
+    if len(options) == 2 and any(taint & own for taint in taints):
+        return next((option for (_, option), taint in zip(options, taints, strict=True) if taint == SHARED), None)
+    return None

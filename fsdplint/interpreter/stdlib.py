@@ -1,0 +1,164 @@
+"""Effects of the language and its standard library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fsdplint.interpreter import builtins, calls, containers, expressions, hints, predicates, statements
+from fsdplint.interpreter.invocation import LibraryCall
+from fsdplint.interpreter.state import Run
+from fsdplint.interpreter.values import (
+    CLOCK,
+    MAYBE_RANK,
+    NONE,
+    RANDOM,
+    Arguments,
+    Const,
+    Context,
+    Dict,
+    Native,
+    Obj,
+    Partial,
+    Proxy,
+    RankNumber,
+    Seq,
+    Slot,
+    Value,
+    WorldSize,
+    scoped,
+)
+
+
+def _new(run: Run, call: LibraryCall) -> Value:
+    if call.receiver is not None:
+        return run.unknown()
+    obj = call.new()
+    if fields := call.option("fields"):
+        names = fields if isinstance(fields, list) else ()
+        obj.attrs.update(dict.fromkeys(names, Const(False)) if not call.arguments.more_keywords else {})
+        obj.attrs.update((name, slot.value) for name, slot in zip(names, call.arguments.values, strict=False))
+        obj.attrs.update((name, slot.value) for name, slot in call.arguments.keywords.items())
+    return obj
+
+
+def _same(run: Run, call: LibraryCall) -> Value:
+    return call.need("value")
+
+
+def _progress(run: Run, call: LibraryCall) -> Value:
+    """A progress bar yields what it wraps. It is mostly disabled on other ranks, and then does not count."""
+    source = call.need("value")
+    if isinstance(source, Seq):
+        return source
+    bar = run.unknown(MAYBE_RANK)
+    bar.attrs["[]"] = containers.rounds(run, source, 1)[0]
+    return bar
+
+
+def _constant(run: Run, call: LibraryCall) -> Value:
+    return Const(call.option("value"))
+
+
+def _partial(run: Run, call: LibraryCall) -> Value:
+    given = call.arguments
+    rest = Arguments(call.site, given.values[1:], given.keywords, given.more_values, given.more_keywords)
+    return Partial(given.values[0].value, rest) if given.values else run.unknown()
+
+
+def _submit(run: Run, call: LibraryCall) -> Value:
+    calls.call(run, _partial(run, call), Arguments(call.site))
+    return run.unknown()
+
+
+def _copy(run: Run, call: LibraryCall) -> Value:
+    value = call.need("value")
+    return _deep_copy(run, value, call, 3) if call.option("deep") else run.each(value, lambda v: _shallow(run, v))
+
+
+def _shallow(run: Run, value: Value) -> Value:
+    return Dict(dict(value.slots), value.open, run.pc) if isinstance(value, Dict) else value
+
+
+def _deep_copy(run: Run, value: Value, call: LibraryCall, depth: int) -> Value:
+    def one(option: Value) -> Value:
+        if isinstance(option, Dict) and depth:
+            slots = {k: Slot(_deep_copy(run, s.value, call, depth - 1), s.site, s.key) for k, s in option.slots.items()}
+            return Dict(slots, option.open, run.pc)
+        if isinstance(option, Proxy) or (isinstance(option, Obj) and option.role):
+            return run.hooks.copied(option, call)
+        return option if isinstance(option, Const | Obj) else run.unknown()
+
+    return run.each(value, one)
+
+
+def _exit(run: Run, call: LibraryCall) -> Value:
+    statements.abort(run)
+    return NONE
+
+
+def _unstable(run: Run, call: LibraryCall) -> Value:
+    if (moment := call.get("moment")) is not None:
+        return expressions.derived(run, call.row.short, moment)
+    return Obj(run.number(), taint=CLOCK if call.option("source") == "clock" else RANDOM, source=call.site)
+
+
+def _tolerate(run: Run, call: LibraryCall) -> Value:
+    def leave() -> None:
+        run.tolerant -= 1
+        run.lenient -= 1
+
+    def enter() -> Callable[[], None]:
+        run.tolerant += 1
+        run.lenient += 1
+        return leave
+
+    return scoped(enter, run.unknown())
+
+
+def _exit_stack(run: Run, call: LibraryCall) -> Value:
+    stack, leaves = call.new(), list[Callable[[], None]]()
+
+    def push(manager: Value) -> Value:
+        if isinstance(manager, Context) and manager.enter:
+            leaves.append(manager.enter())
+        elif isinstance(manager, Context):
+            manager.around(lambda _: None)
+        return run.unknown()
+
+    def close() -> None:
+        while leaves:
+            leaves.pop()()
+
+    stack.attrs["enter_context"] = Native(lambda arguments: run.each(next(iter(arguments.all()), NONE), push))
+    return scoped(lambda: close, stack)
+
+
+def _environment(run: Run, call: LibraryCall) -> Value:
+    return variable(run, call.need("name"))
+
+
+def variable(run: Run, key: Value) -> Value:
+    name = str(key.value) if isinstance(key, Const) else ""
+    meaning = run.library.environment.get(name)
+    if meaning is not None:
+        return WorldSize() if meaning == "size" else RankNumber(meaning)
+    if name.endswith("_LOCAL_RANK"):
+        return RankNumber("local", f"`{name}` is the process's rank on its node")
+    return Obj(run.key(("environment", predicates.key_of(run, key))), name, hints.name_taint(name))
+
+
+HANDLERS: dict[str, Callable[[Run, LibraryCall], Value]] = {
+    "builtin": lambda run, call: builtins.builtin(run, call),
+    "exit": _exit,
+    "new": _new,
+    "same": _same,
+    "progress": _progress,
+    "constant": _constant,
+    "partial": _partial,
+    "submit": _submit,
+    "copy": _copy,
+    "unstable": _unstable,
+    "tolerate": _tolerate,
+    "exit_stack": _exit_stack,
+    "environment": _environment,
+}

@@ -1,0 +1,119 @@
+"""Strings and paths, as far as they say which file is meant and whether ranks agree on it."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from fsdplint.interpreter import attributes, containers, expressions, predicates
+from fsdplint.interpreter.state import Run
+from fsdplint.interpreter.values import (
+    CLOCK,
+    RANDOM,
+    Arguments,
+    Choice,
+    Const,
+    Native,
+    Obj,
+    Seq,
+    Text,
+    Value,
+    taint_of,
+)
+from fsdplint_rules.places import Site
+
+PATH = "pathlib.Path"
+_PATH_NAME = re.compile(r"(dir|path|folder|file|root)$", re.IGNORECASE)
+_FOLDED = ("lower", "upper", "strip", "startswith", "endswith")
+_MAX_LENGTH = 400
+_FIELD = re.compile(r"\{[^{}]*\}|%[-#0 +]*\d*(?:\.\d+)?[sdifgr]")
+
+
+def text_of(run: Run, value: Value) -> Text:
+    value = run.narrow(value)
+    if isinstance(value, Text):
+        return value
+    if isinstance(value, Const):
+        return Text(str(value.value).replace("{", "(").replace("}", ")"))
+    if isinstance(value, Obj) and value.role and (path := value.role.as_path()):
+        return text_of(run, path)
+    number = value.key if isinstance(value, Obj) else run.key(predicates.key_of(run, value))
+    return Text(f"{{{number}}}", taint_of(value), unstable_source(value))
+
+
+def unstable_source(value: Value) -> Site | None:
+    if isinstance(value, Choice):
+        return next(filter(None, (unstable_source(option) for _, option in value.options)), None)
+    return value.source if isinstance(value, Obj | Text) and value.taint & (CLOCK | RANDOM) else None
+
+
+def concatenate(run: Run, values: Sequence[Value], separator: str = "", is_path: bool = False) -> Value:
+    parts = [text_of(run, value) for value in values]
+    text = separator.join(part.text for part in parts)
+    if len(text) > _MAX_LENGTH:
+        text = f"{{{run.key(text)}}}"
+    elif not is_path and all(isinstance(run.narrow(value), Const) for value in values):
+        return Const(text)
+    taint = 0
+    for part in parts:
+        taint |= part.taint
+    return Text(text, taint, next((part.source for part in parts if part.source), None), is_path)
+
+
+def is_text(value: Value) -> bool:
+    return isinstance(value, Text) or (isinstance(value, Const) and isinstance(value.value, str))
+
+
+def operate(run: Run, op: str, left: Value, right: Value) -> Value | None:
+    if op == "+" and (is_text(left) or is_text(right)):
+        return concatenate(run, (left, right))
+    if op == "/" and (is_text(left) or is_text(right)):
+        return concatenate(run, (left, right), "/", is_path=True)
+    if op == "%" and is_text(left):
+        return fill(run, left, [slot.value for slot in right.slots] if isinstance(right, Seq) else [right])
+    return None
+
+
+def fill(run: Run, template: Value, values: Sequence[Value]) -> Value:
+    """`%` and `format`. Fields are filled in order, which keeps equal names equal and different ones apart."""
+    if not isinstance(template, Const):
+        return concatenate(run, (template, *values))
+    pieces: list[Value] = []
+    rest = list(values)
+    for piece in _FIELD.split(str(template.value)):
+        pieces += [Const(piece), *rest[:1]]
+        rest = rest[1:]
+    return concatenate(run, (*pieces, *rest))
+
+
+def parent(run: Run, value: Value) -> Text:
+    text = text_of(run, value)
+    folder = posixpath.dirname(text.text) or ("." if "{" not in text.text else f"{{{run.key(('up', text.text))}}}")
+    return Text(folder, text.taint if "{" in folder else 0, text.source, text.is_path)
+
+
+def is_path_name(name: str) -> bool:
+    return bool(_PATH_NAME.search(name))
+
+
+def attribute(run: Run, holder: Text | Const, name: str, site: Site) -> Value:
+    is_path = isinstance(holder, Text) and (holder.is_path or not hasattr(str, name))
+    if is_path and (row := run.library.member(PATH, name)):
+        return attributes.library_member(run, row, holder, site)
+    if is_path and name in ("name", "stem"):
+        return Text(text_of(run, holder).text.rpartition("/")[2])
+    return Native(lambda arguments: _method(run, holder, name, arguments))
+
+
+def _method(run: Run, holder: Text | Const, name: str, arguments: Arguments) -> Value:
+    values = [run.narrow(value) for value in arguments.all()]
+    if name == "format":
+        return fill(run, holder, values)
+    if name == "join" and values and isinstance(values[0], Seq):
+        return concatenate(run, containers.rounds(run, values[0], 8), text_of(run, holder).text)
+    constants = [value.value for value in (holder, *values) if isinstance(value, Const)]
+    complete = len(constants) == len(values) + 1 == 1 + name.endswith("with")
+    if name in _FOLDED and complete and all(isinstance(constant, str) for constant in constants):
+        return Const(getattr(str, name)(*constants))
+    return expressions.derived(run, name, holder, *values)

@@ -1,0 +1,89 @@
+"""The tests of one run that the analysis cannot decide, and the bounds that keep conditions small."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from fsdplint.interpreter.values import ANY_RANK, CLOCK, DATA, ELEMENT, MAYBE_RANK
+from fsdplint_rules.conditions import Condition, Test, holds, work
+from fsdplint_rules.places import Site
+
+_PRECISION = 8
+_COARSE = 2
+_ENTRY_WORK = 300_000
+_FILE_WORK = 400_000
+
+
+class Tests:
+    def __init__(self) -> None:
+        self.precision = _PRECISION  # the most tests that one condition may keep
+        self._start = 0
+        self.site: Site | None = None  # of the test that is being evaluated
+        self.one_sided = False  # that test has read what one rank holds, where the others hold something else
+        self.by_recipe: dict[Hashable, Condition] = {}
+        self.names: dict[Test, str] = {}
+        # The value that a test is about, and whether it is linked with other tests of that value.
+        self.subjects: dict[Test, tuple[Hashable, bool]] = {}
+        self.counts: dict[int, dict[tuple[str, int], Condition]] = {}  # by a value's key: its tests against numbers
+        self.equalities: dict[int, Condition] = {}  # by a value's key: it equals one of the constants seen so far
+
+    def begin_entry(self) -> None:
+        self._start = work()
+        self.precision = _PRECISION if self._start < _FILE_WORK else _COARSE
+
+    def exhausted(self) -> bool:
+        """Whether this entry should stop following calls. Before that, its conditions get coarser."""
+        spent = work() - self._start
+        if spent > _ENTRY_WORK / 2:
+            self.precision = _COARSE
+        return spent > (_ENTRY_WORK if self._start < _FILE_WORK else _ENTRY_WORK / 20)
+
+    def new(self, recipe: Hashable | None = None, taint: int = 0, name: str = "") -> Condition:
+        """A test that may go either way. Tests with one recipe go the same way."""
+        found = self.by_recipe.get(recipe)
+        if found is None:
+            local = "clock" if taint & CLOCK else "data" if taint & DATA else None
+            meaning = recipe if isinstance(recipe, Condition) else None
+            test = Test(
+                self.site, bool(taint & ANY_RANK), local, None, bool(taint & ELEMENT) or self.one_sided, meaning
+            )
+            self.names[test] = name
+            found = holds(test)
+            if recipe is not None:
+                self.by_recipe[recipe] = found
+        return found
+
+    def about(self, condition: Condition, subject: Hashable, linked: bool = False) -> Condition:
+        if condition.test is not None:
+            self.subjects[condition.test] = (subject, linked)
+        return condition
+
+    def failure(self) -> Condition:
+        """The body of a `try` raises."""
+        return holds(Test(self.site, failure=True))
+
+    def bounded(self, condition: Condition, scale: float = 1) -> Condition:
+        """A condition of many tests becomes one new test, for each rank: exact ones would grow without bound."""
+        limit = max(1, self.precision * scale)
+        if condition.length <= limit:
+            return condition
+        return condition.by_cases(lambda part: part if part.length <= limit else self._summary(part))
+
+    def _summary(self, condition: Condition) -> Condition:
+        if condition in self.by_recipe:
+            return self.by_recipe[condition]
+        if ~condition in self.by_recipe:
+            return ~self.by_recipe[~condition]
+        hidden = MAYBE_RANK if any(test.may_hide_rank for test in condition.tests) else 0
+        names = {word for test in condition.tests for word in self.names.get(test, "").split()}
+        return self.new(condition, hidden, " ".join(sorted(names))[:600])
+
+    def here(self, condition: Condition, path: Condition, scale: float) -> Condition:
+        """An old condition, as it is to be used on this path."""
+        return condition if condition.length <= self.precision * scale else self.bounded(condition.given(path), scale)
+
+    def narrowed(self, path: Condition, condition: Condition) -> Condition:
+        """`path & condition`. On a long path, one that mixes tests can double its size, so it is summed up first."""
+        if path.length <= 2 * self.precision:
+            return path & condition
+        return path & self.bounded(condition.given(path), 1 / 4)

@@ -1,0 +1,195 @@
+"""Effects that build modules, or take parts of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fsdplint.interpreter import attributes, classes, containers, predicates
+from fsdplint.interpreter.invocation import LibraryCall
+from fsdplint.interpreter.values import NONE, Class, Const, Context, Dict, Obj, Seq, Value, pack, sample
+from fsdplint.training import modules, plans
+from fsdplint.training.invocation import Invocation, effect
+from fsdplint.training.objects import Module, Plan, Weights
+from fsdplint.training.trace import Trace
+from fsdplint_rules.conditions import ALWAYS
+from fsdplint_rules.facts import How, Pretrained, Use, Wrapper
+
+
+@effect
+def module(run: Trace, call: Invocation) -> Value:
+    obj = call.new()
+    if call.instance is None:
+        if call.row.short.startswith("from_") or call.row.short.islower():
+            obj.kind = call.row.bases[0]
+        names = tuple(name.rpartition(".")[2] for name in run.library.lineage(obj.kind or modules.MODULE))
+        if isinstance(call.receiver, Class):
+            obj.cls, names = call.receiver, classes.names(run, call.receiver)
+        modules.create(run, obj, names, call.site).complete = (
+            obj.kind == f"torch.nn.{names[0]}" and "Transformer" not in names[0]
+        )
+    net = obj.role
+    if not isinstance(net, Module):
+        return obj
+    net.has_parameters = net.has_parameters or call.option("parameters")
+    if call.option("container"):
+        _fill(run, call, obj, net)
+    if call.option("size"):
+        net.size = _product(*(_sized(call, spec) for spec in call.option("size")))
+    if isinstance(config := call.given("config"), Obj) and call.instance is None:
+        _embeddings(run, call, obj, config)
+    if call.option("pretrained") and run.accelerator is not None:
+        run.each(run.accelerator.plan, lambda plan: _pretrained(run, call, obj, plan))
+    return obj
+
+
+def _sized(call: Invocation, spec: str) -> Value | None:
+    position, _, keyword = spec.partition(":")
+    values = call.arguments.values
+    return values[int(position)].value if int(position) < len(values) else call.keyword(keyword)
+
+
+def _product(rows: Value | None, columns: Value | None) -> float | None:
+    numbers = [v.value for v in (rows, columns) if isinstance(v, Const) and isinstance(v.value, int)]
+    return numbers[0] * numbers[1] if len(numbers) == 2 else None
+
+
+def _fill(run: Trace, call: Invocation, obj: Obj, net: Module) -> None:
+    given = call.arguments
+    layers: dict[str, Value] = {f"[{index}]": slot.value for index, slot in enumerate(given.values)}
+    first = run.narrow(given.values[0].value) if given.values else None
+    if isinstance(first, Dict):
+        layers = {key: slot.value for key, slot in first.slots.items() if isinstance(key, str)}
+    elif isinstance(first, Seq):
+        layers = {f"[{index}]": slot.value for index, slot in enumerate(first.slots)}
+    exact = not given.more_values and not (isinstance(first, Seq | Dict) and first.open)
+    for name, layer in layers.items():
+        attributes.write(run, obj, name if exact else "[]", layer, call.site)
+        if child := modules.net_of(layer):
+            child.name = name.strip("[]")
+    if exact and layers and "[0]" in layers:
+        obj.attrs["[-1]"] = layers[f"[{len(layers) - 1}]"]
+    net.complete &= exact
+    if net.complete and layers and all(child.has_parameters is False for child in net.children):
+        net.has_parameters = False
+
+
+def _embeddings(run: Trace, call: Invocation, model: Obj, config: Obj) -> None:
+    """The one part of a Transformers model that its config tells enough about: a tied embedding and head."""
+    if not predicates.decided(run, config.attrs.get("tie_word_embeddings")) or "LM" not in (model.kind or ""):
+        return
+    size = _product(config.attrs.get("vocab_size"), config.attrs.get("hidden_size"))
+    parts = [Module(run.number(), classes=(name,), has_parameters=True, size=size) for name in ("Linear", "Embedding")]
+    for part, name in zip(parts, ("lm_head", "embed_tokens"), strict=True):
+        assert isinstance(model.role, Module)
+        model.role.adopt(part, name)
+    run.ties.append((run.pc, parts[0], parts[1], config.source or call.site))
+
+
+def _pretrained(run: Trace, call: Invocation, model: Obj, plan: Value) -> Value:
+    launch = plans.adopt(run, plan).launch if isinstance(plan, Plan) else None
+    if launch and launch.wrapper in (Wrapper.FSDP1, Wrapper.FSDP2):
+        for view in modules.views(run, model):
+            run.emit(Pretrained(run.at(call.site), view.model, launch.ram_efficient, launch.ram_efficient_site))
+    return NONE
+
+
+def _model(run: Trace, call: Invocation) -> Value:
+    model = call.need("model")
+    modules.promote(run, model)
+    return model
+
+
+@effect
+def children(run: Trace, call: Invocation) -> Value:
+    core = modules.core_of(_model(run, call))
+    if not isinstance(core, Obj):
+        return run.unknown()
+    if (name := call.given("name")) is not None:
+        return containers.read(run, core, name, call.site)
+    child = modules.any_child(run, core)
+    return sample(pack(run.unknown(), child) if call.option("named") else child)
+
+
+@effect
+def parameters(run: Trace, call: Invocation) -> Value:
+    model, order = _model(run, call), run.number()
+    tensor = Obj(run.number(), role=Weights(model, order, when=run.pc))
+    name = Obj(run.number(), role=Weights(model, order, named=True))
+    return sample(pack(name, tensor) if call.option("named") else tensor)
+
+
+@effect
+def freeze(run: Trace, call: Invocation) -> Value:
+    model = _model(run, call)
+    modules.freeze(run, Weights(model, 0, when=run.pc), predicates.decided(run, call.get("flag"), True), call.site)
+    return model
+
+
+@effect
+def adapt(run: Trace, call: Invocation) -> Value:
+    model = _model(run, call)
+    for view in modules.views(run, model):
+        view.net.adapted, view.net.complete = True, False
+        view.net.frozen, view.net.part_frozen = None, (view.when, call.site)
+    return model
+
+
+@effect
+def compute(run: Trace, call: Invocation) -> Value:
+    if isinstance(call.receiver, Obj) and call.receiver.cls and call.row.short == "forward":
+        return run.unknown()  # `super().forward`
+    return modules.forward(
+        run, _model(run, call), call.arguments, "" if call.row.short == "forward" else call.row.short
+    )
+
+
+@effect
+def clip(run: Trace, call: Invocation) -> Value:
+    if weights := modules.weights_of(run, call.need("parameters")):
+        for view in modules.views(run, weights.model):
+            model = view.model
+            if model.wrapper is Wrapper.FSDP2 or (call.option("aware") and model.wrapper is Wrapper.FSDP1):
+                modules.communicate(run, view, "clip", call.name, call.arguments)
+            if not call.option("aware"):
+                run.emit(Use(run.at(call.site, view.when), model, How.CLIP))
+    return run.unknown()
+
+
+@effect
+def average(run: Trace, call: Invocation) -> Value:
+    copy_of_model(run, _model(run, call), call)
+    return run.unknown()
+
+
+@effect
+def on_meta(run: Trace, call: Invocation) -> Value:
+    device, flag = call.given("device"), call.get("when")
+    when = ALWAYS
+    if "device" in call.row.args:
+        when = predicates.over(
+            run, device or NONE, lambda v: predicates.known(isinstance(v, Const) and v.value == "meta")
+        )
+    elif "when" in call.row.args:
+        when = predicates.truth(run, flag or NONE)
+    if "device" in call.row.args and not run.pc.meets(when):
+        return run.unknown()
+
+    def around(inside: Callable[[Value], None]) -> None:
+        outer, run.on_meta = run.on_meta, when
+        inside(NONE)
+        run.on_meta = outer
+
+    return Context(around)
+
+
+def copy_of_model(run: Trace, model: Value, call: LibraryCall) -> Value:
+    views = modules.views(run, model)
+    for view in views:
+        run.emit(Use(run.at(call.site, view.when), view.model, How.COPY, call.name))
+    twin = run.unknown()
+    modules.promote(run, twin)
+    if views and all(view.wrapping is None and view.net.plain and view.reference is view.core for view in views):
+        core, net = views[0].core, views[0].net
+        twin.cls, twin.kind, twin.built = core.cls, core.kind, core.built
+        twin.role = Module(run.number(), call.site, classes=net.classes, plain=True, has_parameters=net.has_parameters)
+    return twin

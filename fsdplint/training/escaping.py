@@ -1,0 +1,35 @@
+"""What code that the walk does not follow may do with a model, an optimizer or a checkpoint."""
+
+from __future__ import annotations
+
+from fsdplint.interpreter.values import Dict, Obj, Value
+from fsdplint.training import facts, modules
+from fsdplint.training.objects import Future, Loaded, Module, Optim, StateDict, Weights, Wrapped, Wrapping
+from fsdplint.training.trace import Trace
+from fsdplint_rules.facts import How, KeyRead, Use, Wait, Wrapper
+from fsdplint_rules.places import Site
+
+
+def loaded_in(value: Value) -> Loaded | None:
+    """The load that returned or filled it."""
+    role = value.role if isinstance(value, Obj | Dict) else None
+    return role if isinstance(role, Loaded) else role.loaded if isinstance(role, StateDict) else None
+
+
+def escape(run: Trace, value: Value, site: Site | None, reshapes: bool) -> None:
+    role = value.role if isinstance(value, Obj) else None
+    loaded = loaded_in(value)
+    if loaded is not None:
+        run.emit(KeyRead(run.at(site), loaded.load, loaded.keys))
+    if isinstance(role, Future):
+        run.emit(Wait(run.at(site), role.id, escaped=True))
+    elif isinstance(value, Wrapped) or not (role is None or isinstance(role, Weights)):
+        for when, thing in facts.of(run, value):
+            if thing is not None:
+                run.emit(Use(run.at(site, when), thing, How.ESCAPE))
+    if reshapes and isinstance(role, Optim):
+        role.repointed = run.number()
+    if reshapes and isinstance(role, Module) and isinstance(value, Obj):
+        for view in modules.views(run, value):
+            if view.model.wrapper is Wrapper.NONE:
+                role.wraps.insert(0, (view.when, Wrapping(None)))

@@ -1,0 +1,360 @@
+"""Modules: which wrapper a reference is under, and what calling or changing one does."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+
+from fsdplint.interpreter import attributes, calls, classes, functions, predicates
+from fsdplint.interpreter.values import (
+    DATA,
+    NONE,
+    Arguments,
+    Class,
+    Const,
+    Dict,
+    Func,
+    Native,
+    Obj,
+    Seq,
+    Slot,
+    Value,
+    atoms,
+    taint_of,
+)
+from fsdplint.training import backends, facts
+from fsdplint.training.objects import ADAPTER, Module, Weights, Wrapped, Wrapping
+from fsdplint.training.trace import Trace
+from fsdplint_rules import wrappers
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
+from fsdplint_rules.facts import Collective, How, Model, Parameter, Use, Wrapper
+from fsdplint_rules.places import Site
+
+MODULE = "torch.nn.Module"
+_MAX_WRAPPINGS = 4
+
+_SAME_TENSOR = ("detach", "cpu", "to", "contiguous", "float", "half", "bfloat16", "cuda")
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """A reference to a module, on the paths where one wrapper applies."""
+
+    when: Condition
+    reference: Value
+    core: Obj
+    net: Module
+    wrapping: Wrapping | None
+    model: Model
+
+
+def create(run: Trace, obj: Obj, names: tuple[str, ...], site: Site | None) -> Module:
+    net = obj.role = Module(run.number(), site, classes=names, plain=True, meta=run.on_meta)
+    net.complete = obj.cls is not None and not obj.cls.opaque and obj.kind == MODULE
+    return net
+
+
+def promote(run: Trace, value: Value) -> None:
+    """Take an unknown value for a module, since it is used as one."""
+    for option in atoms(value):
+        if isinstance(option, Obj) and option.role is None and option.kind in (None, MODULE):
+            option.kind, option.taint = MODULE, 0
+            net = option.role = Module(run.number(), classes=classes.names(run, option.cls) if option.cls else ())
+            owner = option.owner
+            while owner is not None and owner.role is None:
+                owner = owner.owner
+            if owner is not None and isinstance(owner.role, Module):
+                owner.role.adopt(net, option.name)
+                owner.role.complete = False
+
+
+def core_of(value: Value) -> Value:
+    while isinstance(value, Wrapped):
+        value = value.inner
+    return value
+
+
+def net_of(value: Value) -> Module | None:
+    core = core_of(value)
+    return core.role if isinstance(core, Obj) and isinstance(core.role, Module) else None
+
+
+def views(run: Trace, value: Value) -> list[View]:
+    found = []
+    for when, reference in run.split(value):
+        core = core_of(reference)
+        if isinstance(core, Obj) and isinstance(net := core.role, Module):
+            for part, wrapping, outside in _wrappings(run, when, reference, net):
+                known = wrapping if wrapping is None or backends.is_plausible(run, part, wrapping) else Wrapping(None)
+                found.append(View(part, reference, core, net, known, _model(reference, net, known, outside)))
+                if known and known.assumption:
+                    run.assumed.append(known.assumption)
+    return found
+
+
+def _wrappings(
+    run: Trace, when: Condition, reference: Value, net: Module
+) -> list[tuple[Condition, Wrapping | None, bool]]:
+    """Each wrapper that may apply, and whether the reference is outside it."""
+    layer = reference
+    while isinstance(layer, Wrapped):
+        if layer.wrapping is not None:
+            inner = [wrap for cond, wrap in net.wraps if wrap.wrapper is Wrapper.FSDP2 and when.implies(cond)]
+            return [(when, inner[0] if inner else layer.wrapping, True)]
+        layer = layer.inner
+    candidates = [(c, w) for owner in net.upwards() for c, w in owner.wraps if _covers(w, owner, net)]
+    candidates.sort(key=lambda candidate: candidate[1].wrapper is None)
+    # Parts sharded in place make the whole a sharded model. Parts in wrapper objects make it something else.
+    candidates += [(c, w if w.wrapper is Wrapper.FSDP2 else Wrapping(None)) for c, w in net.inner]
+    found: list[tuple[Condition, Wrapping | None, bool]] = []
+    for condition, wrapping in candidates:
+        if when.meets(condition):
+            if len(found) == _MAX_WRAPPINGS:
+                return [*found, (when, Wrapping(None), False)]
+            condition = ALWAYS if when.implies(condition) else run.tests.here(condition, run.pc, 1)
+            both = when & condition
+            # A reference is taken to be inside a wrapper only on exact grounds.
+            rough = (
+                condition is not ALWAYS
+                and wrapping.wrapper is not Wrapper.FSDP2
+                and any(test.rough for test in both.tests)
+            )
+            vague = rough or (wrapping.ignored is None and net.parent is not None)
+            found.append((both, Wrapping(None) if vague else wrapping, False))
+            when &= ~condition
+    return found if when is NEVER else [*found, (when, None, False)]
+
+
+def _covers(wrapping: Wrapping, owner: Module, net: Module) -> bool:
+    return owner is net or not any(part in (wrapping.ignored or ()) for part in net.upwards())
+
+
+def _model(reference: Value, net: Module, wrapping: Wrapping | None, outside: bool) -> Model:
+    root = net.root
+    wrapper = wrapping.wrapper if wrapping else Wrapper.NONE if root.plain else None
+    prefix, layer = "", reference
+    while isinstance(layer, Wrapped) and layer.prefix is not None:
+        prefix, layer = prefix + layer.prefix, layer.inner
+    known_keys = isinstance(reference, Wrapped) or wrapper is not None
+    wrapped_here = wrapping is not None and any(wrapping is own for _, own in (*net.wraps, *net.inner))
+    return Model(
+        root.id,
+        wrapper,
+        bypassed=not outside and wrapper not in (None, Wrapper.NONE, Wrapper.FSDP2),
+        gathered=any(owner.gathered for owner in net.upwards()),
+        child=net is not root and not wrapped_here,
+        nested=wrapping.nested if wrapping else None,
+        prefix=prefix if known_keys else None,
+        framework=wrapping.framework if wrapping else None,
+        wrap_site=wrapping.site if wrapping else None,
+        config_site=wrapping.config_site if wrapping else None,
+        has_parameters=net.has_parameters,
+        site=net.site,
+    )
+
+
+def communicate(run: Trace, view: View, op: str, call: str, arguments: Arguments) -> None:
+    model = view.model
+    at = run.at(arguments.site, view.when)
+    run.emit(Collective(at, op, call, model, model.config_site or model.wrap_site, arguments.dropped))
+
+
+def forward(run: Trace, reference: Value, arguments: Arguments, method: str = "") -> Value:
+    """A call of a module, or of a library method of it that computes."""
+    taint = 0
+    for value in arguments.all():
+        taint |= taint_of(value) & DATA
+    for view in views(run, reference):
+        model = view.model
+        if model.wrapper not in (None, Wrapper.NONE):
+            taint |= DATA
+        if model.wrapper is not None and not (model.child and model.wrapper is Wrapper.NONE):
+            run.emit(Use(run.at(arguments.site, view.when), model, How.METHOD if method else How.FORWARD, method))
+        reaches_unit = not model.child and (
+            model.nested or not (model.bypassed or (method and model.wrapper is Wrapper.FSDP1))
+        )
+        if model.wrapper and model.wrapper.sharded and reaches_unit and not model.gathered:
+            communicate(run, view, "forward", method or "the forward pass", arguments)
+    core, net = core_of(reference), net_of(reference)
+    if net and isinstance(core, Obj) and core.cls and not method:
+        own = classes.find(run, core.cls, "forward")
+        if isinstance(own, Func) and functions.matters(run, own, 2):
+            net.gathered += 1
+            calls.call(run, own, arguments.after(core))
+            net.gathered -= 1
+    return run.unknown(taint)
+
+
+def is_inner_name(holder: Wrapped, name: str) -> bool:
+    if holder.prefix is None:
+        return name in (wrappers.PARALLEL.attribute, wrappers.FABRIC.attribute)
+    return name == holder.segment or (name == "module" and holder.wrapping is not None)
+
+
+def wrapper_attribute(run: Trace, holder: Wrapped, name: str, site: Site) -> Value:
+    if is_inner_name(holder, name):
+        return core_of(holder) if holder.prefix is None and name == "module" else holder.inner
+    core = core_of(holder)
+    if holder.prefix is None and name in ("state_dict", "load_state_dict"):
+        return attributes.read(run, core, name, site)
+    row = run.library.member(holder.kind, name)
+    if row is None and isinstance(core, Obj) and core.kind and not (core.cls and classes.find(run, core.cls, name)):
+        row = run.library.member(core.kind, name)
+    return attributes.library_member(run, row, holder, site) if row else attributes.read(run, holder.inner, name, site)
+
+
+def attribute(run: Trace, holder: Obj, net: Module, name: str, site: Site) -> Value | None:
+    if name in ("weight", "bias"):
+        return holder.attrs.setdefault(name, Obj(run.number(), name, role=Weights(holder, run.number(), name)))
+    if name == "hparams" and net.recorded.slots:
+        return net.recorded
+    if name in wrappers.ATTRIBUTES and not net.plain and not net.wraps:
+        return holder.attrs.setdefault(name, _maybe_inner(run, name))
+    if name in ("append", "add_module", "register_module"):
+        return Native(lambda arguments: _add(run, holder, net, arguments))
+    return None
+
+
+def _maybe_inner(run: Trace, name: str) -> Obj:
+    inner = run.unknown(name=name)
+    promote(run, inner)
+    return inner
+
+
+def _add(run: Trace, holder: Obj, net: Module, arguments: Arguments) -> Value:
+    if arguments.values:
+        written(run, net, str(len(net.children)), arguments.values[-1].value, arguments.site)
+    net.complete = False
+    return holder
+
+
+def layers(container: Obj) -> list[Value]:
+    """What a `Sequential` or a `ModuleList` was built from."""
+    names = (f"[{index}]" for index in itertools.count())
+    return [container.attrs[name] for name in itertools.takewhile(container.attrs.__contains__, names)]
+
+
+def any_child(run: Trace, holder: Obj) -> Value:
+    """A stand-in for whichever submodule a loop is at."""
+    child = attributes.unknown(run, holder, "[]")
+    promote(run, child)
+    return child
+
+
+def written(run: Trace, net: Module, name: str, value: Value, site: Site) -> None:
+    """An attribute of a module is set: it may be a submodule, or tie two parameters."""
+    for when, option in run.split(value):
+        if child := net_of(option):
+            known = child.parent is not None
+            net.adopt(child, name)
+            net.has_parameters = net.has_parameters or child.has_parameters or None
+            for owner in () if known else net.upwards():
+                owner.inner += [*child.wraps, *child.inner]
+        elif isinstance(option, Obj) and isinstance(weights := option.role, Weights) and weights.name:
+            other = net_of(weights.model)
+            if other is not None and other is not net and not weights.copied:
+                run.ties.append((when, net, other, site))
+        elif not isinstance(option, Const):
+            net.complete = False
+
+
+def parameter_written(run: Trace, weights: Weights, name: str, value: Value, site: Site) -> None:
+    if name == "requires_grad":
+        freeze(run, weights, predicates.decided(run, value), site)
+        chosen_by = (run.pc.tests | predicates.truth(run, value).tests) - weights.when.tests
+        if not weights.name and any(ADAPTER.search(run.tests.names.get(test, "")) for test in chosen_by):
+            for net in filter(None, map(net_of, atoms(weights.model))):
+                net.adapted = True
+
+
+def freeze(run: Trace, weights: Weights, trains: bool | None, site: Site) -> None:
+    for _, reference in run.split(weights.model):
+        if (net := net_of(reference)) is None:
+            continue
+        # A layer is frozen whole by its weight if it may have no bias, or by its second parameter.
+        last = weights.name == "weight" or (weights.name == "bias" and bool(net.frozen))
+        everything = last or (not weights.name and weights.when.implies(run.pc))
+        when = run.pc if everything or weights.name else weights.when
+        if everything and trains is not None:
+            was_frozen = next((owner.frozen for owner in net.upwards() if owner.frozen), None)
+            for part in net.downwards():
+                part.frozen = part.part_frozen = None
+            if not trains:
+                net.frozen = (when, site)
+            elif was_frozen and net.parent is not None:
+                net.root.frozen, net.root.part_frozen = None, (was_frozen[0] & when, was_frozen[1])
+        elif not trains or net.frozen:
+            net.frozen, net.part_frozen = None, (when, site)
+
+
+def tensor_method(run: Trace, tensor: Obj, weights: Weights, name: str, arguments: Arguments) -> Value:
+    if name == "requires_grad_":
+        flag = next(iter(arguments.all()), Const(True))
+        parameter_written(run, weights, "requires_grad", flag, arguments.site)
+        return tensor
+    if weights.named:
+        return run.unknown()
+    if name not in ("size", "numel", "dim"):
+        for when, thing in facts.of(run, tensor) if weights.name else ():
+            if isinstance(thing, Parameter) and thing.excluded:
+                run.emit(Use(run.at(arguments.site, when), thing, How.READ, thing.name))
+    if name == "clone" and not any(view.model.gathered for view in views(run, weights.model)):
+        return Obj(run.number(), tensor.name, role=replace(weights, copied=True))
+    gathered = name == "cpu" and any(view.model.gathered for view in views(run, weights.model))
+    return tensor if name in _SAME_TENSOR and not gathered else run.unknown()
+
+
+def weights_in(value: Value, depth: int = 4) -> list[Weights]:
+    """The parameters in an optimizer's first argument."""
+    found = []
+    for option in atoms(value):
+        if isinstance(option, Obj) and isinstance(option.role, Weights) and not option.role.named:
+            found.append(option.role)
+        elif isinstance(option, Seq | Dict) and depth:
+            slots: list[Slot] = option.slots if isinstance(option, Seq) else list(option.slots.values())
+            found += [weights for slot in slots for weights in weights_in(slot.value, depth - 1)]
+    return found
+
+
+def weights_of(run: Trace, value: Value) -> Weights | None:
+    """The same, as the parameters of one model, which may differ by flag."""
+    cases = _weight_cases(run, value, 4)
+    if len(cases) < 2:
+        return cases[0][1] if cases else None
+    model = run.choose([*((when, weights.model) for when, weights in cases), (run.pc, NONE)])
+    return replace(cases[0][1], model=model, order=max(weights.order for _, weights in cases))
+
+
+def _weight_cases(run: Trace, value: Value, depth: int) -> list[tuple[Condition, Weights]]:
+    found = []
+    for when, option in run.split(value):
+        if isinstance(option, Obj) and isinstance(option.role, Weights) and not option.role.named:
+            found.append((when, option.role))
+        elif isinstance(option, Seq | Dict) and depth:
+            slots = option.slots if isinstance(option, Seq) else option.slots.values()
+            inner = next(filter(None, (_weight_cases(run, slot.value, depth - 1) for slot in slots)), [])
+            found += [(when & part, weights) for part, weights in inner]
+    return found
+
+
+def segments(run: Trace, value: Value) -> list[tuple[Condition, str]]:
+    """What wrappers put into the names that `named_parameters` gives, but not into state dict keys."""
+    found = []
+    for view in views(run, value):
+        layer = view.reference
+        while isinstance(layer, Wrapped):
+            found += [(view.when, layer.segment)] if layer.segment and layer.prefix == "" else []
+            layer = layer.inner
+        found += [(view.when & when, segment) for when, segment in view.net.segments]
+    return [(when, segment) for when, segment in found if when is not NEVER]
+
+
+def as_any_of(run: Trace, model: Obj, cases: list[tuple[Condition, Obj]]) -> None:
+    net = Module(model.key, plain=all(option.built for _, option in cases))
+    model.kind, model.role = "torch.nn.Module", net
+    lineages = [option.cls.lineage or () if option.cls else () for _, option in cases]
+    shared = (base for base in lineages[0] if all(base in lineage for lineage in lineages))
+    model.cls = next((base for base in shared if isinstance(base, Class)), None)
+    for name in cases[0][1].attrs if model.cls else ():
+        if all(name in option.attrs for _, option in cases):
+            model.attrs[name] = run.choose([(when, option.attrs[name]) for when, option in cases], ALWAYS)

@@ -1,0 +1,241 @@
+"""What is known of the objects that the rules are about. An `Obj` has at most one role."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from fsdplint.configs.launch import Launch
+from fsdplint.interpreter.values import NONE, Dict, Obj, Proxy, Role, Slot, Value
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
+from fsdplint_rules.facts import Framework, Layout, PerRank, State, TrainerBuilt, Wrapper
+from fsdplint_rules.places import Site
+
+ADAPTER = re.compile(r"lora|adapter", re.IGNORECASE)  # in the name of a parameter or a class
+
+
+@dataclass(slots=True, eq=False)
+class WrapRule(Value):
+    """An FSDP1 wrap policy."""
+
+    kind: str  # "classes", "size" or "custom"
+    form: str = "valid"  # as `facts.Policy.form`
+    classes: tuple[str, ...] | None = None  # without their modules
+    minimum: float | None = None
+    excluded: tuple[str, ...] = ()
+    site: Site | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Wrapping:
+    """One application of a wrapper."""
+
+    wrapper: Wrapper | None  # None when unknown code may have sharded the model
+    site: Site | None = None
+    order: int = 0
+    replaces: bool = False  # the model gets new parameters
+    nested: bool | None = None
+    framework: Framework | None = None
+    config_site: Site | None = None
+    assumption: str | None = None
+    rule: WrapRule | None = None
+    ignored: tuple[Module, ...] | None = ()  # None when some are, but it is not known which
+    when: Condition = ALWAYS
+    launch: Launch | None = None
+
+
+@dataclass(slots=True, eq=False)
+class StateType(Value):
+    """FSDP1's state dict type."""
+
+    layout: Layout | None
+    first_only: Condition = NEVER
+
+
+@dataclass(slots=True, eq=False)
+class Module(Role):
+    """A module."""
+
+    id: int
+    site: Site | None = None
+    name: str = ""  # in its parent
+    classes: tuple[str, ...] = ()  # its class and bases, without their modules; empty when unknown
+    parent: Module | None = None
+    children: list[Module] = field(default_factory=list)
+    plain: bool = False  # it was built in view, so every wrap of it is seen
+    complete: bool = False  # `children` are all that it has
+    has_parameters: bool | None = None
+    size: float | None = None
+    meta: Condition = NEVER
+    wraps: list[tuple[Condition, Wrapping]] = field(default_factory=list)  # of itself and all below, newest first
+    inner: list[tuple[Condition, Wrapping]] = field(default_factory=list)  # of parts of it
+    segments: list[tuple[Condition, str]] = field(default_factory=list)  # that wrappers of its parts put into names
+    state_type: Value | None = None
+    gathered: int = 0
+    frozen: tuple[Condition, Site | None] | None = None
+    part_frozen: tuple[Condition, Site | None] | None = None
+    auto_rule: WrapRule | None = None  # fairscale wraps the parts before the root
+    adapted: bool = False  # only its adapters train
+    fitted: Site | None = None
+    recorded: Dict = field(default_factory=lambda: Dict({}, open=True))  # by `save_hyperparameters`
+
+    def is_interchangeable(self) -> bool:
+        return not (self.wraps or self.inner or self.parent)
+
+    def upwards(self) -> Iterator[Module]:
+        net: Module | None = self
+        while net is not None:
+            yield net
+            net = net.parent
+
+    def downwards(self) -> Iterator[Module]:
+        yield self
+        for child in self.children:
+            yield from child.downwards()
+
+    @property
+    def root(self) -> Module:
+        return self if self.parent is None else self.parent.root
+
+    @property
+    def path(self) -> str:
+        return ".".join(reversed([net.name for net in self.upwards() if net.parent]))
+
+    def adopt(self, child: Module, name: str) -> None:
+        if child.parent is None and child is not self.root:
+            child.parent, child.name = self, name
+            self.children.append(child)
+
+
+@dataclass(slots=True, eq=False)
+class Weights(Role):
+    """A parameter of a module, or with no name, any of them. `model.parameters()` is a sequence of one such."""
+
+    model: Value
+    order: int
+    name: str = ""
+    named: bool = False  # this is its name in `named_parameters()`, not the tensor
+    when: Condition = NEVER  # the condition under which a loop over all parameters began
+    copied: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Optim(Role):
+    id: int
+    site: Site | None
+    weights: Weights | None = None
+    class_name: str | None = None
+    has_state: bool | None = None
+    sure: bool = True  # else it is only something that unknown code made from parameters
+    stepped: bool | None = False
+    repointed: int = 0  # its groups may have been given new parameters at this order
+
+
+@dataclass(slots=True, eq=False)
+class Group(Role):
+    """One of an optimizer's `param_groups`."""
+
+    optimizer: Optim
+    tracked = False
+
+
+@dataclass(slots=True, eq=False)
+class Sched(Role):
+    id: int
+    site: Site | None
+    optimizer: Value = NONE
+    class_name: str | None = None
+    positioned: bool | None = False
+
+
+@dataclass(slots=True, eq=False)
+class Loaded(Role):
+    """What a load returned or filled, or an entry of it."""
+
+    load: int
+    keys: tuple[str | int | None, ...] = ()
+    is_mapping = True
+
+
+@dataclass(slots=True, eq=False)
+class StateDict(Role):
+    """A state dict; or, as a `part`, any one "key" or "tensor" of it."""
+
+    state: State
+    part: str = ""
+    loaded: Loaded | None = None
+    assumption: str | None = None
+    is_mapping = True
+
+
+@dataclass(slots=True, eq=False)
+class RankOwn(Role):
+    """A plain value that differs by rank."""
+
+    fact: PerRank
+
+
+@dataclass(slots=True, eq=False)
+class Future(Role):
+    id: int
+
+
+@dataclass(slots=True, eq=False)
+class Stream(Role):
+    """An open file, or DCP's writer or reader."""
+
+    path: Value
+    event: int | None = None  # the position of its `FileOp` in the run's events
+    tracked = False
+
+    def as_path(self) -> Value:
+        return self.path
+
+
+@dataclass(slots=True, eq=False)
+class Plan(Value):
+    """What a framework will do to the models that it is given."""
+
+    launch: Launch
+    rule: WrapRule | None = None
+    parallelize: Value | None = None
+    single: bool = False  # one process
+
+
+@dataclass(slots=True, eq=False)
+class Strategy(Role):
+    plan: Value  # a `Plan`, or a choice of them
+
+
+@dataclass(slots=True, eq=False)
+class Runner(Role):
+    """A Fabric, a Trainer or an Accelerator. Its parts, such as `fabric.strategy`, share the role."""
+
+    id: int
+    plan: Value  # a `Plan`, or a choice of them
+    framework: Framework
+    site: Site | None = None
+    package: str = ""
+    module: Obj | None = None  # the LightningModule of the current run
+    model: Value | None = None  # the same, or a Trainer's model, with its wrapper
+    callbacks: list[Value] = field(default_factory=list)
+    built: list[tuple[Condition, TrainerBuilt]] = field(default_factory=list)
+    saves: bool = True  # it writes checkpoints unasked
+    held: list[tuple[Condition, Slot]] = field(default_factory=list)  # what `save_state` saves
+    hooks: list[tuple[str, Value]] = field(default_factory=list)
+    names_checkpoints: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Wrapped(Proxy):
+    """A module inside a wrapper object."""
+
+    prefix: str | None = ""  # what it puts before state dict keys; None if it lets the inner module write them
+    segment: str = ""  # what it puts into `named_parameters` names
+    wrapping: Wrapping | None = None  # for a wrapper that communicates
+
+
+@dataclass(slots=True, eq=False)
+class WrappedOptimizer(Obj):
+    via: Framework | None = None  # whose wrapper it is

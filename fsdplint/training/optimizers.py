@@ -1,0 +1,158 @@
+"""Effects of optimizers and schedulers."""
+
+from __future__ import annotations
+
+import re
+
+from fsdplint.interpreter import predicates
+from fsdplint.interpreter.values import Arguments, Const, Obj, Value, atoms, sample
+from fsdplint.training import facts, modules
+from fsdplint.training.invocation import Invocation, effect
+from fsdplint.training.objects import Group, Optim, Sched, WrappedOptimizer
+from fsdplint.training.trace import Trace
+from fsdplint_rules.facts import Build, Framework, Optimizer, Scheduler, Step
+from fsdplint_rules.places import Site
+
+OPTIMIZER = "torch.optim.Optimizer"
+SCHEDULER = "torch.optim.lr_scheduler.LRScheduler"
+_OPTIMIZER_NAME = re.compile(r"optim|adam|sgd|lion|lamb$|muon|shampoo", re.IGNORECASE)
+_MAKES_STATE = re.compile(r"state(?!_dict)|moments|step", re.IGNORECASE)
+_SCHEDULER_NAME = re.compile(r"[Ss]chedul|LR$")
+
+
+def _report(run: Trace, kind: type[Build | Step], value: Value, site: Site) -> None:
+    for when, thing in facts.of(run, value):
+        if isinstance(thing, Optimizer | Scheduler):
+            run.emit(kind(run.at(site, when), thing))
+
+
+def confirm(run: Trace, value: Value) -> None:
+    """It is used as an optimizer, so it is one."""
+    for option in atoms(value):
+        if isinstance(option, Obj) and isinstance(option.role, Optim) and not option.role.sure:
+            option.role.sure = True
+
+
+def recognize(run: Trace, result: Obj, arguments: Arguments) -> None:
+    """What unknown code makes from parameters may be an optimizer; from an optimizer, a scheduler."""
+    values = arguments.all()
+    for value in values if _MAKES_STATE.search(result.name) else ():
+        _may_have_state(value)
+    given = (modules.weights_of(run, value) for value in values if modules.weights_in(value))
+    if weights := next((found for found in given if found and not found.name), None):
+        sure = bool(_OPTIMIZER_NAME.search(result.name))
+        result.kind, result.role = (
+            OPTIMIZER,
+            Optim(run.number(), _telling_site(run, arguments.site), weights, sure=sure),
+        )
+    elif _SCHEDULER_NAME.search(result.name) and (held := next(filter(is_optimizer, values), None)):
+        result.kind, result.role = SCHEDULER, Sched(run.number(), arguments.site, held, positioned=None)
+    else:
+        return
+    _report(run, Build, result, arguments.site)
+
+
+def _telling_site(run: Trace, site: Site) -> Site:
+    """A factory that builds anything from a config is no place for a finding: its caller is."""
+    for frame in reversed(run.frames):
+        if frame.func is None or frame.site is None or any(map(_OPTIMIZER_NAME.search, frame.func.function.words)):
+            break
+        site = frame.site
+    return site
+
+
+def is_optimizer(value: Value) -> bool:
+    return any(isinstance(option, Obj) and isinstance(option.role, Optim) for option in atoms(value))
+
+
+def _class_name(obj: Obj) -> str:
+    return obj.cls.node.name if obj.cls else (obj.kind or "").rpartition(".")[2]
+
+
+@effect
+def optimizer(run: Trace, call: Invocation) -> Value:
+    obj = call.new()
+    obj.kind = obj.kind if OPTIMIZER in run.library.lineage(obj.kind or "") else OPTIMIZER
+    has_state = (
+        predicates.decided(run, call.get("momentum"), False) if call.option("stateless") else obj.cls is None or None
+    )
+    weights = modules.weights_of(run, call.need("parameters"))
+    obj.role = Optim(run.number(), obj.source, weights, _class_name(obj), has_state)
+    _report(run, Build, obj, obj.source or call.site)
+    return obj
+
+
+@effect
+def scheduler(run: Trace, call: Invocation) -> Value:
+    obj, held, position = call.new(), call.need("optimizer"), call.get("position")
+    name = _class_name(obj)
+    obj.kind = obj.kind if SCHEDULER in run.library.lineage(obj.kind or "") else SCHEDULER
+    confirm(run, held)
+    if call.instance is not None and len(call.arguments.values) > 1:
+        position = position or call.arguments.values[-1].value
+    from_start = position is None or (isinstance(position, Const) and position.value == -1)
+    obj.role = Sched(
+        run.number(), obj.source, held, name, False if from_start else True if call.slot("position") else None
+    )
+    # `SequentialLR` and its kin step and save the schedulers that they are given.
+    for value in call.arguments.all():
+        for slot in getattr(run.narrow(value), "slots", ()):
+            if isinstance(inner := getattr(getattr(slot, "value", None), "role", None), Sched):
+                inner.positioned = None
+    _report(run, Build, obj, obj.source or call.site)
+    return obj
+
+
+@effect
+def step(run: Trace, call: Invocation) -> Value:
+    value = call.need("value")
+    confirm(run, value)
+    for option in atoms(value):
+        role = option.role if isinstance(option, Obj) else None
+        if isinstance(role, Sched) and call.arguments.values and role.class_name != "ReduceLROnPlateau":
+            role.positioned = True
+    _report(run, Step, value, call.site)
+    for option in atoms(value):
+        if isinstance(option, Obj) and isinstance(option.role, Optim):
+            option.role.stepped = True
+    return run.unknown()
+
+
+@effect
+def groups(run: Trace, call: Invocation) -> Value:
+    """`param_groups`, through which code can point an optimizer at new parameters."""
+    role = call.receiver.role if isinstance(call.receiver, Obj) else None
+    if not isinstance(role, Optim):
+        return run.unknown()
+    if not call.row.attribute:
+        role.repointed = run.number()
+    return sample(Obj(run.number(), role=Group(role)))
+
+
+@effect
+def moments(run: Trace, call: Invocation) -> Value:
+    """`state`, which a program can fill without a step."""
+    _may_have_state(call.receiver)
+    return run.unknown()
+
+
+def _may_have_state(value: Value | None) -> None:
+    for option in atoms(value) if value else ():
+        if isinstance(option, Obj) and isinstance(option.role, Optim):
+            option.role.stepped = option.role.stepped or None
+
+
+def group_entry(run: Trace, group: Group, key: Value) -> Value:
+    if not isinstance(key, Const) or key.value == "params":
+        group.optimizer.repointed = 2**62
+    return run.unknown()
+
+
+def through(run: Trace, value: Obj, framework: Framework) -> Obj:
+    """A framework's wrapper of an optimizer."""
+    confirm(run, value)
+    wrapper = WrappedOptimizer(
+        run.number(), kind=value.kind, role=value.role, via=framework, born=run.pc, source=value.source
+    )
+    wrapper.attrs["optimizer"] = value
+    return wrapper

@@ -1,0 +1,106 @@
+"""What a framework will do to a model, from the code and from the files that launch it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from fsdplint.configs.launch import Launch
+from fsdplint.interpreter.values import Obj, Value, atoms
+from fsdplint.training.invocation import Invocation, effect
+from fsdplint.training.objects import Plan, Wrapped, Wrapping, WrapRule
+from fsdplint.training.trace import Trace
+from fsdplint_rules import wrappers
+from fsdplint_rules.facts import At, Framework, Layout, Wrapper
+
+WRAPPERS = {wrapper.name.lower(): wrapper for wrapper in Wrapper}
+SHARDING = ["fsdp1", "fsdp2", "deepspeed", "zero3"]
+_SHELLS = {
+    Wrapper.DDP: ("torch.nn.parallel.DistributedDataParallel", wrappers.PARALLEL),
+    Wrapper.FSDP1: ("torch.distributed.fsdp.FullyShardedDataParallel", wrappers.FSDP1),
+    Wrapper.FAIRSCALE: ("fairscale.nn.FullyShardedDataParallel", wrappers.FSDP1),
+    Wrapper.DEEPSPEED: ("deepspeed.DeepSpeedEngine", wrappers.PARALLEL),
+    Wrapper.ZERO3: ("deepspeed.DeepSpeedEngine", wrappers.PARALLEL),
+}
+
+
+def shell_for(model: Value, wrapping: Wrapping, like: Wrapper | None = None) -> Wrapped:
+    kind, shell = _SHELLS[like or wrapping.wrapper or Wrapper.DDP]
+    return Wrapped(model, kind, shell.prefix, shell.attribute, wrapping)
+
+
+def launches(run: Trace) -> Value:
+    """The ways in which this file is started, as a choice of plans that holds for the whole run."""
+    if run.launch is None:
+        found = run.evidence.launches(run.file) or (Launch(),)
+        run.launch = run.choose([(run.tests.new(), Plan(launch)) for launch in found])
+    return run.launch
+
+
+def each_launch(run: Trace, action: Callable[[Launch], Value]) -> Value:
+    return run.each(launches(run), lambda plan: action(plan.launch if isinstance(plan, Plan) else Launch()))
+
+
+def of_launch(launch: Launch) -> Plan:
+    kind = launch.policy
+    rule = None
+    if kind not in (None, "none"):
+        rule = WrapRule(kind or "", classes=launch.layer_classes or None, minimum=launch.min_num_params)
+        rule.site = launch.policy_site
+    return Plan(launch, rule, single=launch.world_size == 1)
+
+
+def from_outside(run: Trace, framework: Framework) -> Value:
+    """The plan of a framework object whose settings are not in the code."""
+
+    def plan(launch: Launch) -> Value:
+        if framework is Framework.TRANSFORMERS:
+            return of_launch(run.evidence.trainer_launch(launch.arguments, launch))
+        mine = "accelerate" if framework is Framework.ACCELERATE else "lightning"
+        if launch.via not in (mine, "setting"):
+            wrapper = Wrapper.DDP if launch.via == "command" and launch.distributed and mine == "accelerate" else None
+            return Plan(Launch(wrapper, distributed=launch.distributed))
+        if launch.layout is None and mine == "lightning" and launch.wrapper is not None:
+            whole = launch.wrapper is Wrapper.DDP or (launch.wrapper.flat and framework is Framework.LIGHTNING)
+            launch = replace(launch, layout=Layout.FULL if whole else Layout.SHARDED)
+        return of_launch(launch)
+
+    return each_launch(run, plan)
+
+
+def adopt(run: Trace, plan: Value) -> Plan:
+    """What follows rests on this plan, and so on its assumption."""
+    found = plan if isinstance(plan, Plan) else Plan(Launch())
+    if found.launch.assumption:
+        run.assumed.append(found.launch.assumption)
+    return found
+
+
+def without_assumption(at: At, plan: Plan) -> At:
+    return replace(at, assumptions=tuple(text for text in at.assumptions if text != plan.launch.assumption))
+
+
+def each(run: Trace, call: Invocation, action: Callable[[Plan], Value]) -> Value:
+    """Act under each plan that the call's receiver may have."""
+
+    def under(plan: Value) -> Value:
+        outer = list(run.assumed)
+        result = action(adopt(run, plan))
+        run.assumed = outer
+        return result
+
+    return run.each(call.runner.plan if call.runner else Plan(Launch()), under)
+
+
+@effect
+def part(run: Trace, call: Invocation) -> Value:
+    """An object of a library class, which belongs to the same framework object as the receiver."""
+    found = Obj(run.number(), call.row.short, kind=call.option("kind"), role=call.runner, born=run.pc)
+    if call.runner and (found.kind or "").endswith("Plugin"):
+        wrappers = {plan.launch.wrapper if isinstance(plan, Plan) else None for plan in atoms(call.runner.plan)}
+        found.built = not wrappers.isdisjoint((Wrapper.FSDP1, Wrapper.FSDP2))
+    if found.kind == "argparse.Namespace" and isinstance(call.receiver, Obj):
+        found.source = call.receiver.source
+    if call.row.attribute and isinstance(call.receiver, Obj):
+        call.receiver.attrs[call.row.short] = found
+    return found

@@ -1,0 +1,138 @@
+"""Effects that write or read a checkpoint with torch alone."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from fsdplint.interpreter import attributes, predicates
+from fsdplint.interpreter.values import NONE, TRUE, Obj, Seq, Slot, Value, positional
+from fsdplint.training import facts, files, modules, payloads, ranks, snapshots
+from fsdplint.training.invocation import Invocation, effect
+from fsdplint.training.objects import Future, Loaded, RankOwn, Stream
+from fsdplint.training.trace import Trace
+from fsdplint_rules.conditions import NEVER
+from fsdplint_rules.facts import Collective, Layout, Load, Path, PerRank, Save, Sink, Wrapper
+
+_SINKS = {"torch": Sink.TORCH, "tensors": Sink.TENSORS}
+
+
+def path_of(run: Trace, call: Invocation) -> Path | None:
+    role = "path" if call.get("path") is not None or call.given("writer") is None else "writer"
+    value = call.given(role)
+    known = role == "path" or (isinstance(value, Obj) and isinstance(value.role, Stream))
+    return files.path_of(run, value, call.site_of(role)) if known else None
+
+
+def _is_buffer(value: Value | None) -> bool:
+    return isinstance(value, Obj) and value.name == "BytesIO"
+
+
+@effect
+def save(run: Trace, call: Invocation) -> Value:
+    def write(_: object) -> Value:
+        payload = payloads.collect(run, call.slot("payload"), call.site)
+        path = None if _is_buffer(call.given("path")) else path_of(run, call)
+        sink = _SINKS[call.option("sink", "torch")]
+        items = tuple(payload.items)
+        run.emit(Save(run.at(call.site), sink, items, path, call.name, layout=Layout.FULL, complete=payload.complete))
+        if not files.is_open(call.given("path")):
+            files.touch(run, call, "write", path)
+        return NONE
+
+    return run.cases([(run.pc & predicates.first("global") if call.option("first_only") else run.pc, None)], write)
+
+
+@effect
+def load(run: Trace, call: Invocation) -> Value:
+    path, given = path_of(run, call), call.get("weights_only")
+    restricted = predicates.decided(run, given, call.option("weights_only", call.option("sink") != "tensors" or None))
+    restricted = None if restricted and run.safe_globals else restricted
+    if not files.is_open(call.given("path")):
+        files.touch(run, call, "read", path)
+    sink = _SINKS[call.option("sink", "torch")]
+    event = Load(run.at(call.site), run.number(), sink, (), path, call.name, restricted, given is not None)
+    run.emit(replace(event, layout=Layout.FULL))
+    return Obj(run.number(), role=Loaded(event.id))
+
+
+def _takes_all_ranks(run: Trace, call: Invocation, op: str) -> bool:
+    together = predicates.decided(run, call.get("alone"), False) is False
+    # An asynchronous save is given a group of its own, but still one of all ranks.
+    whole = ranks.whole_job(run, call.get("group"))
+    everyone = run.pc.meets(whole)
+    if together and everyone:
+        ranks.flag_below_guard(run)
+        run.emit(Collective(run.at(call.site, run.pc & whole), op, call.name, result_dropped=call.arguments.dropped))
+    elif together:
+        run.emit(Collective(run.at(call.site), "?"))
+    return together and (everyone or bool(call.option("background")))
+
+
+@effect
+def save_sharded(run: Trace, call: Invocation) -> Value:
+    payload = payloads.collect(run, call.slot("payload"), call.site, converts=True)
+    path, together = path_of(run, call), _takes_all_ranks(run, call, "save")
+    event = Save(run.at(call.site), Sink.DCP, tuple(payload.items), path, call.name, together, layout=Layout.SHARDED)
+    event = replace(event, complete=payload.complete, result_dropped=call.arguments.dropped)
+    if call.option("background"):
+        event = replace(event, future=run.number(), own_group=call.get("group") is not None)
+    run.emit(event)
+    files.touch(run, call, "write", path, tolerant=True)
+    return Obj(run.number(), role=Future(event.future), built=True) if event.future else run.unknown()
+
+
+@effect
+def load_sharded(run: Trace, call: Invocation) -> Value:
+    payload = payloads.collect(run, call.slot("payload"), call.site, converts=True)
+    path = path_of(run, call)
+    files.touch(run, call, "read", path)
+    _takes_all_ranks(run, call, "load")
+    event = Load(run.at(call.site), run.number(), Sink.DCP, tuple(payload.items), path, call.name)
+    run.emit(replace(event, layout=Layout.SHARDED, template_site=call.site_of("payload")))
+    payloads.mark_filled(run, call.need("payload"), payload, event.id, in_place=True)
+    restore_stateful(run, call, payload, event.id)
+    return NONE
+
+
+def restore_stateful(run: Trace, call: Invocation, payload: payloads.Payload, load: int) -> None:
+    """The loader hands each stateful object of the project its entry."""
+    for item, value in list(payload.objects):
+        if isinstance(value, Obj) and len(item.keys) == 1 and not item.inside and facts.is_stateful(run, value):
+            entry = positional(call.site, Obj(run.number(), role=Loaded(load, item.keys)))
+            run.cases([(item.when, value)], lambda obj: attributes.call_own(run, obj, "load_state_dict", entry) or NONE)  # noqa: B023
+
+
+@effect
+def save_pretrained(run: Trace, call: Invocation) -> Value:
+    model, path = call.need("model"), path_of(run, call)
+    views = modules.views(run, model)
+    state = call.get("state") or snapshots.of_model(run, call, modules.core_of(model))
+    if call.get("state") is None:
+        for view in views:
+            if view.model.wrapper is Wrapper.FSDP2 and view.net.adapted:
+                modules.communicate(run, view, "state_dict", call.name, call.arguments)
+    # Adapters are gathered by their library under FSDP2, and whole under FSDP1 when they sit in nested units.
+    whole = any(view.net.adapted and (view.model.nested or view.model.wrapper is Wrapper.FSDP2) for view in views)
+    slot = None if whole else Slot(state, call.site_of("state") or call.site)
+    when = run.pc & predicates.truth(run, call.get("first") or TRUE) & predicates.first("global")
+
+    def write(_: object) -> Value:
+        items = tuple(payloads.collect(run, slot, call.site).items)
+        run.emit(Save(run.at(call.site), Sink.TENSORS, items, path, "save_pretrained", layout=Layout.FULL))
+        files.touch(run, call, "write", path, tolerant=True)
+        return NONE
+
+    return run.cases([(when, None)], write) if when is not NEVER else NONE
+
+
+@effect
+def per_rank(run: Trace, call: Invocation) -> Value:
+    found = Obj(run.number(), role=RankOwn(PerRank(call.option("what"))))
+    foreign = call.option("foreign")
+    return Seq([Slot(found), Slot(Obj(run.number(), kind=foreign))], kind="tuple") if foreign else found
+
+
+@effect
+def allow_globals(run: Trace, call: Invocation) -> Value:
+    run.safe_globals = True
+    return run.unknown()

@@ -1,0 +1,73 @@
+"""A walk that records facts, and what it knows of the job."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from fsdplint.configs.evidence import Evidence
+from fsdplint.index.queries import Index
+from fsdplint.interpreter.hooks import Hooks
+from fsdplint.interpreter.state import Run
+from fsdplint.interpreter.values import Value
+from fsdplint.training.objects import Module, Runner
+from fsdplint_rules.conditions import FAILURE, NEVER, Condition
+from fsdplint_rules.facts import At, Collective, Event
+from fsdplint_rules.places import Site
+
+E = TypeVar("E", bound=Event)
+
+
+class Trace(Run):
+    """Nothing else changes the list of events."""
+
+    def __init__(self, index: Index, file: str, hooks: Hooks, evidence: Evidence) -> None:
+        super().__init__(index, file, hooks)
+        self.evidence = evidence
+        sizes = {launch.world_size for launch in evidence.launches(file)}
+        self.world_size = sizes.pop() if len(sizes) == 1 else None
+        self.assumed: list[str] = []  # what the current library call rests on
+        self.backend: str | None = None  # of the default process group, as the program names it
+        self.on_meta = NEVER
+        self.safe_globals = False
+        self.ties: list[tuple[Condition, Module, Module, Site]] = []
+        self.accelerator: Runner | None = None
+        self.launch: Value | None = None
+        self._events = list[Event]()
+        self.events: Sequence[Event] = self._events
+
+    def at(self, site: Site | None, when: Condition | None = None) -> At:
+        chain = tuple(dict.fromkeys(frame.site for frame in self.frames if frame.site))
+        guesses = [guard.guess for guard in self.guards if guard.guess]
+        guesses += [FAILURE] if (when or self.pc).needs_failure else []
+        assumptions = tuple(dict.fromkeys([*guesses, *self.supposed, *self.assumed]))
+        guards = tuple(guard.site for guard in self.guards)
+        below = self.frames[self.guards[-1].depth :] if guards else ()
+        guarded = (below[0].site if below else site) if guards else None
+        where = (chain, guards, self.loops, self.entry, self.whole, assumptions, guarded)
+        return At(site, when or self.pc, self.number(), *where)
+
+    def emit(self, event: E) -> E:
+        if isinstance(event, Collective) and event.at.when.by_rank:
+            # Ranks may differ only in runs that have already ended.
+            when = event.at.when
+            for fatal in self.fatal_for(when):
+                when &= ~fatal
+            event = event if when.by_rank else replace(event, at=replace(event.at, when=when))
+        if self.survives(event.at.when):
+            self._events.append(event)
+        return event
+
+    def amend(self, position: int, event: Event) -> None:
+        """Say more about an earlier event."""
+        self._events[position] = event
+
+    def take_back(self, count: int) -> list[Event]:
+        """Remove and return all but the first events."""
+        taken, self._events[count:] = self._events[count:], []
+        return taken
+
+    def since(self, order: int) -> list[Event]:
+        return list(itertools.takewhile(lambda event: event.at.order > order, reversed(self._events)))[::-1]

@@ -1,0 +1,17 @@
+"""Effects that name, write or read files."""
+
+from fsdplint_rules.effects.effect import effect
+
+EFFECTS = {
+    "path": effect("path=0", "!op=make,join,same,parent,derive"),
+    "file": effect("path=0 source tolerant", "!op=write,read,test,mkdir,link,rename,delete,list tolerant", 1),
+    "open": effect("path=0:file mode=1:mode", interest=1),
+    "per_rank": effect(options="!what foreign", interest=1),
+    "save": effect("payload=0 path=1", "sink=torch,tensors first_only", 2),
+    "load": effect("path=0 weights_only", "sink=torch,tensors weights_only", 2),
+    "save_sharded": effect("payload=0 path=1 writer group alone", "background", 2),
+    "load_sharded": effect("payload=0 path=1 writer group alone", interest=2),
+    "storage": effect("path=0:path"),
+    "save_pretrained": effect("model=self path=0:save_directory state=state_dict first=is_main_process", interest=2),
+    "allow_globals": effect(),
+}

@@ -1,0 +1,36 @@
+"""Effects of frameworks."""
+
+from fsdplint_rules.effects.effect import effect
+
+EFFECTS = {
+    "strategy": effect("policy layout parallelize strategy original stage", "wrapper layout"),
+    "callback": effect("monitor", "averages sanitizes"),
+    "fabric": effect(options="!strategies", interest=2),
+    "setup": effect(interest=2),
+    "fabric_save": effect("path=0:path payload=1:state", interest=2),
+    "fabric_load": effect("path=0:path payload=1:state weights_only=weights_only", interest=2),
+    "trainer": effect(options="!strategies", interest=2),
+    "trainer_run": effect("model=0:model path=ckpt_path weights_only=weights_only", "!before !hooks", 2),
+    "trainer_save": effect("path=0:filepath", interest=2),
+    "trainer_part": effect(options="!part=trainer,model,module,best_path"),
+    "trainer_cli": effect("model=0:model_class defaults=trainer_defaults run=run", interest=2),
+    "instantiate": effect("config=0:config", interest=1),
+    "record_arguments": effect("ignore=ignore", interest=2),
+    "log": effect("key sync=sync_dist first_only=rank_zero_only group=sync_dist_group"),
+    "load_from_checkpoint": effect("path=0:checkpoint_path weights_only=weights_only", interest=2),
+    "part": effect(options="!kind"),
+    "accelerator": effect("fsdp=fsdp_plugin deepspeed=deepspeed_plugin project=project_config", interest=2),
+    "plugin": effect(options="!reader", interest=2),
+    "backend": effect(options="!question=type,fsdp,fsdp2,deepspeed"),
+    "prepare": effect(interest=2),
+    "register": effect(options="hook"),
+    "save_state": effect("path=0:output_dir", interest=2),
+    "load_state": effect("path=0:input_dir", interest=2),
+    "save_model": effect("model=0:model path=1:save_directory", interest=2),
+    "set_layout": effect("type=0:state_dict_type"),
+    "hf_trainer": effect("model=0:model args=1:args", interest=2),
+    "hf_train": effect("path=0:resume_from_checkpoint", interest=2),
+    "hf_save": effect("path=0:output_dir", interest=2),
+    "engine": effect("model=1:model optimizer=2:optimizer config=config|config_params", interest=2),
+    "engine_export": effect("path=0:save_dir", interest=2),
+}

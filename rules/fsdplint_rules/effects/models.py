@@ -1,0 +1,36 @@
+"""Effects on models, optimizers and their state."""
+
+from fsdplint_rules.effects.effect import effect
+
+_WRAPPER = "!wrapper=ddp,fsdp1,fsdp2,fairscale,deepspeed"
+
+EFFECTS = {
+    "module": effect("config", "parameters container size pretrained"),
+    "children": effect("model=self name", "named"),
+    "parameters": effect("model=self", "named"),
+    "freeze": effect("model=self flag=0:requires_grad"),
+    "adapt": effect("model=0:model", interest=1),
+    "compute": effect("model=self", interest=1),
+    "clip": effect("parameters=0:parameters", "aware", 2),
+    "average": effect("model=0:model", interest=2),
+    "on_meta": effect("when device"),
+    "wrap": effect("model=0:module policy strategy original ignored syncs group", f"{_WRAPPER} prefix", 2),
+    "shell": effect("model=0:model", "prefix segment", 1),
+    "marker": effect(options=_WRAPPER),
+    "unwrap": effect("model=0:model", "depth=one,all attribute", 1),
+    "policy": effect("classes minimum excluded", "!form=classes,size,custom function"),
+    "auto_wrap": effect("model=0:module policy=1:auto_wrap_policy"),
+    "gathered": effect("model=0:module", interest=2),
+    "state_type": effect("model=0:module type=1:state_dict_type config=2:state_dict_config", "context", 2),
+    "optimizer": effect("parameters=0:params momentum=momentum", "stateless sharded", 1),
+    "scheduler": effect("optimizer=0:optimizer position=last_epoch", interest=1),
+    "step": effect("value=self", interest=1),
+    "groups": effect(),
+    "moments": effect(),
+    "state_dict": effect(interest=2),
+    "load_state_dict": effect("state=0:state_dict strict=1:strict assign=2:assign", interest=2),
+    "get_state": effect("model optimizer options first_only", "!api=dcp,fsdp,fairscale,framework full", 2),
+    "set_state": effect("model optimizer model_state optimizer_state options", interest=2),
+    "rename_keys": effect("state=0:state_dict"),
+    "convert_state": effect("state", "collective", 2),
+}
