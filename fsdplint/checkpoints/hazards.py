@@ -10,10 +10,12 @@ from dataclasses import replace
 from fsdplint.checkpoints.contents import MISSING, Checkpoint, Entry, Keys, Kind, Problem, some
 from fsdplint.checkpoints.divergence import find_divergence
 from fsdplint.checkpoints.slices import empty_weights, flat_moments, flat_weights, is_optimizer_state, tensors_of
+from fsdplint_rules import wrappers
 
 MODEL_SHARD, OPTIMIZER_SHARD, BYPASSED = "model-shard-saved", "optimizer-shard-saved", "wrapper-bypassed"
 _ONE_RANKS = (MODEL_SHARD, OPTIMIZER_SHARD, BYPASSED)
-_SEGMENT = re.compile(r"(?:^|\.)(_orig_mod|_(?:fsdp|checkpoint)_wrapped_module|_(?:forward|original|fpw)_module)\.")
+_PRIVATE_NAMES = "|".join(name for name in wrappers.ATTRIBUTES if name != wrappers.PARALLEL.attribute)
+_SEGMENT = re.compile(rf"(?:^|\.)({_PRIVATE_NAMES})\.")
 _MODEL_KEY = re.compile(r"(model_)?state_dict|model(_state)?")
 _REJECTED = 'the default `torch.load` rejects {} ("Weights only load failed")'
 _GATHER = "Gather it on every rank before one of them saves, or save with torch.distributed.checkpoint"
@@ -119,8 +121,8 @@ def _parts(name: str, keys: Keys, tensors: list[Entry]) -> Iterator[Problem]:
 
 def _wrapper_prefix(names: list[str]) -> str | None:
     # A model may have a child called `module`, as `AveragedModel` has, but seldom nothing else.
-    if names and all(name.startswith("module.") for name in names):
-        return "module."
+    if names and all(name.startswith(wrappers.PARALLEL.prefix) for name in names):
+        return wrappers.PARALLEL.prefix
     return next((f"{match[1]}." for name in names if (match := _SEGMENT.search(name))), None)
 
 

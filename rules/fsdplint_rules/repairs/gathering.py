@@ -11,6 +11,7 @@ from fsdplint_rules.places import Site
 from fsdplint_rules.preconditions import adds_no_gather, is_filled_in_place, shares_a_reader
 from fsdplint_rules.repairs.parts import FULL_OPTIONS, dcp, first_of
 from fsdplint_rules.timeline import same
+from fsdplint_rules.wrappers import COMPILED, PARALLEL
 
 _GET_STATE = "{0}.get_state_dict({1})"
 _WHOLE = "readers elsewhere must expect whole tensors"
@@ -83,12 +84,12 @@ def _adds_no_prefix(facts: Facts, model: Model) -> Precondition:
     seen = (*(use.value for use in facts.of(Use)), *(wrap.model for wrap in facts.of(Wrap)))
     references = (each for each in seen if isinstance(each, Model) and same(each, model))
     # Accelerate's getter takes DDP's wrapper off, but not the compiler's.
-    prefix = next((each.prefix for each in references if "_orig_mod" in (each.prefix or "")), None)
+    prefix = next((each.prefix for each in references if COMPILED.prefix in (each.prefix or "")), None)
     return Precondition(prefix is None, f"the keys may gain `{prefix}`")
 
 
 def _through_wrapper(entry: Stored[State], site: Site) -> Iterator[Intent]:
-    wrapper = Part(site, ("call:state_dict", "only:", "receiver", "attribute:module", "receiver"))
+    wrapper = Part(site, ("call:state_dict", "only:", "receiver", f"attribute:{PARALLEL.attribute}", "receiver"))
     yield Replace(Part(site), "{0}.state_dict()", (wrapper,), entry.value.taken)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import nn
 
+from fsdplint_rules import wrappers
 from fsdplint_rules.facts import Framework
 from fsdplint_runtime.private.lookup import is_a, versioned
 
@@ -18,14 +19,13 @@ COMPILED = "torch._dynamo.eval_frame:OptimizedModule"
 _FABRICS = ("lightning.fabric.wrappers", "lightning_fabric.wrappers")
 _TRAINERS = ("lightning.pytorch.core.optimizer", "pytorch_lightning.core.optimizer")
 _ACTIVATIONS = "torch.distributed.algorithms._checkpoint.checkpoint_wrapper:ActivationWrapper"
-# A module wrapper: the child that it wraps, and what it puts before that child's state dict keys.
 _MODULE_WRAPPERS = {
-    FSDP1: ("_fsdp_wrapped_module", ""),
-    DDP: ("module", "module."),
-    "torch.nn.parallel.data_parallel:DataParallel": ("module", "module."),
-    COMPILED: ("_orig_mod", "_orig_mod."),
-    _ACTIVATIONS: ("_checkpoint_wrapped_module", ""),
-    **{f"{package}:_FabricModule": ("_forward_module", "") for package in _FABRICS},
+    FSDP1: wrappers.FSDP1,
+    DDP: wrappers.PARALLEL,
+    "torch.nn.parallel.data_parallel:DataParallel": wrappers.PARALLEL,
+    COMPILED: wrappers.COMPILED,
+    _ACTIVATIONS: wrappers.CHECKPOINTED,
+    **{f"{package}:_FabricModule": wrappers.FABRIC for package in _FABRICS},
 }
 _OBJECT_WRAPPERS = {
     **{f"{package}:_FabricOptimizer": ("_optimizer", Framework.FABRIC) for package in _FABRICS},
@@ -39,9 +39,9 @@ _OBJECT_WRAPPERS = {
 @versioned
 def peel(module: nn.Module) -> tuple[nn.Module, str, str] | None:
     """For a wrapper: the module inside, the attribute that holds it, and the wrapper's prefix for state dict keys."""
-    for kind, (attribute, prefix) in _MODULE_WRAPPERS.items():
+    for kind, shell in _MODULE_WRAPPERS.items():
         if is_a(module, kind):
-            return getattr(module, attribute), attribute, prefix
+            return getattr(module, shell.attribute), shell.attribute, shell.prefix
     return None
 
 

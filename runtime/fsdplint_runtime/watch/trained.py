@@ -7,12 +7,13 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from fsdplint_rules.wrappers import PREFIXES
 from fsdplint_runtime import private
 from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.finite import is_packed
 from fsdplint_runtime.watch.memory import Memory
 
-WRAPPER_PREFIX = re.compile(r"(?:(?:module|_orig_mod)\.)*")
+WRAPPER_PREFIX = re.compile(f"(?:{'|'.join(map(re.escape, PREFIXES))})*")
 _DEEPEST, _LONGEST = 6, 64
 
 
