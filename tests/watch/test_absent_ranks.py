@@ -71,8 +71,9 @@ def test_a_rank_that_crashed_is_not_blamed_on_the_call(script):
     assert not ran.findings and not ran.job.stopped, ran
 
 
-def test_a_gather_that_is_not_wrapped_is_seen_from_the_thread(script):
-    ran = script("""
+@pytest.mark.parametrize("call", ["all_gather([torch.ones(1), torch.ones(1)]", "all_gather_into_tensor(torch.ones(2)"])
+def test_a_gather_that_is_not_wrapped_is_seen_from_the_thread(script, call):
+    ran = script(f"""
         import logging
         logging.getLogger("fsdplint").addFilter(lambda record: open("told", "w").close() or True)
         dist.init_process_group("gloo")
@@ -80,7 +81,7 @@ def test_a_gather_that_is_not_wrapped_is_seen_from_the_thread(script):
         watch(timeout=1)
         while rank == 1 and not os.path.exists("told"):
             time.sleep(0.1)
-        dist.all_gather([torch.ones(1), torch.ones(1)], torch.ones(1))  # here
+        dist.{call}, torch.ones(1))  # here
     """)
     assert ran.findings == [("FSDP201", ran.row())], ran
     assert "rank 1 did not come" in ran.output
@@ -174,3 +175,39 @@ def test_meetings_that_a_rank_passed_before_rank_0_was_watched_still_count(scrip
         ok=False,
     )
     assert ran.findings == [("FSDP201", ran.row())], ran
+
+
+def test_each_barrier_of_the_library_models_is_watched_on_its_own_group(script):
+    ran = script(
+        """
+        watch(mode="raise")
+        dist.init_process_group("gloo")
+        pair = dist.new_group([0, 1])
+        if rank < 2:
+            dist.monitored_barrier(pair)
+        dist.monitored_barrier()
+        dist.barrier()
+        if rank == 0:
+            dist.monitored_barrier()  # here
+        """,
+        ranks=3,
+        ok=False,
+    )
+    assert ran.findings == [("FSDP201", ran.row())], ran
+    assert "`torch.distributed.monitored_barrier`" in ran.output
+
+
+def test_a_barrier_with_a_timeout_of_its_own_keeps_it(script):
+    ran = script("""
+        import datetime
+        watch(mode="raise")
+        dist.init_process_group("gloo")
+        while rank == 1 and not os.path.exists("gave up"):
+            time.sleep(0.1)
+        if rank == 0:
+            try:
+                dist.monitored_barrier(None, datetime.timedelta(seconds=0.5))
+            except RuntimeError:
+                open("gave up", "w").close()
+    """)
+    assert not ran.findings, ran

@@ -12,11 +12,10 @@ import torch.distributed as dist
 
 from fsdplint_rules.places import Site
 from fsdplint_runtime import private
-from fsdplint_runtime.watch import backends, frames
+from fsdplint_runtime.watch import backends, c10d, frames
 
 _C10D = "torch.distributed.distributed_c10d"
 _COMMUNICATING = ("torch.distributed.", "torch.autograd", "torch.nn.parallel.", "torch._ops")
-_COLLECTIVES = ("all_", "barrier", "broadcast", "gather", "reduce", "scatter")
 _POINT_TO_POINT = ("send", "recv", "isend", "irecv", "batch_isend_irecv")
 _LONG_ENOUGH = 1.0  # seconds
 
@@ -59,10 +58,12 @@ def _communicates(frame: FrameType) -> bool:
 
 
 def _collective(frame: FrameType) -> str | None:
-    name = frame.f_code.co_name
-    if frames.module_of(frame) != _C10D or not name.startswith(_COLLECTIVES):
+    if frames.module_of(frame) != _C10D or any(frames.is_guards(outer) for outer in frames.outwards(frame)):
         return None
-    if any(frames.is_guards(outer) for outer in frames.outwards(frame)):
-        return None
-    group = frame.f_locals.get("group")
-    return name if group is None or group is dist.group.WORLD else None
+    # A listed function may hand its work to one that only a newer torch has.
+    for outer in frames.outwards(frame):
+        row = c10d.COLLECTIVES.get(outer.f_code.co_name) if frames.module_of(outer) == _C10D else None
+        if row and "group" in row.args:
+            group = outer.f_locals.get(row.args["group"].keywords[0])
+            return row.short if group is None or group is dist.group.WORLD else None
+    return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch.distributed as dist
 from torch import nn
 
 from fsdplint_runtime import private
+from fsdplint_runtime.watch import c10d
 from fsdplint_runtime.watch.probes import FIRST_STEPS, Call, Steps, probe
 from fsdplint_runtime.watch.session import Session
 
@@ -19,7 +21,7 @@ TRAINERS = ("lightning.pytorch", "pytorch_lightning")
 _FIRST_BARRIERS = 8
 
 
-@probe("torch.distributed:init_process_group")
+@probe(*c10d.targets("start"))
 def group_starts(session: Session, call: Call) -> Steps:
     yield
     session.join()
@@ -33,13 +35,17 @@ def group_ends(session: Session, call: Call) -> Steps:
 
 
 # Later barriers and gathers are left to the thread that looks for stalls.
-@probe("torch.distributed:barrier", calls=_FIRST_BARRIERS, meets="barrier")
+@probe(*c10d.targets("barrier"), calls=_FIRST_BARRIERS, meets="barrier")
 def barrier(session: Session, call: Call) -> Steps:
-    if not call.argument(1, "async_op"):
-        with session.meeting(call, "barrier", call.argument(0, "group")):
-            yield
-    else:
-        session.stop_attending("barrier")  # it does not wait, and may pair with one that does
+    name = call.name.rpartition(".")[2]
+    given = dict(zip(inspect.signature(getattr(dist, name)).parameters, call.args, strict=False)) | call.kwargs
+    if given.get("async_op") or given.get("timeout") is not None:
+        # It must not wait here, or no longer than the job allows, and it may pair with a barrier that does.
+        session.stop_attending("barrier")
+        return
+    group = c10d.COLLECTIVES[name].args["group"]
+    with session.meeting(call, "barrier", call.argument(group.position, group.keywords[0])):
+        yield
 
 
 @probe(
