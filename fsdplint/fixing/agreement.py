@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import callers, guards, nodes, purity, scopes
+from fsdplint.fixing import callers, collectives, guards, nodes, purity, scopes
 from fsdplint.fixing.callers import Calls
 from fsdplint.fixing.nodes import expect
 from fsdplint.fixing.scopes import Place
@@ -240,7 +240,7 @@ def _was_shared(place: Place, dotted: str, targets: Iterable[cst.CSTNode]) -> bo
     earlier = [tree.start(each) for each in targets if tree.start(each) < place.offset]
     lines = (each for each in place.passed() if isinstance(each, cst.SimpleStatementLine))
     since = (call for each in lines if tree.start(each) > max(earlier, default=0) for call in nodes.calls(each))
-    return any(purity.shares_in_place(call) and nodes.path(call.args[0].value) == dotted for call in since)
+    return any(collectives.shares_in_place(call) and nodes.path(call.args[0].value) == dotted for call in since)
 
 
 def _calls_on(tree: Tree, method: cst.CSTNode, owner: str) -> Iterator[cst.Call]:
@@ -254,7 +254,7 @@ def _driven(tree: Tree, node: cst.CSTNode, owner: str, *, by_methods: bool) -> A
     if owner == "self" or purity.is_settings(owner.rpartition(".")[2]):
         return Agreement.SHOWN
     acting = (call for call in purity.acting_calls(scopes.inside(tree.scope(node))) if owner in nodes.handed(call))
-    driving = [call for call in acting if not (purity.is_bookkeeping(call) or purity.is_barrier(call))]
+    driving = [call for call in acting if not (purity.is_bookkeeping(call) or collectives.is_barrier(call))]
     methods = [call for call in driving if nodes.path(call.func).rpartition(".")[0] == owner]
     for call in methods:
         by_rank = guards.is_under_rank_test(tree, call) or any(guards.mentions_rank(arg.value) for arg in call.args)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import nodes, purity
+from fsdplint.fixing import collectives, nodes, purity
 from fsdplint.fixing.callers import Call
 from fsdplint.fixing.scopes import Place
 from fsdplint.fixing.tree import Tree
@@ -72,7 +72,7 @@ def _survives_training(node: cst.CSTNode, called: bool) -> bool:
         goes_on = any(nodes.callee(call) == "suppress" for item in node.items for call in nodes.calls(item))
     else:
         return False
-    return goes_on and (purity.trains(node.body) or any(map(purity.is_meeting, nodes.calls(node.body))))
+    return goes_on and (purity.trains(node.body) or any(map(collectives.may_wait, nodes.calls(node.body))))
 
 
 def _ends(statement: cst.CSTNode, called: bool) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import guards, nodes, purity, text
+from fsdplint.fixing import collectives, guards, nodes, purity, text
 from fsdplint.fixing.draft import Draft, Slot
 from fsdplint.fixing.hoistable import Lift, with_needs
 from fsdplint.fixing.nodes import expect, require
@@ -242,7 +242,7 @@ def _conjuncts(test: cst.CSTNode) -> list[cst.CSTNode]:
 
 
 def _is_barrier(lift: Lift) -> bool:
-    return not lift.name and purity.is_barrier(lift.node) and isinstance(lift.tree.parent(lift.node), cst.Expr)
+    return not lift.name and collectives.is_barrier(lift.node) and isinstance(lift.tree.parent(lift.node), cst.Expr)
 
 
 def _only_gathers(lift: Lift) -> bool:

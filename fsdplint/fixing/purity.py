@@ -6,7 +6,7 @@ import re
 
 import libcst as cst
 
-from fsdplint.fixing import nodes
+from fsdplint.fixing import collectives, nodes
 
 _SAME_ON_ALL_RANKS = re.compile(
     r"abs|bool|dict|float|getattr|hasattr|int|isinstance|len|list|max|min|range|round|sorted|str|tuple|vars"
@@ -17,9 +17,7 @@ _TENSOR_VIEWS = re.compile(r"clone|contiguous|cpu|deepcopy|detach|half|item|mean
 # These copy a tensor, but change a module.
 CASTS = frozenset({"bfloat16", "cpu", "cuda", "double", "float", "half", "to"})
 _OF_MODULES = re.compile(r"state_dict|(named_)?parameters|save_pretrained|eval|module")
-_GATHERS = re.compile(r"(?!\w*(load|set)_)\w*state_dict\w*|\w*gather\w*|full_tensor|compute|reduce")
-_BARRIERS = re.compile(r"\w*barrier|wait_for_everyone")
-_EXCHANGES = re.compile(r"(all_)?(gather|reduce)\w*|broadcast\w*")
+_STATE_GETTERS = re.compile(r"(?!\w*(load|set)_)\w*state_dict\w*")
 _TALK = re.compile(r"\w*print\w*|debug|info|warn(ing)?|perf_counter|time")
 _FILING = re.compile(
     r"open|makedirs|mkdir|exists|isdir|isfile|listdir|glob|remove|unlink|rmtree|rename|symlink|touch|now|strftime"
@@ -29,8 +27,7 @@ _FILING = re.compile(
 _WEIGHTS = re.compile(r"(^|_)(ema|swa|opt|optim|optimizer|average|shadow|swap|parameters)(_|$)|^\w*[a-z]_$", re.I)
 _MODES = re.compile(r"no_grad|inference_mode|autocast|state_dict_type")
 _RESOURCES = re.compile(r"open|\w*Lock|\w*Temporary\w+")
-_SHARED = re.compile(r"(all_)?(gather|reduce)\w*|broadcast\w*|get_world_size|is_available|is_initialized")
-_SHARED_IN_PLACE = re.compile(r"all_reduce|broadcast|broadcast_object_list")
+_OF_THE_JOB = re.compile(r"get_world_size|is_available|is_initialized")
 _LOADING = re.compile(r"load|parse_(known_)?args\w*|\w*(load|resume|restore)_(checkpoint|ckpt|config|state)\w*")
 _MATH = re.compile(r"ceil|floor|isnan|isinf|isfinite|all|any|tensor|lower|upper|strip|startswith|endswith|getenv")
 _TRAINS = re.compile(r"backward|step|fit|\w*train\w*|\w+_(step|epoch)")
@@ -43,18 +40,9 @@ _SETTINGS = re.compile(r"(\w+_)?(args|cfg|conf|config|configs|flags|hparams|opti
 _KEPT_ALIKE = re.compile(r"batch_idx|current_epoch|global_step|sync_gradients|training|num_processes|world_size")
 
 
-def is_barrier(call: cst.CSTNode) -> bool:
-    return _is(_BARRIERS, call)
-
-
-def is_meeting(call: cst.Call) -> bool:
-    """Other ranks wait in it for this one."""
-    return _is(_BARRIERS, call) or _is(_EXCHANGES, call)
-
-
 def is_gather(call: cst.CSTNode) -> bool:
     """It communicates, but only to compute its result."""
-    return _is(_GATHERS, call)
+    return _is(_STATE_GETTERS, call) or collectives.is_gather(call)
 
 
 def is_mode(context: cst.CSTNode) -> bool:
@@ -74,12 +62,7 @@ def may_communicate(code: str) -> bool:
 
 def is_shared(call: cst.Call) -> bool:
     """It gives every rank the same result."""
-    return _is(_SHARED, call) and not (is_library(call) and nodes.callee(call) in ("gather", "reduce"))
-
-
-def shares_in_place(call: cst.Call) -> bool:
-    """It leaves every rank with the same in its first argument."""
-    return _is(_SHARED_IN_PLACE, call) and bool(call.args) and not nodes.keyword(call, "group")
+    return _is(_OF_THE_JOB, call) or collectives.is_shared(call)
 
 
 def is_computed(call: cst.Call) -> bool:
@@ -127,9 +110,13 @@ def is_uniform(node: cst.CSTNode) -> bool:
 
 def unknown_calls(node: cst.CSTNode) -> list[cst.Call]:
     """Those that may do more than compute a value from their arguments."""
-    known = (_SAME_ON_ALL_RANKS, _TENSOR_VIEWS, _GATHERS, _MODES)
+    known = (_SAME_ON_ALL_RANKS, _TENSOR_VIEWS, _MODES)
     in_place = _module_casts(node)
-    return [call for call in nodes.calls(node) if call in in_place or not any(_is(names, call) for names in known)]
+    return [
+        call
+        for call in nodes.calls(node)
+        if call in in_place or not (is_gather(call) or any(_is(names, call) for names in known))
+    ]
 
 
 def cast_objects(node: cst.CSTNode) -> set[str]:

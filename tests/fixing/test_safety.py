@@ -410,3 +410,44 @@ def test_no_folder_is_made_for_a_path_that_may_be_a_url(tmp_path):
         fabric.save(path, {"model": fabric.setup(nn.Linear(8, 8))})"""
     found = findings(tmp_path, textwrap.dedent(program))
     assert [each.repair for each in found if each.code == "FSDP603"] == [None]
+
+
+@pytest.mark.parametrize(
+    ("agreeing", "kind"),
+    [
+        ("dist.all_reduce(due)", "safe"),
+        ("dist.broadcast(due, 0)", "safe"),
+        ("broadcast_object_list(due)", "safe"),
+        ("due = job.fabric.broadcast(due)", "safe"),
+        ("due = job.accelerator.reduce(due)", "safe"),
+        ("dist.all_reduce(due, group=job.pair)", "unsafe"),
+        ("dist.all_reduce(due, job.op, job.pair)", "unsafe"),
+        ("dist.all_reduce(due, **job.options)", "unsafe"),
+        ("due = job.fabric.all_reduce(due, job.pair)", "unsafe"),
+        ("job.fabric.broadcast(due)", "unsafe"),
+        ("dist.scatter(due)", "unsafe"),
+        ("due = functools.reduce(job.add, due)", "unsafe"),
+        ("due = torch.gather(due, 0, job.index)", "unsafe"),
+        ("due = job.accelerator.pad_across_processes(due)", "unsafe"),
+        ("due = job.meter.compute()", "unsafe"),
+        ("due = job.all_reduce_mean(due)", "unsafe"),
+    ],
+)
+def test_only_a_known_collective_on_all_ranks_makes_them_agree(tmp_path, agreeing, kind):
+    start = f"import functools, job\nfrom accelerate.utils import broadcast_object_list\n{SET_UP}due = job.poll()\n"
+    assert kinds(tmp_path, f"{start}{agreeing}\nif due:\n{textwrap.indent(FAULTS['a gather'], '    ')}") == {kind}
+
+
+@pytest.mark.parametrize("call", ["my_barrier()", "print(all_reduce_mean(torch.ones(1)))"])
+@pytest.mark.parametrize("guard", ["if rank == 0:\n        {}", "if rank != 0:\n        return\n    {}"])
+def test_a_projects_own_collective_is_neither_moved_nor_repeated(tmp_path, guard, call):
+    own = "def my_barrier():\n    dist.barrier()\ndef all_reduce_mean(x):\n    dist.all_reduce(x)\n    return x / 2\n"
+    assert kinds(tmp_path, f"{SET_UP}{own}def finish():\n    {guard.format(call)}\nfinish()") == {"no"}
+
+
+@pytest.mark.parametrize("call", ["my_barrier", "all_reduce_mean", "gather_losses"])
+def test_a_call_that_is_only_named_like_a_collective_may_do_anything(tmp_path, call):
+    passed = f"if rank == 0:\n    job.{call}()\n    torch.save(model.state_dict(), 'a.pt')"
+    caught = f"try:\n    job.{call}()\nexcept OSError:\n    pass\n{FAULTS['a gather']}"
+    for program in passed, caught:
+        assert kinds(tmp_path, f"import job\n{SET_UP}{program}") in ({"unsafe"}, {"no"})
