@@ -11,12 +11,14 @@ from fsdplint.engine.contents import Contents
 from fsdplint.engine.faults import Problem, lost, problem_from
 from fsdplint.engine.schedule import Schedule
 from fsdplint.syntax import ir
-from fsdplint.syntax.outline import outline
+from fsdplint.syntax.pieces import Cut, Layout
+from fsdplint.syntax.scan import listing
 from fsdplint.syntax.source import Source, SourceError
 
-# The file's digest, then an outline or the fields of a Problem; one of the two is None.
+# The file's digest, then its outline and layout, or the fields of a Problem; one of the two is None.
 Row = list[Any]
 _WORTH_A_PROCESS = 100
+_NONE: frozenset[str] = frozenset()
 
 
 def read_source(file: str, contents: Contents) -> Source:
@@ -59,8 +61,13 @@ class Outlines:
         if file not in self._built:
             if not self.is_valid(file):
                 return None
-            self._built[file] = _unpacked(*self.rows[file][1])
+            self._built[file] = _unpacked(*self.rows[file][1][0])
         return self._built[file]
+
+    def layout(self, file: str) -> Layout:
+        """Of a valid file."""
+        cuts, is_cut, rebound = self.rows[file][1][1]
+        return Layout(tuple([Cut(*cut) for cut in cuts]), is_cut, _names(rebound))
 
     def is_valid(self, file: str) -> bool:
         return file in self.rows and self.rows[file][1] is not None
@@ -76,10 +83,11 @@ def _holds(row: Row, digest: str) -> bool:
 def _reader(contents: Contents) -> Callable[[str], Row]:
     def read(file: str) -> Row:
         try:
-            found = outline(read_source(file, contents))
+            outline, layout = listing(read_source(file, contents))
         except Exception as error:
             return _refusal(contents.digest(file), problem_from(error, file))
-        return [contents.digest(file), _packed(found), None]
+        cuts = [[cut.key, cut.name, cut.start, cut.end, cut.indent, cut.words, cut.calls] for cut in layout.cuts]
+        return [contents.digest(file), [_packed(outline), [cuts, layout.is_cut, " ".join(layout.rebound)]], None]
 
     return read
 
@@ -90,19 +98,57 @@ def _refusal(digest: str, problem: Problem) -> Row:
 
 def _packed(found: ir.Outline) -> list[Any]:
     """Words are joined, as JSON reads one long string much faster than many short ones."""
-    definitions = [[each.name, each.owner, " ".join(each.calls), " ".join(each.mentions)] for each in found.definitions]
-    return [definitions, " ".join(found.calls), " ".join(found.words), " ".join(map("=".join, found.aliases))]
-
-
-def _unpacked(definitions: list[list[Any]], calls: str, words: str, aliases: str) -> ir.Outline:
-    return ir.Outline(
-        tuple(
+    join = " ".join
+    return [
+        [
             [
-                ir.Definition(name, owner, frozenset(map(intern, called.split())), tuple(map(intern, mentions.split())))
-                for name, owner, called, mentions in definitions
+                each.name,
+                each.owner,
+                *map(join, (each.calls, each.mentions, each.names, each.attributes, each.decorators)),
             ]
-        ),
-        frozenset(calls.split()),
-        frozenset(map(intern, words.split())),
-        tuple([pair.partition("=")[::2] for pair in aliases.split()]),
+            for each in found.definitions
+        ],
+        [[each.name, join(each.bases), join(each.decorators)] for each in found.classes],
+        [[name, join(names)] for name, names in found.variables],
+        found.is_script,
+        *map(join, (found.calls, found.words, found.names, found.attributes)),
+        *(join(map("=".join, pairs)) for pairs in (found.aliases, found.imports)),
+    ]
+
+
+def _unpacked(
+    definitions: list[Any], classes: list[Any], variables: list[Any], is_script: bool, *joined: str
+) -> ir.Outline:
+    calls, words, names, attributes, aliases, imports = joined
+    return ir.Outline(
+        definitions=tuple([_definition(*each) for each in definitions]),
+        calls=_names(calls),
+        words=_names(words),
+        aliases=_pairs(aliases),
+        names=_names(names),
+        attributes=_names(attributes),
+        imports=_pairs(imports),
+        classes=tuple([ir.ClassOutline(name, _listed(bases), _listed(marks)) for name, bases, marks in classes]),
+        variables=tuple([(name, _names(loaded)) for name, loaded in variables]),
+        is_script=is_script,
     )
+
+
+def _definition(
+    name: str, owner: str | None, calls: str, mentions: str, names: str, attributes: str, decorators: str
+) -> ir.Definition:
+    return ir.Definition(
+        name, owner, _names(calls), _listed(mentions), _names(names), _names(attributes), _listed(decorators)
+    )
+
+
+def _names(joined: str) -> frozenset[str]:
+    return frozenset(map(intern, joined.split())) if joined else _NONE
+
+
+def _listed(joined: str) -> tuple[str, ...]:
+    return tuple(joined.split())
+
+
+def _pairs(joined: str) -> tuple[tuple[str, str], ...]:
+    return tuple([pair.partition("=")[::2] for pair in joined.split()])

@@ -12,7 +12,6 @@ from fsdplint.engine.store import Store
 from fsdplint.syntax import ir
 from fsdplint.syntax.lower import Lowered, Shelf
 from fsdplint.syntax.pieces import SKELETON
-from fsdplint.syntax.scan import scan
 from fsdplint.syntax.source import SourceError
 from fsdplint.syntax.stack import on_big_stack
 
@@ -93,7 +92,7 @@ class Sources:
                 return None
             if self.contents.digest(file) != self.outlines.rows[file][0]:
                 return None  # it was written a moment ago, and the check will start again
-            lowered = Lowered(source, scan(source.unix_text), self._shelf(file), partial(self._on_read, file))
+            lowered = Lowered(source, self.outlines.layout(file), self._shelf(file), partial(self._on_read, file))
             self._lowered[file] = self.contents.digest(file), lowered
         return lowered
 

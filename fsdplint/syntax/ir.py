@@ -292,16 +292,34 @@ class Definition:
     owner: str | None  # the class
     calls: frozenset[str]
     mentions: tuple[str, ...]  # the classes and top-level names that it uses without calling them
+    # The bare names that it loads, but for its parameters and plain locals, and the attributes that it reads off a name
+    # that the file imports: `utils.io.save` gives all three.
+    names: frozenset[str]
+    attributes: frozenset[str]  # the other attributes that it loads, called or not
+    decorators: tuple[str, ...]  # the names in each one's callee: `@REG.register("a")` gives `REG` and `register`
+
+
+@dataclass(slots=True, eq=False)
+class ClassOutline:
+    name: str
+    bases: tuple[str, ...]  # the last name of each
+    decorators: tuple[str, ...]  # as in Definition
 
 
 @dataclass(slots=True, eq=False)
 class Outline:
-    """What can be said of a file without parsing it."""
+    """What can be said of a file without lowering it."""
 
     definitions: tuple[Definition, ...]
     calls: frozenset[str]  # called outside those definitions
     words: frozenset[str]  # every identifier outside strings and comments
     aliases: tuple[tuple[str, str], ...]  # (new, old) of `import old as new`, `new = a.old` and `class new(old)`
+    names: frozenset[str]  # these two as in Definition, for the code outside those definitions
+    attributes: frozenset[str]
+    imports: tuple[tuple[str, str], ...]  # from anywhere in the file; as in Import, but `import a.b` is ("a", "a.b")
+    classes: tuple[ClassOutline, ...]  # nested ones too
+    variables: tuple[tuple[str, frozenset[str]], ...]  # assigned at the top level, with the `names` of their values
+    is_script: bool  # it tests for `__name__ == "__main__"`
 
 
 @dataclass(slots=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import cast
 
@@ -12,9 +12,9 @@ import libcst
 from libcst.metadata import CodePosition, CodeRange, PositionProvider
 
 from fsdplint.syntax import ir
-from fsdplint.syntax.parse import function_in, parse
-from fsdplint.syntax.pieces import SKELETON, Piece, function_piece, skeleton_piece
-from fsdplint.syntax.scan import ORDINAL_BITS, scan
+from fsdplint.syntax.parse import children, function_in, parse
+from fsdplint.syntax.pieces import ORDINAL_BITS, SKELETON, Piece, function_piece, skeleton_piece
+from fsdplint.syntax.scan import scan
 from fsdplint.syntax.source import Source, line_starts
 from fsdplint.syntax.stack import on_big_stack
 from fsdplint.syntax.statements import Skeleton, Statements
@@ -114,7 +114,7 @@ class _Tree:
         pending: list[libcst.CSTNode] = [self.module]
         while pending:
             node = pending.pop()
-            for child in _children(node):
+            for child in children(node):
                 parents[child] = node
                 pending.append(child)
         return parents
@@ -158,13 +158,3 @@ class _Positions(PositionProvider):
     def of(self, module: libcst.Module) -> Mapping[libcst.CSTNode, CodeRange]:
         self._gen_impl(module)
         return cast("Mapping[libcst.CSTNode, CodeRange]", self._computed)
-
-
-def _children(node: libcst.CSTNode) -> Iterator[libcst.CSTNode]:
-    """Many times faster than `node.children`, which runs a visitor."""
-    for field in node.__dataclass_fields__:
-        value = getattr(node, field, None)
-        if isinstance(value, list | tuple):
-            yield from (item for item in value if isinstance(item, libcst.CSTNode))
-        elif isinstance(value, libcst.CSTNode):
-            yield value

@@ -9,13 +9,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fsdplint.syntax import ir
-from fsdplint.syntax.mask import without_remarks, words_and_calls
-from fsdplint.syntax.pieces import SKELETON, function_piece, outside_functions, skeleton_piece
+from fsdplint.syntax.mask import code_lines, without_remarks
+from fsdplint.syntax.pieces import ORDINAL_BITS, SKELETON, Cut, Layout, function_piece, skeleton_piece
 from fsdplint.syntax.plain import from_plain, to_plain
-from fsdplint.syntax.scan import ORDINAL_BITS, Cut, Layout, assigned_attributes, code_lines, scan, without_constructors
-from fsdplint.syntax.source import MAX_BYTES, Source, SourceError
+from fsdplint.syntax.scan import listing
+from fsdplint.syntax.source import Source, SourceError
 from fsdplint.syntax.stack import on_big_stack
-from fsdplint.syntax.validity import validate
 
 if TYPE_CHECKING:
     import libcst as cst
@@ -29,11 +28,7 @@ def lower(source: Source) -> ir.Module:
 
 
 def checked_layout(source: Source) -> Layout:
-    if len(source.data) > MAX_BYTES:
-        raise SourceError(source.file, f"its code is larger than {MAX_BYTES >> 20} MiB")
-    layout = scan(source.unix_text)
-    validate(source, layout)
-    return layout
+    return listing(source)[1]
 
 
 class Lowered:
@@ -53,7 +48,7 @@ class Lowered:
         self.source = source
         self.layout = layout
         self.on_read = on_read
-        self._shelf = shelf if layout.sure else None
+        self._shelf = shelf if layout.is_cut else None
         self._cuts = {cut.key: cut for cut in layout.cuts}
         self._texts: dict[int, str] = {}
         self._digests: dict[int, str] = {}
@@ -64,14 +59,14 @@ class Lowered:
 
     @cached_property
     def module(self) -> ir.Module:
-        return ir.Module(self.source.file, self.piece(SKELETON), self._rebound)
+        return ir.Module(self.source.file, self.piece(SKELETON), self.layout.rebound)
 
     def digest(self, key: int) -> str:
         """Changes whenever what the analysis sees of that piece does. Empty if the file has no such piece."""
         if key not in self._digests:
             if key != SKELETON and key not in self._cuts:
                 return ""
-            text = f"{sorted(self._rebound) if key == SKELETON else key}\n{self._text(key)}"
+            text = f"{sorted(self.layout.rebound) if key == SKELETON else key}\n{self._text(key)}"
             self._digests[key] = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
         return self._digests[key]
 
@@ -91,16 +86,9 @@ class Lowered:
         new, self._new = self._new, {}
         return new
 
-    @cached_property
-    def _rebound(self) -> frozenset[str]:
-        masked = self.layout.masked
-        functions = (masked[cut.start : cut.end] for cut in self.layout.cuts if cut.name != "__init__")
-        outside = outside_functions(self.layout) if self.layout.sure else without_constructors(masked)
-        return frozenset(assigned_attributes("".join((outside, *functions))))
-
     def _text(self, key: int) -> str:
         text = self.source.unix_text
-        if not self.layout.sure:
+        if not self.layout.is_cut:
             return text
         if key not in self._texts:
             piece = skeleton_piece(text, self.layout) if key == SKELETON else function_piece(text, self._cuts[key])
@@ -124,7 +112,7 @@ class Lowered:
     def _function(self, key: int, owner: str | None, node: cst.FunctionDef) -> ir.Function:
         from fsdplint.syntax.statements import Statements
 
-        if self.layout.sure:
+        if self.layout.is_cut:
             return self._cut_function(key)
         return Statements(key << ORDINAL_BITS).define(node).function
 
@@ -151,11 +139,10 @@ class _CutFunction(ir.Function):
             raise AttributeError(field)
         self._file.on_read(self.key)
         if field not in self._outline:
-            masked = self._file.layout.masked[self._cut.start : self._cut.end]
             if field == "lines":
-                self._outline[field] = code_lines(masked)
+                self._outline[field] = code_lines(self._file.source.unix_text[self._cut.start : self._cut.end])
             else:
-                self._outline["words"], self._outline["calls"] = words_and_calls(masked)
+                self._outline[field] = frozenset(getattr(self._cut, field).split())
         return self._outline[field]
 
     def _read_code(self) -> ir.Code:

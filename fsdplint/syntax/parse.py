@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 import libcst as cst
 
@@ -37,6 +38,16 @@ def function_in(module: cst.Module) -> cst.FunctionDef:
     if isinstance(statement, cst.If):
         statement = statement.body.body[0]
     return cst.ensure_type(statement, cst.FunctionDef)
+
+
+def children(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    """Many times faster than `node.children`, which runs a visitor."""
+    for field in node.__dataclass_fields__:
+        value = getattr(node, field, None)
+        if isinstance(value, list | tuple):
+            yield from (item for item in value if isinstance(item, cst.CSTNode))
+        elif isinstance(value, cst.CSTNode):
+            yield value
 
 
 def _refusal(file: str, error: Exception) -> SourceError:

@@ -2,12 +2,49 @@
 
 from __future__ import annotations
 
+import zlib
 from bisect import bisect_right
 from dataclasses import dataclass
 
-from fsdplint.syntax.scan import Cut, Layout
-
+ORDINAL_BITS = 22  # a node's number is its function's key, then its ordinal there
 SKELETON = 0  # its key
+
+
+@dataclass(slots=True, frozen=True)
+class Cut:
+    """A function that is inside no other, as whole lines of the text, with its decorators."""
+
+    key: int
+    name: str
+    start: int
+    end: int
+    indent: str
+    words: str  # these two as in `ir.Function`, joined by spaces: most are never read
+    calls: str
+
+
+@dataclass(slots=True, frozen=True)
+class Layout:
+    cuts: tuple[Cut, ...]
+    is_cut: bool  # otherwise there are no cuts, and the file must be parsed whole
+    rebound: frozenset[str]  # as in `ir.Module`
+
+
+class Keys:
+    """Numbers functions by their names, so that an edit to one leaves the node numbers of the others alone."""
+
+    def __init__(self) -> None:
+        self._taken = {SKELETON}
+        self._last: dict[str, int] = {}
+
+    def next(self, owner: str | None, name: str) -> int:
+        qualified = f"{owner}.{name}"
+        key = self._last.get(qualified) or zlib.crc32(qualified.encode()) >> 1
+        while key in self._taken:
+            key += 1
+        self._taken.add(key)
+        self._last[qualified] = key
+        return key
 
 
 @dataclass(slots=True, frozen=True)
@@ -35,9 +72,3 @@ def skeleton_piece(text: str, layout: Layout) -> Piece:
         done = cut.end - 1  # its line end stays
         anchors.append((length, done))
     return Piece("".join(parts) + text[done:], tuple(anchors))
-
-
-def outside_functions(layout: Layout) -> str:
-    """The masked text that is in no cut."""
-    starts, ends = [0, *(cut.end for cut in layout.cuts)], [*(cut.start for cut in layout.cuts), len(layout.masked)]
-    return "".join(layout.masked[start:end] for start, end in zip(starts, ends, strict=True))

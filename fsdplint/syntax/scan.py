@@ -1,136 +1,126 @@
-"""Finds the top-level functions and methods of a valid file without parsing it."""
+"""Lists a file with one parse: its outline for the project's index, and the functions that it can be cut into."""
 
 from __future__ import annotations
 
+import ast
 import re
-import zlib
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
 
-from fsdplint.syntax.mask import mask
+from fsdplint.syntax import ir
+from fsdplint.syntax.pieces import Cut, Keys, Layout
+from fsdplint.syntax.source import MAX_BYTES, Source, SourceError
+from fsdplint.syntax.stack import on_big_stack
+from fsdplint.syntax.uses import Facts, Uses, alias, decorator_names
+from fsdplint.syntax.validity import TOO_DEEP, TooDeep, statements
 
-ORDINAL_BITS = 22  # a node's number is its function's key, then its ordinal there; the key is 0 outside functions
-
-_HEAD = re.compile(r"\n([ \t]*)(?:@|(?:async[ \t]+)?(def|class)[ \t]+([^\s(:\[\\]+))")
-# A form feed resets the indentation, and a backslash can split a header or hide the indentation.
-_ODD_BACKSLASH = re.compile(r"\n[ \t]*(?:(?:async|def|class)[ \t]*)*\\\n")
-_ODD_FORM_FEED = re.compile(r"\f[ \t]*[^ \t\f\n]")
-_STRING_LINE = re.compile(r'[a-zA-Z]{0,2}" *"')
-_ASSIGNED = re.compile(r"\.(\w+)[ \t]*(?::[^=\n;]{1,300} |[-+*/%&|^@]|//|\*\*|<<|>>)?=(?!=)")
-_UNPACKED = re.compile(r"\n[ \t]*(?:[(\[]\s*)?(\*?[\w.]+(?:,\s*\*?[\w.]+){0,40},?)(?:\s*[)\]])? =(?!=)")
-_LAST_ATTRIBUTE = re.compile(r"\.(\w+)(?![\w.])")
-_CONSTRUCTOR = re.compile(r"\n([ \t]*)def __init__\b.*(?:\n(?:\1[ \t)].*|[ \t]*(?=\n)))*")
+_SWITCH = re.compile(r"""(TORCH_FORCE_\w+)["']""")  # variables that change torch for the whole process
+_BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
+_Function = tuple[ast.FunctionDef | ast.AsyncFunctionDef, str | None, Uses]  # with its class
 
 
-@dataclass(slots=True, frozen=True)
-class Cut:
-    """A function that is inside no other, as whole lines of the text, with its decorators."""
-
-    key: int
-    name: str
-    owner: str | None
-    start: int
-    end: int
-    indent: str
+def listing(source: Source) -> tuple[ir.Outline, Layout]:
+    """Raises `SourceError` for a file that cannot be checked."""
+    if len(source.data) > MAX_BYTES:
+        raise SourceError(source.file, f"its code is larger than {MAX_BYTES >> 20} MiB")
+    try:
+        return on_big_stack(lambda: _listing(source))
+    except TooDeep as error:
+        raise SourceError(source.file, TOO_DEEP, error.row) from None
 
 
-@dataclass(slots=True, frozen=True)
-class Layout:
-    masked: str
-    cuts: tuple[Cut, ...]
-    sure: bool  # otherwise there are no cuts, and the file must be parsed whole
-
-
-class Keys:
-    """Numbers functions by their names, so that an edit to one leaves the node numbers of the others alone."""
-
-    def __init__(self) -> None:
-        self._taken = {0}
-        self._last: dict[str, int] = {}
-
-    def next(self, owner: str | None, name: str) -> int:
-        qualified = f"{owner}.{name}"
-        key = self._last.get(qualified) or zlib.crc32(qualified.encode()) >> 1
-        while key in self._taken:
-            key += 1
-        self._taken.add(key)
-        self._last[qualified] = key
-        return key
-
-
+@lru_cache(maxsize=8)
 def scan(text: str) -> Layout:
-    """`text` has LF line ends, the last one included."""
-    masked, sure = mask(text)
-    # With a line end in front, each line follows one, and that one's offset is the line's offset in `text`.
-    lines = "\n" + masked
-    if not sure or ("\\" in lines and _ODD_BACKSLASH.search(lines)) or ("\f" in lines and _ODD_FORM_FEED.search(lines)):
-        return Layout(masked, (), sure=False)
-    return Layout(masked, tuple(_cuts(lines)), sure=True)
+    """For valid code that the project's listing does not hold, such as a file after a fix."""
+    return listing(Source.of_text("", text))[1]
 
 
-def _cuts(lines: str) -> list[Cut]:
-    cuts: list[Cut] = []
-    keys = Keys()
-    classes: list[tuple[str, int]] = []
-    decorated: int | None = None
-    position = counted = depth = 0
-    while head := _HEAD.search(lines, position):
-        indent, kind, name = head.groups()
-        start, position = head.span()
-        if kind is None:
-            depth += _opened(lines, counted, start)
-            counted = start
-            if decorated is None and depth == 0 and lines[start - 1] != "\\":  # else `@` is a matrix product
-                decorated = start
-            continue
-        while classes and classes[-1][1] <= start:
-            classes.pop()
-        end = _block_end(lines, start, len(indent))
-        if kind == "class":
-            classes.append((name, end))
-        else:
-            owner = classes[-1][0] if classes else None
-            cuts.append(
-                Cut(keys.next(owner, name), name, owner, start if decorated is None else decorated, end, indent)
-            )
-            start = position = end
-        decorated, counted, depth = None, start, 0
-    return cuts
+def _listing(source: Source) -> tuple[ir.Outline, Layout]:
+    body, has_positions = statements(source)
+    facts = Facts()
+    outside = Uses(body, facts, enter_functions=False)
+    functions: list[_Function] = []
+    assignments: list[Any] = []
+    for node, owner in _outside_functions(body):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            functions.append((node, owner, Uses([node], facts)))
+        elif owner is None and isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and node.value:
+            assignments.append(node)
+    imported = {name for name, _ in facts.imports}
+    definitions = tuple([_definition(*function, outside, imported) for function in functions])
+    called = outside.calls.union(*[uses.calls for _, _, uses in functions])
+    names, attributes = outside.names_and_attributes(imported)
+    outline = ir.Outline(
+        definitions=definitions,
+        calls=frozenset(outside.calls),
+        words=frozenset(outside.words.union(*[uses.words for _, _, uses in functions], _SWITCH.findall(source.text))),
+        aliases=_aliases(facts, assignments, called),
+        names=names,
+        attributes=attributes,
+        imports=tuple(dict.fromkeys(facts.imports)),
+        classes=tuple(facts.classes),
+        variables=_variables(assignments, imported),
+        is_script=facts.is_script,
+    )
+    later = [uses.assigned_attributes for node, _, uses in functions if node.name != "__init__"]
+    cuts = _cuts(source.unix_text, functions) if has_positions else None
+    return outline, Layout(cuts or (), cuts is not None, frozenset(outside.assigned_attributes.union(*later)))
 
 
-def _block_end(lines: str, start: int, indent: int) -> int:
-    """The line end that closes the last line of code in the statement at `start`."""
-    end, counted, depth = len(lines), start, 0
-    for line in _line_within(indent).finditer(lines, start + 1):
-        depth += _opened(lines, counted, line.start())
-        counted = line.start()
-        if depth <= 0 and lines[counted - 1] != "\\":
-            end = counted + 1
-            break
-    return lines.index("\n", start + len(lines[start:end].rstrip()))
+def _outside_functions(body: list[Any]) -> Iterator[tuple[ast.AST, str | None]]:
+    """In the order of the text, each with its class."""
+    pending: list[tuple[Any, str | None]] = [(node, None) for node in reversed(body)]
+    while pending:
+        node, owner = pending.pop()
+        yield node, owner
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.expr | ast.Assign | ast.Expr):
+            owner = node.name if isinstance(node, ast.ClassDef) else owner
+            pending += reversed([(each, owner) for block in _BLOCKS for each in getattr(node, block, ())])
 
 
-@cache
-def _line_within(indent: int) -> re.Pattern[str]:
-    return re.compile(rf"\n[ \t]{{0,{indent}}}[^ \t\n\f]")
+def _definition(node: Any, owner: str | None, uses: Uses, outside: Uses, imported: set[str]) -> ir.Definition:
+    mentions = tuple([word for word in uses.words - uses.calls if word[0].isupper() or word in outside.words])
+    names, attributes = uses.names_and_attributes(imported)
+    return ir.Definition(node.name, owner, frozenset(uses.calls), mentions, names, attributes, decorator_names(node))
 
 
-def _opened(text: str, start: int, end: int) -> int:
-    count = text[start:end].count
-    return count("(") + count("[") + count("{") - count(")") - count("]") - count("}")
+def _aliases(facts: Facts, assignments: list[Any], called: set[str]) -> tuple[tuple[str, str], ...]:
+    """An assignment within a function or a class counts only if the file calls that name."""
+    exported = {alias(node) for node in assignments if isinstance(node, ast.Assign)}
+    pairs = facts.aliases + [pair for pair in facts.assigned_aliases if pair[0] in called or pair in exported]
+    return tuple(dict.fromkeys(pair for pair in pairs if pair[0] != pair[1]))
 
 
-def code_lines(masked: str) -> int:
-    return sum(1 for line in masked.split("\n") if (code := line.strip()) and not _STRING_LINE.fullmatch(code))
+def _variables(assignments: list[Any], imported: set[str]) -> tuple[tuple[str, frozenset[str]], ...]:
+    found: dict[str, frozenset[str]] = {}
+    for node in assignments:
+        names, _ = Uses([node.value], Facts()).names_and_attributes(imported)
+        targets = list(node.targets) if isinstance(node, ast.Assign) else [node.target]
+        for target in targets:  # it grows
+            if isinstance(target, ast.Name):
+                found[target.id] = names.union(found.get(target.id, ()))
+            else:
+                targets += [target.value] if isinstance(target, ast.Starred) else getattr(target, "elts", ())
+    return tuple(found.items())
 
 
-def assigned_attributes(masked: str) -> set[str]:
-    names = set(_ASSIGNED.findall(masked))
-    for targets in _UNPACKED.findall("\n" + masked):
-        names.update(_LAST_ATTRIBUTE.findall(targets))
-    return names
-
-
-def without_constructors(masked: str) -> str:
-    """For a file without cuts, so by indentation alone."""
-    return _CONSTRUCTOR.sub("", masked)
+def _cuts(text: str, functions: list[_Function]) -> tuple[Cut, ...] | None:
+    """None if some function is not a run of whole lines with a plain indent."""
+    lines = text.split("\n")
+    lengths = [0, *accumulate(map(len, lines))]
+    cuts, keys = [], Keys()
+    for node, owner, uses in functions:
+        first, last = node.lineno - 1, node.end_lineno or node.lineno
+        if node.decorator_list:
+            first = node.decorator_list[0].lineno - 1
+            while not lines[first].lstrip().startswith("@"):
+                first -= 1
+        indent = lines[first].removesuffix(lines[first].lstrip())
+        # A form feed resets the indentation, and a backslash can hide it or carry the last line on.
+        if "\f" in indent or lines[first - 1].strip() == "\\" or lines[last - 1].endswith("\\"):
+            return None
+        where = lengths[first] + first, lengths[last] + last, indent
+        cuts.append(Cut(keys.next(owner, node.name), node.name, *where, " ".join(uses.words), " ".join(uses.calls)))
+    return tuple(cuts)

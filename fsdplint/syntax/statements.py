@@ -10,7 +10,7 @@ import libcst as cst
 from fsdplint.syntax import ir
 from fsdplint.syntax.expressions import OPERATORS, Expressions
 from fsdplint.syntax.patterns import captures, pattern_test
-from fsdplint.syntax.scan import ORDINAL_BITS, Keys
+from fsdplint.syntax.pieces import ORDINAL_BITS, Keys
 
 
 class Statements(Expressions):

@@ -9,7 +9,7 @@ import pytest
 from fsdplint.syntax import ir
 from fsdplint.syntax.locate import Located
 from fsdplint.syntax.lower import Lowered, checked_layout, lower
-from fsdplint.syntax.outline import outline
+from fsdplint.syntax.scan import listing
 from fsdplint.syntax.source import Source
 from fsdplint.syntax.stack import on_big_stack
 
@@ -109,13 +109,13 @@ def test_real_code_has_its_definitions_and_calls(file):
     wanted = {(None, node.name) for node in tree.body if isinstance(node, ast.FunctionDef)}
     for owner in (node for node in tree.body if isinstance(node, ast.ClassDef)):
         wanted |= {(owner.name, node.name) for node in owner.body if isinstance(node, ast.FunctionDef)}
-    assert wanted <= {(each.owner, each.name) for each in outline(source(text)).definitions}
+    assert wanted <= {(each.owner, each.name) for each in listing(source(text))[0].definitions}
     assert {span[0] for span in call_spans(text)} <= {span[0] for span in pythons_call_spans(text)}
 
 
 @pytest.mark.parametrize("text", ODD.values(), ids=ODD)
 def test_the_outline_sees_code_and_not_strings(text):
-    found = outline(source(text))
+    found = listing(source(text))[0]
     assert [(each.owner, each.name) for each in found.definitions] == [
         (None, "top"),
         ("Outer", "one_line"),

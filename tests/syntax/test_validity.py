@@ -3,7 +3,7 @@
 import pytest
 
 from fsdplint.syntax.lower import lower
-from fsdplint.syntax.outline import outline
+from fsdplint.syntax.scan import listing
 from fsdplint.syntax.source import Source, SourceError
 
 ACCEPTED = {
@@ -27,6 +27,8 @@ TOO_DEEP = {
     "elif": "if a: pass\n" + "elif a: pass\n" * 10_000,
     "lists": "x = " + "[" * 3000 + "]" * 3000,
     "calls": "x = a" + "()" * 100_000,
+    "attributes": "x = a" + ".b" * 100_000,
+    "alternatives": "x = a" + " or a" * 100_000,
     "lambdas": "x = " + "lambda a, b: " * 50_000 + "a",
     "conditionals": "x = " + "a if b else " * 50_000 + "a",
     "in an f-string": 'x = f"{' + "a+" * 300_000 + 'a}"',
@@ -37,14 +39,14 @@ TOO_DEEP = {
 @pytest.mark.parametrize("text", ACCEPTED.values(), ids=ACCEPTED)
 def test_accepted(text):
     source = Source("/a.py", f"{text}\ndef last(): save()\n".encode())
-    assert outline(source).definitions[-1].calls == {"save"}
+    assert listing(source)[0].definitions[-1].calls == {"save"}
     assert lower(source).body[-1].function.code().body[0].value.callee.name == "save"
 
 
 @pytest.mark.parametrize("text", TOO_DEEP.values(), ids=TOO_DEEP)
 def test_nesting_that_would_crash_the_parser_is_refused(text):
     with pytest.raises(SourceError, match="nested too deeply"):
-        outline(Source("/a.py", text.encode()))
+        listing(Source("/a.py", text.encode()))
 
 
 @pytest.mark.parametrize(
@@ -64,7 +66,7 @@ def test_nesting_that_would_crash_the_parser_is_refused(text):
 )
 def test_a_refusal_gives_the_reason_and_the_row(data, reason, row):
     with pytest.raises(SourceError, match=reason) as caught:
-        outline(Source("/a.py", data))
+        listing(Source("/a.py", data))
     assert caught.value.row == row
 
 
