@@ -14,6 +14,7 @@ from packaging.specifiers import SpecifierSet
 from fsdplint.configs import documents, readers, resolved
 from fsdplint.configs.files import Files, Read
 from fsdplint.configs.launch import Launch
+from fsdplint.configs.launched import Launched, commented_words
 from fsdplint.configs.options import constant, named, site_of
 from fsdplint.configs.survey import Survey
 from fsdplint.configs.versions import Versions
@@ -51,6 +52,7 @@ class Evidence:
         self._stated = dict(target_versions or {})
         self._versions = Versions(self._files, self._stated)
         self._survey = Survey(self._files, self._versions)
+        self.launched = Launched(self._files, self._survey)
         self._launches: dict[str, tuple[Launch, ...]] = {}
 
     @property
@@ -163,6 +165,8 @@ class Evidence:
             digest.update(b"\0".join((os.fsencode(file), files.data(file), b"")))
         # Python files count only by their names: as what a command starts, and as what makes a folder a project.
         words = {word for file in files.of("script") for word in re.findall(r"\w+", files.text(file))} | {"__main__"}
+        commented = " ".join(word for file in files.of("config") for word in commented_words(files.text(file)))
+        words.update(re.findall(r"\w+", commented))
         started = [file for file in files.of("python") if re.findall(r"\w+", os.path.basename(file))[0] in words]
         digest.update(repr((started, sorted(files.code_folders))).encode())
         return digest.hexdigest()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from fsdplint.configs.commands import Start
 from fsdplint.configs.files import Files
@@ -11,14 +11,28 @@ from fsdplint.configs.options import child, constant, mapping, merged, named, te
 from fsdplint_rules.facts import Option
 
 _MAX_FILES = 100  # of one composition
+TARGET_KEYS = ("_target_", "class_path", "_component_", "target")
+ARGUMENT_KEYS = ("init_args", "dict_kwargs", "params")
+SWITCHES = ("_partial_", "_recursive_", "_convert_")
 
 
-def target(node: Option | None) -> str:
-    return text_of(child(node, "_target_") or child(node, "class_path"))
+def target(node: Option | None, keys: Sequence[str] = TARGET_KEYS) -> str:
+    """The qualified name of the class or function that a node names."""
+    options = [option for option in (node.children or () if node else ()) if option.key in keys]
+    # `target` is also an ordinary word, as for a column of a data set.
+    names = (text_of(option) for option in options if option.key != "target" or "." in text_of(option))
+    return next((name for name in names if all(map(str.isidentifier, name.split(".")))), "")
+
+
+def names_class(node: Option) -> bool:
+    """Whether it, or a node below it, does."""
+    items = node.value if isinstance(node.value, tuple) else node.children or ()
+    return bool(target(node)) or any(names_class(item) for item in items if isinstance(item, Option))
 
 
 def arguments(node: Option | None) -> tuple[Option, ...]:
-    holders = (child(node, "init_args"), child(node, "dict_kwargs")) if child(node, "class_path") else (node,)
+    apart = target(node, ("class_path", "target")) and not target(node, ("_target_", "_component_"))
+    holders = [child(node, key) for key in ARGUMENT_KEYS] if apart else [node]
     options = (option for holder in holders if holder for option in holder.children or ())
     return tuple(option for option in options if not option.key.startswith("_"))
 

@@ -9,6 +9,7 @@ from fsdplint.interpreter.values import NONE, Arguments, Const, Dict, Imported, 
 from fsdplint.training import configured, modules, plans
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.trace import Trace
+from fsdplint_rules.facts import Option
 
 
 @effect
@@ -27,8 +28,8 @@ def trainer_cli(run: Trace, call: Invocation) -> Value:
         stated = {option.key for option in hydra.arguments(launch.trainer)}
         arguments = Arguments(call.site, [], {key: slot for key, slot in keywords.items() if key not in stated})
         arguments.more_keywords = launch.trainer is None and "strategy" not in keywords
-        trainer = configured.under(run, launch, configured.build(run, launch.trainer, cls, arguments))
-        model = configured.build(run, launch.model, call.get("model"), Arguments(call.site, more_keywords=True))
+        trainer = configured.supposing(run, launch.assumption, lambda: _build(run, launch.trainer, cls, arguments))
+        model = _build(run, launch.model, call.get("model"), Arguments(call.site, more_keywords=True))
         # LightningCLI records the config's `class_path` and `init_args`, not the objects.
         if net := modules.net_of(model):
             net.recorded.slots.clear()
@@ -41,3 +42,11 @@ def trainer_cli(run: Trace, call: Invocation) -> Value:
 
     plans.each_launch(run, one)
     return cli
+
+
+def _build(run: Trace, node: Option | None, default: Value | None, arguments: Arguments) -> Value:
+    """A node may leave its class to the code."""
+    builder, nodes = configured.Builder(run, ("class_path", "_target_")), (node,) if node else ()
+    if hydra.target(node, builder.keys):
+        return builder.build(nodes, arguments)
+    return builder.call(default, nodes, arguments) if default else run.unknown()
