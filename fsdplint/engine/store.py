@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from fsdplint.engine.contents import digest_of
+from fsdplint.project.staging import staged
 
 _MARKERS = {
     ".gitignore": "*\n",
@@ -47,18 +48,15 @@ class Store:
         if self._folder is None:
             return
         body = json.dumps(data, separators=(",", ":"), check_circular=False).encode()
-        draft = f"{self._path(name)}.{os.urandom(6).hex()}"
-        try:
+        with contextlib.suppress(OSError):
             self._prepare(self._folder)
-            with open(draft, "xb") as stream:
-                stream.write(self._header(name, body) + body)
-            os.replace(draft, self._path(name))
-        except OSError:
-            _remove(draft)
+            with staged(self._path(name), self._header(name, body) + body, disposable=True) as draft:
+                os.replace(draft, self._path(name))
 
     def drop(self, name: str) -> None:
         if self._folder is not None:
-            _remove(self._path(name))
+            with contextlib.suppress(OSError):
+                os.remove(self._path(name))
 
     def _path(self, name: str) -> str:
         return os.path.join(self._folder or "", digest_of(f"{self._root}\0{name}"))
@@ -96,8 +94,3 @@ def _code(top: str) -> Iterator[str]:
     for folder, folders, names in os.walk(top):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
         yield from (os.path.join(folder, name) for name in sorted(names) if name.endswith((".py", ".yaml")))
-
-
-def _remove(path: str) -> None:
-    with contextlib.suppress(OSError):
-        os.remove(path)

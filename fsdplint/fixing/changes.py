@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 import difflib
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fsdplint.project.documents import Document
+from fsdplint.project.staging import staged
 
 
 class WriteError(OSError):
@@ -44,9 +43,9 @@ def write(changes: Sequence[Change]) -> None:
     # A link stays a link: the file behind it is the one that is replaced.
     targets = [os.path.realpath(change.file) for change in changes]
     with contextlib.ExitStack() as temporaries:
-        staged = [_stage(change, target, temporaries) for change, target in zip(changes, targets, strict=True)]
+        pairs = [_stage(change, target, temporaries) for change, target in zip(changes, targets, strict=True)]
         with contextlib.ExitStack() as undo:
-            for change, target, (new, old) in zip(changes, targets, staged, strict=True):
+            for change, target, (new, old) in zip(changes, targets, pairs, strict=True):
                 with _blaming(change.file):
                     os.replace(new, target)
                 undo.callback(os.replace, old, target)
@@ -60,22 +59,8 @@ def _stage(change: Change, target: str, temporaries: contextlib.ExitStack) -> tu
             raise OSError("it changed while it was being checked")
         if not os.access(target, os.W_OK):
             raise OSError("it is read-only")
-        return _sibling(target, change.after, temporaries), _sibling(target, change.before, temporaries)
-
-
-def _sibling(target: str, data: bytes, temporaries: contextlib.ExitStack) -> str:
-    descriptor, name = tempfile.mkstemp(prefix=".fsdplint-", suffix=".tmp", dir=os.path.dirname(target))
-    temporaries.callback(Path(name).unlink, missing_ok=True)
-    with os.fdopen(descriptor, "wb") as stream:
-        stream.write(data)
-        stream.flush()
-        os.fsync(descriptor)
-    if hasattr(os, "chown"):
-        with contextlib.suppress(OSError):  # only root may give a file away
-            status = os.stat(target)
-            os.chown(name, status.st_uid, status.st_gid)
-    shutil.copymode(target, name)
-    return name
+        new = temporaries.enter_context(staged(target, change.after))
+        return new, temporaries.enter_context(staged(target, change.before))
 
 
 @contextlib.contextmanager

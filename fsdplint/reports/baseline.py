@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 from collections import Counter
@@ -12,6 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from fsdplint.diagnostics import Diagnostic
 from fsdplint.project.documents import Documents
 from fsdplint.project.settings import SettingsError
+from fsdplint.project.staging import staged
 from fsdplint.reports.identity import Identity, identify
 
 VERSION = 1
@@ -76,15 +76,11 @@ class Baseline:
         """In one step, so that a full disk leaves the old baseline whole."""
         document = {"version": VERSION, "findings": [asdict(entry) for entry in self.entries]}
         target = os.path.realpath(self.file)
-        staged = f"{target}.{os.getpid()}.tmp"
         try:
             os.makedirs(os.path.dirname(target), exist_ok=True)
-            with open(staged, "w", encoding="ascii", newline="\n") as stream:
-                stream.write(json.dumps(document, indent=2) + "\n")
-            os.replace(staged, target)
+            with staged(target, (json.dumps(document, indent=2) + "\n").encode("ascii")) as draft:
+                os.replace(draft, target)
         except OSError as error:
-            with contextlib.suppress(OSError):
-                os.unlink(staged)
             raise SettingsError(f"the baseline {self.file} cannot be written: {error.strerror}") from None
 
 
