@@ -8,9 +8,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-_OPENING = re.compile(r"""#[^\r\n]*|'(?:'')?|"(?:"")?""")
+_OPENING = re.compile(r"""#[^\r\n]*|['"]""")
 _FORMAT_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])\Z", re.IGNORECASE)
-_IN_FIELD = re.compile(r"""'(?:'')?|"(?:"")?|[(\[{)\]}:]""")
+_IN_FIELD = re.compile(r"""['"(\[{)\]}:]""")
 _IN_FORMATTED = re.compile(r"""\\(?:\r\n|[^{])|\{\{|[{'"\r\n]""")
 # By opening quote: the rest of a string without fields. One that is not closed ends with its line, or with the text.
 _REST = {
@@ -27,7 +27,7 @@ _DEEPEST_FIELD = 20
 def strings_and_comments(text: str, position: int = 0) -> Iterator[tuple[int, int]]:
     """The start and end of each. A string starts at its quote, after any prefix."""
     while opening := _OPENING.search(text, position):
-        position = opening.end() if opening[0][0] == "#" else _string_end(text, opening, 0)
+        position = opening.end() if opening[0][0] == "#" else string_end(text, opening.start())
         yield opening.start(), position
 
 
@@ -36,9 +36,11 @@ def is_formatted(text: str, start: int) -> bool:
     return text[start - 1] in "fFtTrR" and _FORMAT_PREFIX.search(text, max(start - 2, 0), start) is not None
 
 
-def _string_end(text: str, opening: re.Match[str], nesting: int) -> int:
-    quote, position = opening[0], opening.end()
-    if nesting >= _DEEPEST_FIELD or not is_formatted(text, opening.start()):
+def string_end(text: str, start: int, nesting: int = 0) -> int:
+    """Of the string whose opening quote is at `start`."""
+    quote = text[start] * (3 if text.startswith(text[start] * 3, start) else 1)
+    position = start + len(quote)
+    if nesting >= _DEEPEST_FIELD or not is_formatted(text, start):
         rest = _REST[quote].match(text, position)
         return rest.end() if rest else position
     while match := _IN_FORMATTED.search(text, position):
@@ -57,8 +59,8 @@ def _expression_end(text: str, position: int, nesting: int) -> int:
     depth = 0
     while match := _IN_FIELD.search(text, position):
         token, position = match[0], match.end()
-        if token[0] in "'\"":
-            position = _string_end(text, match, nesting)
+        if token in "'\"":
+            position = string_end(text, match.start(), nesting)
         elif token in "([{":
             depth += 1
         elif depth == 0:
