@@ -30,7 +30,7 @@ def on_big_stack(work: Callable[[], T]) -> T:
             _outer_limits.append(sys.getrecursionlimit())
             sys.setrecursionlimit(max(_RECURSION_LIMIT, _outer_limits[-1]))
         try:
-            results.append(_with_room_for_frames(work))
+            results.append(work())
         except BaseException as error:
             errors.append(error)
         finally:
@@ -49,12 +49,3 @@ def on_big_stack(work: Callable[[], T]) -> T:
     if errors:
         raise errors.pop()
     return results[0]
-
-
-def _with_room_for_frames(work: Callable[[], T]) -> T:
-    return work()
-
-
-# From 3.11 on, CPython keeps frames in chunks of 16 KiB, and maps or unmaps one each time that recursion crosses a
-# border. A frame that claims just over 4 MiB gets a chunk of 8 MiB, whose rest then holds all frames below it.
-_with_room_for_frames.__code__ = _with_room_for_frames.__code__.replace(co_stacksize=1 << 19)
