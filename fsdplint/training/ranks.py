@@ -14,6 +14,7 @@ from fsdplint.interpreter.values import (
     Arguments,
     Const,
     Context,
+    External,
     Flag,
     Native,
     Obj,
@@ -22,7 +23,7 @@ from fsdplint.interpreter.values import (
     Value,
     WorldSize,
 )
-from fsdplint.training import backends, plans
+from fsdplint.training import backends, plans, waiting
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Plan
 from fsdplint.training.trace import Trace
@@ -50,6 +51,22 @@ def whole_job(run: Trace, group: Value | None) -> Condition:
 @effect
 def group(run: Trace, call: Invocation) -> Value:
     return run.unknown(name="world_group" if call.get("ranks") is None else "")
+
+
+@effect
+def start(run: Trace, call: Invocation) -> Value:
+    given = call.get("backend")
+    name = (
+        given.value
+        if isinstance(given, Const)
+        else given.name.rpartition(".")[2]
+        if isinstance(given, External)
+        else None
+    )
+    run.use_backend(name.lower() if isinstance(name, str) else None)
+    if not is_single(run, call):
+        run.emit(Collective(run.at(call.site), "start", call.name, makes_default_group=True))
+    return NONE
 
 
 @effect
@@ -130,17 +147,18 @@ def collective(run: Trace, call: Invocation) -> Value:
         when &= ~predicates.truth(run, off)
     if run.pc.meets(~everyone):
         run.emit(Collective(run.at(call.site, run.pc & ~everyone), "?"))
-    op = call.option("op", call.row.short)
+    op, work = call.option("op", call.row.short), None
     if under := call.option("under"):
         plans.each(run, call, lambda plan: meet(run, call, op, plan, under))
     elif not is_single(run, call) and not _is_local_metric(run, call):
-        run.emit(Collective(run.at(call.site, when), op, call.name, result_dropped=call.arguments.dropped))
+        event = Collective(run.at(call.site, when), op, call.name, result_dropped=call.arguments.dropped)
+        work = waiting.issue(run, call, event, run.backend)
     if (shared := call.given("shared")) is not None:
         escapes.share(run, shared)
-    if op == "guard":
+    if op == "guard" or call.option("keeps"):
         for value in call.arguments.all():
             escapes.escape(run, value, call.site, reshapes=False)
-    return run.unknown(SHARED)
+    return work or run.unknown(SHARED)
 
 
 def _is_local_metric(run: Trace, call: Invocation) -> bool:

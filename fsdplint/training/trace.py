@@ -30,6 +30,8 @@ class Trace(Run):
         self.world_size = sizes.pop() if len(sizes) == 1 else None
         self.assumed: list[str] = []  # what the current library call rests on
         self.backend: str | None = None  # of the default process group, as the program names it
+        self._backends: set[str | None] = set()
+        self.queued: list[Collective] = []  # on the device, which the host has not waited for since
         self.on_meta = NEVER
         self.safe_globals = False
         self.ties: list[tuple[Condition, Module, Module, Site]] = []
@@ -63,6 +65,16 @@ class Trace(Run):
     def amend(self, position: int, event: Event) -> None:
         """Say more about an earlier event."""
         self._events[position] = event
+
+    def revise(self, old: Event, new: Event) -> None:
+        """As `amend`, for an event whose position is not known. One that was taken back stays out."""
+        positions = (index for index in reversed(range(len(self._events))) if self._events[index].at is old.at)
+        if (position := next(positions, None)) is not None:
+            self._events[position] = new
+
+    def use_backend(self, name: str | None) -> None:
+        self._backends.add(name)
+        self.backend = name if len(self._backends) == 1 else None
 
     def take_back(self, count: int) -> list[Event]:
         """Remove and return all but the first events."""

@@ -152,7 +152,7 @@ def process_group(facts: Facts, at: At) -> At | None:
     """Where the default group, which still exists at this event, was made."""
     if any(before(end.at, at) for end in facts.of(Shutdown)):
         return None
-    starts = (event.at for event in facts.of(Collective) if event.call == "init_process_group")
+    starts = (event.at for event in facts.of(Collective) if event.makes_default_group)
     return next((start for start in starts if start.order < at.order and at.when.implies(start.when)), None)
 
 

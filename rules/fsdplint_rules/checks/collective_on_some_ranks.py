@@ -172,7 +172,7 @@ def _group_for_rank_0(facts: Facts, events: list[Collective]) -> list[Require] |
     """A script that also runs as one plain process is rank 0 there, and has no group for a call that it now skips."""
     needs: list[Require] = []
     for at in (event.at for event in events if event.model is None):
-        starts = (each for each in facts.of(Collective) if each.call == "init_process_group")
+        starts = (each for each in facts.of(Collective) if each.makes_default_group)
         if not at.when.on(Rank.PEER).implies(at.when.on(Rank.MAIN)) and any(before(each.at, at) for each in starts):
             if (start := process_group(facts, at)) is None:
                 return None

@@ -22,6 +22,8 @@ class Collective(Event):
     result_dropped: bool = False
     later_round: bool = False  # a loop's next pass, which the ranks that left the loop do not make
     absent: tuple[int, ...] = ()  # the ranks that were seen not to come
+    blocks_host: bool = True  # False if Python goes on before the ranks have met, so that it orders no file operations
+    makes_default_group: bool = False
 
 
 @dataclass(frozen=True)
