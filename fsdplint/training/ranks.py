@@ -53,8 +53,7 @@ def group(run: Trace, call: Invocation) -> Value:
     return run.unknown(name="world_group" if call.get("ranks") is None else "")
 
 
-@effect
-def start(run: Trace, call: Invocation) -> Value:
+def _start(run: Trace, call: Invocation) -> Value:
     given = call.get("backend")
     name = (
         given.value
@@ -138,6 +137,8 @@ def goes_first(run: Trace, call: Invocation) -> Value:
 
 @effect
 def collective(run: Trace, call: Invocation) -> Value:
+    if "backend" in call.row.args:
+        return _start(run, call)
     flag_below_guard(run)
     everyone = whole_job(run, call.get("group"))
     when = run.pc & everyone

@@ -15,7 +15,7 @@ LIBRARY = load_library()
 ROWS = {
     row.short: row
     for name, row in LIBRARY.rows.items()
-    if row.effect == "collective" and name == f"torch.distributed.{row.short}"
+    if row.effect == "collective" and name == f"torch.distributed.{row.short}" and row.options["op"] != "start"
 }
 # These take a group, but need at most one other rank, or make a group.
 NO_COLLECTIVES = ("get_", "send", "isend", "recv", "irecv", "destroy_", "new_", "shrink_")

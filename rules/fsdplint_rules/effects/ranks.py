@@ -13,8 +13,7 @@ EFFECTS = {
     "shutdown": effect(),
     "first_only": effect("function=0", _SCOPE),
     "goes_first": effect(options=_SCOPE, interest=2),
-    "start": effect("backend=0:backend size=3:world_size", interest=2),
     # `on_device`: NCCL queues it on a stream, and returns. `keeps`: its arguments go on to code that is not followed.
-    "collective": effect("group shared when unless asynchronous source", "op under on_device keeps", 2),
+    "collective": effect("group shared when unless asynchronous source backend size", "op under on_device keeps", 2),
     "wait_for_device": effect(),
 }

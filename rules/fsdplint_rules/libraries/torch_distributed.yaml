@@ -21,7 +21,7 @@ names:
   torch.distributed.get_world_size: {effect: world_size, args: {group: "0:group"}}
   torch.distributed.group.WORLD: {effect: constant, value: null, attribute: true}
   torch.distributed.new_group: {effect: group}
-  torch.distributed.init_process_group: {effect: start}
+  torch.distributed.init_process_group: {effect: collective, op: start, args: {backend: "0:backend", size: "3:world_size"}}
   torch.distributed.destroy_process_group: {effect: shutdown}
   # `watch()` patches the collectives that lie directly under torch.distributed.
   torch.distributed.barrier:
