@@ -1,4 +1,4 @@
-"""Downloads and unpacks the real training code that `corpus.txt` pins. Nothing in it is installed or run.
+"""Downloads the packages that `corpus.txt` pins, for `mutants.py` and `fixes.py`. None is installed or run.
 
 `python benchmarks/corpus.py [NAME...]` prints the folders. They are kept in the folder that FSDPLINT_CORPUS names,
 or else in `.corpus_cache/` at the top of the repository.
@@ -17,21 +17,21 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 
 
-def pins(listing: str = "corpus.txt") -> dict[str, str]:
+def pins() -> dict[str, str]:
     """Versions by package name, spelled with underscores."""
-    pairs = (line.split("==") for line in (HERE / listing).read_text().split())
+    pairs = (line.split("==") for line in (HERE / "corpus.txt").read_text().split())
     return {name.replace("-", "_"): version for name, version in pairs}
 
 
-def fetch(names: Iterable[str] | None = None, listing: str = "corpus.txt") -> dict[str, Path]:
+def fetch(names: Iterable[str] | None = None) -> dict[str, Path]:
     """The unpacked wheel of each package, under the name it was asked for. By default, all of them."""
-    versions = pins(listing)
+    versions = pins()
     home = Path(os.environ.get("FSDPLINT_CORPUS") or HERE.parent / ".corpus_cache").resolve()
     folders = {}
     for name in versions if names is None else names:
         package = name.replace("-", "_")
         if package not in versions:
-            raise SystemExit(f"{name} is not in {listing}, which has {', '.join(versions)}")
+            raise SystemExit(f"{name} is not in corpus.txt, which has {', '.join(versions)}")
         folders[name] = home / package
         if not folders[name].exists():
             _download(f"{package}=={versions[package]}", folders[name])

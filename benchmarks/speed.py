@@ -1,6 +1,7 @@
-"""Times fsdplint beside Ruff, TorchFix and Semgrep on litgpt, torchtune and torchtitan.
+"""Times fsdplint beside Ruff, TorchFix and Semgrep on the pinned litgpt, torchtune and torchtitan.
 
-`python benchmarks/speed.py [cold] [warm] [editor] [scale]` prints one table. Run it on an idle machine.
+`python benchmarks/speed.py CLONES [cold] [script] [warm] [editor] [scale]` prints one table. CLONES is the folder that
+`repositories.py clone` fills. Run it on an idle machine.
 """
 
 from __future__ import annotations
@@ -18,27 +19,49 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import IO, Any
 
-from corpus import fetch
+from clones import export, pinned
 from timing import FSDPLINT, REPOSITORY, Cost, environment, peer, run
 
-PACKAGES = ("litgpt", "torchtune", "torchtitan")
-TRAINER = "recipes/full_finetune_distributed.py"  # about 1,000 lines
-SHARED = "torchtune/training/_distributed.py"  # every distributed recipe calls into it
+REPOSITORIES = ("litgpt", "torchtune", "torchtitan")
+TRAINER = "torchtune/recipes/full_finetune_distributed.py"  # about 1,000 lines
+SHARED = "torchtune/torchtune/training/_distributed.py"  # every distributed recipe calls into it
+SCRIPTS = {"diffusers": "examples/controlnet/train_controlnet_sdxl.py", "torchtune": "recipes/qat_distributed.py"}
+COPIED = "litgpt"  # its package has its name
+LARGEST = "diffusers"
 TORCHFIX_SAMPLE = 20  # it reads one file in so many
 PAUSE = 0.15  # seconds between diagnostics and the next key
 Row = tuple[str, str, str, str, str]
 
 
 class Bench:
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, clones: Path, scratch: Path) -> None:
+        self.clones = clones
         self.scratch = scratch
         self.project = scratch / "project"
         self.env = environment(scratch)
-        for folder in fetch(PACKAGES).values():
-            copy(folder, self.project)
+        self.cold_costs: dict[str, Cost] = {}
+        for name in REPOSITORIES:
+            self.export(name, self.project / name)
+        (self.project / ".fsdplint.yaml").touch()
+        (self.project / ".semgrepignore").touch()  # without one, Semgrep skips the tests
         self.files = sorted(str(file.relative_to(self.project)) for file in self.project.rglob("*.py"))
-        copy(fetch(["litgpt"])["litgpt"], scratch / "litgpt")
-        self.check("--no-cache", folder=scratch / "litgpt")  # compiles the bytecode
+        self.check("--no-cache", folder=REPOSITORY / "examples" / "trainer")  # compiles the bytecode
+
+    def export(self, name: str, folder: Path) -> None:
+        (pin,) = pinned([name])
+        export(self.clones, pin["repo"], pin["commit"], folder)
+
+    def alone(self, name: str) -> Path:
+        """A repository as a project of its own."""
+        if not (folder := self.scratch / name).exists():
+            self.export(name, folder)
+            (folder / ".fsdplint.yaml").touch()
+        return folder
+
+    def cold_alone(self, name: str) -> Cost:
+        if name not in self.cold_costs:
+            self.cold_costs[name] = self.check("--no-cache", folder=self.alone(name), weigh=True)
+        return self.cold_costs[name]
 
     def check(self, *arguments: str, folder: Path | None = None, weigh: bool = False) -> Cost:
         return run([*FSDPLINT, "check", *arguments], folder or self.project, self.env, weigh=weigh)
@@ -70,6 +93,12 @@ class Bench:
             yield title, own, f"TorchFix {torchfix:.0f} s, scaled", f"1/{torchfix / cost.cpu:.0f}", "1/30"
             yield "", "", f"Semgrep {semgrep:.1f} s", f"{cost.cpu / semgrep:.2f}", "near 1"
 
+    def script(self) -> Iterator[Row]:
+        for name, file in SCRIPTS.items():
+            own, whole = self.check(file, "--no-cache", folder=self.alone(name)).cpu, self.cold_alone(name).cpu
+            title = f"One script that nothing imports, cold, CPU: {Path(file).name}"
+            yield title, f"{own:.1f} s", f"all of {name} {whole:.1f} s", f"1/{whole / own:.1f}", "1/5"
+
     def warm(self) -> Iterator[Row]:
         self.check()
         pairs = [(self.check().wall, self.ruff()) for _ in range(9)]
@@ -99,21 +128,18 @@ class Bench:
         yield "Edit to diagnostics, 95th percentile", own, f"TorchFix {torchfix:.2f} s", f"{slow / torchfix:.2f}", "0.1"
 
     def scale(self) -> Iterator[Row]:
-        once, tenfold = self.scratch / "litgpt", self.scratch / "tenfold"
-        copy(once, tenfold)
+        once = self.alone(COPIED)
+        tenfold = shutil.copytree(once, self.scratch / "tenfold")
         for number in range(1, 10):
-            for file in shutil.copytree(once / "litgpt", tenfold / f"litgpt{number}").rglob("*.py"):
-                file.write_bytes(file.read_bytes().replace(b"litgpt", b"litgpt%d" % number))
+            name = f"{COPIED}{number}"
+            copy = shutil.copytree(once, tenfold / name, ignore=shutil.ignore_patterns(".fsdplint.yaml"))
+            (copy / COPIED).rename(copy / name)
+            for file in copy.rglob("*.py"):
+                file.write_bytes(file.read_bytes().replace(COPIED.encode(), name.encode()))
         one, ten = (self.check("--no-cache", "--jobs", "1", folder=folder).cpu for folder in (once, tenfold))
-        yield "Ten copies of litgpt, CPU", f"{ten:.1f} s", f"one copy {one:.1f} s", f"{ten / one:.1f}", "12"
-        copy(fetch(["transformers"])["transformers"], self.scratch / "transformers")
-        cost = self.check(folder=self.scratch / "transformers", weigh=True)
-        yield "transformers, cold, memory", f"{cost.memory:.0f} MB ({cost.wall:.0f} s wall)", "", "", "1,500 MB"
-
-
-def copy(folder: Path, project: Path) -> None:
-    shutil.copytree(folder, project, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.dist-info", "__pycache__"))
-    (project / ".fsdplint.yaml").touch()
+        yield f"Ten copies of {COPIED}, CPU", f"{ten:.1f} s", f"one copy {one:.1f} s", f"{ten / one:.1f}", "12"
+        cost = self.cold_alone(LARGEST)
+        yield f"{LARGEST}, cold, memory", f"{cost.memory:.0f} MB ({cost.wall:.0f} s wall)", "", "", "1,500 MB"
 
 
 def edited(text: str, number: int) -> str:
@@ -168,14 +194,14 @@ def await_diagnostics(stream: IO[bytes], document: dict[str, Any]) -> None:
             raise SystemExit(params["message"])
 
 
-def main(parts: list[str]) -> None:
-    known = ["cold", "warm", "editor", "scale"]
-    if not set(parts) <= set(known):
+def main(clones: str = "", *parts: str) -> None:
+    known = ["cold", "script", "warm", "editor", "scale"]
+    if not os.path.isdir(clones) or not set(parts) <= set(known):
         raise SystemExit(__doc__)
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch).resolve())
+        bench = Bench(Path(clones).resolve(), Path(scratch).resolve())
         print(f"{len(bench.files)} files, {bench.lines(bench.files):,} lines, Python {sys.version.split()[0]}\n")
         print("| Measure | fsdplint | Beside | Ratio | Target, at most |\n|---|---|---|---|---|")
         for part in parts or known:
@@ -184,4 +210,4 @@ def main(parts: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(*sys.argv[1:])

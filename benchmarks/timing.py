@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
@@ -12,10 +13,16 @@ import venv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 PEERS = {"ruff": "0.17.8", "torchfix": "0.7.0", "semgrep": "1.189.0"}
 FSDPLINT = (sys.executable, "-m", "fsdplint")
+MEMORY_KB = 6 << 20
+
+
+class Unfinished(Exception):
+    """A command gave no answer. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,25 @@ def run(command: Sequence[str], folder: Path, env: dict[str, str] | None = None,
         raise SystemExit(f"{' '.join(command[:4])} failed:\n{complaints[-2000:]}")
     largest = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     return Cost(wall, usage.ru_utime + usage.ru_stime, max(largest, *samples))
+
+
+def capped(command: Sequence[str], folder: Path, env: dict[str, str], seconds: int) -> tuple[Any, float]:
+    """The JSON that it prints and its CPU seconds. Raises Unfinished if it fails, or runs out of time or memory."""
+    limits = f'ulimit -c 0; ulimit -t {seconds}; ulimit -d {MEMORY_KB}; exec "$@"'
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(
+            ["sh", "-c", limits, "sh", *command], cwd=folder, env=env, stdout=output, stderr=errors
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        errors.seek(0)
+        text, complaints = output.read(), errors.read().decode(errors="replace").strip()
+    cpu = usage.ru_utime + usage.ru_stime
+    if process.returncode in (0, 1) and text:
+        return json.loads(text), cpu
+    last = complaints.rpartition("\n")[2] or f"status {process.returncode}"
+    raise Unfinished("too slow" if process.returncode < 0 and cpu > seconds - 1 else f"failed: {last}")
 
 
 def _sample_memory(pid: int, samples: list[float], over: threading.Event) -> None:
