@@ -15,6 +15,7 @@ from fsdplint.cli.baselines import Baselines
 from fsdplint.cli.lint import Linted, lint
 from fsdplint.cli.options import Options
 from fsdplint.cli.projects import Project, existing_paths, projects
+from fsdplint.engine.results import Coverage
 from fsdplint.project.discovery import kind
 from fsdplint.project.documents import Documents
 from fsdplint.reports.results import Results
@@ -85,6 +86,7 @@ def _results(linted: Sequence[Linted], documents: Documents) -> Results:
         fixed=sum(each.fixed for each in linted),
         in_baseline=sum(each.in_baseline for each in linted),
         fixed_in_version=sum(each.fixed_in_version for each in linted),
+        coverage=sum((each.coverage for each in linted), Coverage()),
     )
 
 

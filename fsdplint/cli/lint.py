@@ -11,6 +11,7 @@ from fsdplint.cli.options import Options
 from fsdplint.cli.projects import Project
 from fsdplint.diagnostics import Diagnostic
 from fsdplint.engine import Checker
+from fsdplint.engine.results import Coverage
 from fsdplint.project.discovery import is_excluded
 from fsdplint.project.documents import Documents
 from fsdplint.reports.formats import WITH_FIXES
@@ -29,6 +30,7 @@ class Linted:
     fixed: int
     in_baseline: int
     fixed_in_version: int
+    coverage: Coverage
 
 
 def lint(project: Project, options: Options, baseline: Baseline | None, stdin: Mapping[str, bytes]) -> Linted:
@@ -55,13 +57,14 @@ class _Run:
         self._files: Sequence[str] = ()
         self._in_baseline = 0
         self._fixed_in_version = 0
+        self._coverage = Coverage()
 
     def check(self, edited: Mapping[str, bytes]) -> Sequence[Diagnostic]:
         overlay = {**self._stdin, **edited}
         with terminal.progress() as progress:
             report = self._checker.check(self._project.paths, overlay, progress)
         if not edited:
-            self._files = report.files
+            self._files, self._coverage = report.files, report.coverage
             self._fixed_in_version = len(visible(report.fixed_in_version, self._project.settings, Documents(overlay)))
         return report.diagnostics
 
@@ -102,7 +105,9 @@ class _Run:
         return replace(linted, diagnostics=offers)
 
     def result(self, diagnostics: Sequence[Diagnostic], changes: Sequence[Change], fixed: int) -> Linted:
-        return Linted(diagnostics, self._files, changes, fixed, self._in_baseline, self._fixed_in_version)
+        return Linted(
+            diagnostics, self._files, changes, fixed, self._in_baseline, self._fixed_in_version, self._coverage
+        )
 
     def _is_editable(self, file: str) -> bool:
         return file in self._stdin if self._stdin else not is_excluded(self._project.settings, file)

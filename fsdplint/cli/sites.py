@@ -24,11 +24,18 @@ def list_sites(options: Options) -> None:
         checker = Checker(project.settings, cache=not options.no_cache, jobs=options.jobs)
         with terminal.progress() as progress:
             found = checker.sites(project.paths, progress=progress)
-        sites += [(results.place(site.file, site.span), site.kind, site.text) for site in found]
+        sites += [(results.place(site.file, site.span), site) for site in found]
     if options.output_format == "json":
-        rows = [{**located(place), "kind": kind, "message": text} for place, kind, text in sites]
+        rows = [
+            {**located(place), "kind": s.kind, "message": s.text, "understood": not s.lost, "reason": s.lost or None}
+            for place, s in sites
+        ]
         terminal.write(json.dumps(rows, indent=2) + "\n", sys.stdout)
         return
     paint = terminal.paint_for(sys.stdout)
-    lines = [f"{paint(str(place), 'strong')}: {paint(kind, 'note')}: {printable(text)}" for place, kind, text in sites]
-    terminal.write("\n".join([*lines, f"Found {counted(len(sites), 'site')}."]) + "\n", sys.stdout)
+    lines = []
+    for place, site in sites:
+        lines.append(f"{paint(str(place), 'strong')}: {paint(site.kind, 'note')}: {printable(site.text)}")
+        lines += [f"  {paint('not understood', 'warning')}: {printable(site.lost)}"] if site.lost else []
+    closing = f"Found {counted(len(sites), 'site')}, and understood {sum(not site.lost for _, site in sites):,}."
+    terminal.write("\n".join([*lines, closing]) + "\n", sys.stdout)

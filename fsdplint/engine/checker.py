@@ -78,7 +78,7 @@ class Checker:
         """Every wrap, save and load under `paths`."""
         scope, contents = Scope(paths), Contents(overlay, self._stamps)
         with collector_paused():
-            pipeline = self._update(self._discover(scope, overlay), contents, progress)
+            pipeline = self._update(self._discover(scope, overlay), contents, progress, scope)
             pipeline.save()
             return on_big_stack(lambda: pipeline.sites(scope))
 
@@ -89,7 +89,16 @@ class Checker:
     def _report_key(self, scope: Scope, files: list[str]) -> str:
         settings = self.settings
         return digest_of(
-            repr((sorted(scope.paths), files, settings.sharding, settings.target_versions, settings.models))
+            repr(
+                (
+                    sorted(scope.paths),
+                    files,
+                    settings.sharding,
+                    settings.target_versions,
+                    settings.models,
+                    settings.check_tests,
+                )
+            )
         )
 
     def _stored_report(self, key: str, contents: Contents) -> Report | None:
@@ -102,14 +111,14 @@ class Checker:
         return report
 
     def _fresh_report(self, scope: Scope, files: list[str], contents: Contents, progress: Progress | None) -> Report:
-        pipeline = self._update(files, contents, progress)
+        pipeline = self._update(files, contents, progress, scope)
         return on_big_stack(lambda: pipeline.report(scope))
 
-    def _update(self, files: list[str], contents: Contents, progress: Progress | None) -> Pipeline:
+    def _update(self, files: list[str], contents: Contents, progress: Progress | None, scope: Scope) -> Pipeline:
         from fsdplint.engine.pipeline import Pipeline
 
         self._pipeline = self._pipeline or Pipeline(self.settings, self._store)
-        self._pipeline.update(files, contents, Schedule(self._jobs, progress))
+        self._pipeline.update(files, contents, Schedule(self._jobs, progress), scope)
         return self._pipeline
 
     def _keep_stamps(self, contents: Contents, *, saving: bool) -> None:

@@ -4,43 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from fsdplint.index.seeds import EVENT, SETUP
 from fsdplint.interpreter import attributes, calls, classes, escapes, functions, imports, predicates
-from fsdplint.interpreter.state import Frame
 from fsdplint.interpreter.values import Arguments, Class, Func, Obj, Scope, Value, atoms
 from fsdplint.training import assumed, modules
 from fsdplint.training.trace import Trace
-from fsdplint_rules.conditions import ALWAYS, TooComplex, work
+from fsdplint_rules.conditions import TooComplex, make_room
 from fsdplint_rules.places import Site
 
-_BUDGET = 20_000  # statements per entry
-_FILE_BUDGET = 120_000
-_FILE_WORK = 1_000_000  # on conditions
-_SET_UP = ("setup", "set_up", "init", "build", "configure", "prepare")
 
-
-def walk(run: Trace) -> None:
-    run.budget = _BUDGET
-    scope = imports.scope_of(run, run.file)
-    spent = _BUDGET - run.budget
-    for start, whole in _starts(run, scope):
-        if work() > _FILE_WORK:
-            return
-        run.entry, run.whole, run.pc, run.guards = run.entry + 1, whole, ALWAYS, ()
-        run.frames, run.visits = [Frame(scope)], {}
-        run.tests.begin_entry()
+def walk(run: Trace) -> dict[int, Site]:
+    """Returns the function of each entry that has no caller in view."""
+    scope, uncalled = imports.run_script(run), {}
+    for func, start, whole in _starts(run, scope):
+        run.entry, run.whole = run.entry + 1, whole
+        make_room()
+        run.limits.begin_entry()
+        run.tests.adjust()
         imports.forget_ranks(run)
-        # Past the file's budget, an entry still gets its own body and a little more.
-        run.budget = allowed = _BUDGET if spent < _FILE_BUDGET else _BUDGET // 40
-        finished = len(run.events)
+        finished, site = len(run.events), Site(run.file, func.function.code().node)
+        uncalled.update({} if whole else {run.entry: site})
         try:
-            escapes.escape(run, start(), None, reshapes=False)
+            with run.apart(scope):
+                escapes.escape(run, start(), None, reshapes=False)
         except TooComplex:
             run.take_back(finished)  # half an entry would lack its barriers and waits
-            return
-        spent += allowed - run.budget
+            run.left_out[site] = f"the conditions in `{func.function.name}` are too tangled to follow"
+    return uncalled
 
 
-def _starts(run: Trace, scope: Scope) -> Iterator[tuple[Callable[[], Value], bool]]:
+def _starts(run: Trace, scope: Scope) -> Iterator[tuple[Func, Callable[[], Value], bool]]:
     defined = [option for value in scope.names.values() for option in atoms(value)]
     own = [value for value in dict.fromkeys(defined) if isinstance(value, Func | Class) and value.scope is scope]
     funcs = [value for value in own if isinstance(value, Func) and functions.matters(run, value, 2)]
@@ -51,18 +44,17 @@ def _starts(run: Trace, scope: Scope) -> Iterator[tuple[Callable[[], Value], boo
         # Callers go first, so that what they call is judged with what they know.
         for func in sorted(funcs, key=lambda func: func.function not in run.launched):
             if func.function not in run.reached and not (roots and func.function.name in called):
-                yield _function(run, func), func.function in run.launched
+                yield func, _function(run, func), func.function in run.launched
         for cls, found in methods.items():
             yield from _class(run, cls, [m for m in found if not (roots and m.function.name in called)])
 
 
 def _methods(run: Trace, cls: Class) -> list[Func]:
-    functions_of = (statement.function for statement in cls.node.body if hasattr(statement, "function"))
-    if not any(run.index.matters(function, cls.scope.file, 2) for function in functions_of):
+    if not run.index.reach(cls.scope.file, f"{cls.node.name}.") & EVENT:
         return []
     members = classes.members(run, cls).values()
     found = [member for member in members if isinstance(member, Func) and functions.matters(run, member, 2)]
-    return sorted(found, key=lambda method: not method.function.name.lstrip("_").startswith(_SET_UP))
+    return sorted(found, key=lambda method: not functions.reach(run, method) & SETUP)
 
 
 def _unseen(run: Trace) -> Arguments:
@@ -81,13 +73,15 @@ def _driven(run: Trace, result: Value) -> Value:
     return result
 
 
-def _class(run: Trace, cls: Class, methods: list[Func]) -> Iterator[tuple[Callable[[], Value], bool]]:
+def _class(run: Trace, cls: Class, methods: list[Func]) -> Iterator[tuple[Func, Callable[[], Value], bool]]:
     """One instance takes every call, each as an entry of its own, since their order is not known."""
     instances: list[Value] = []
 
     def call(method: Func) -> Value:
         if not instances:
+            run.stand_in = True
             instances.append(classes.instantiate(run, cls, _unseen(run)))
+            run.stand_in = False
         instance, name = instances[0], method.function.name
         if method.function in run.reached or not isinstance(instance, Obj):
             return instance
@@ -108,4 +102,4 @@ def _class(run: Trace, cls: Class, methods: list[Func]) -> Iterator[tuple[Callab
 
     for method in methods:
         if method.function not in run.reached:
-            yield (lambda method=method: call(method)), False  # type: ignore[misc]
+            yield method, (lambda method=method: call(method)), False  # type: ignore[misc]

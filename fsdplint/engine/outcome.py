@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from fsdplint.engine.programs import Exchange, across
 from fsdplint.engine.shared_code import Visit, fit_for_all
+from fsdplint.engine.sites import Sighting, best_known
 from fsdplint_rules.findings import Finding
 from fsdplint_rules.places import Site
-
-
-@dataclass(frozen=True)
-class Sighting:
-    site: Site
-    kind: str  # "wrap", "save" or "load"
-    text: str
 
 
 @dataclass(frozen=True)
@@ -22,37 +17,36 @@ class Outcome:
     findings: tuple[Finding, ...] = ()
     fixed_in_version: tuple[Finding, ...] = ()
     sites: tuple[Sighting, ...] = ()
-    problems: tuple[tuple[str, str], ...] = ()  # a file, and why it was not analysed in full
+
     reached: tuple[Site, ...] = ()  # file operations that this file's calls reach in other files
     asked: tuple[tuple[str, str], ...] = ()  # what the index said
     provisional: tuple[Site, ...] = ()  # findings that hold only if no caller in another file knows better
     visits: tuple[Visit, ...] = ()
+    entered: tuple[Site, ...] = ()  # the functions of other files that were walked
+    uncalled: tuple[tuple[int, Site], ...] = ()  # the entries with no caller in this file, each with its function
+    exchange: Exchange | None = None
 
 
 def merge(outcomes: Iterable[Outcome]) -> Outcome:
     outcomes = list(outcomes)
     reached = {site for outcome in outcomes for site in outcome.reached}
-    findings = [
-        finding
-        for outcome in outcomes
-        for finding in outcome.findings
-        if not (finding.site in reached and finding.site in outcome.provisional)
-    ]
+    entered = {site for outcome in outcomes for site in outcome.entered}
+    findings = [finding for outcome in outcomes for finding in _standing(outcome, reached, entered)]
+    findings += across([outcome.exchange for outcome in outcomes if outcome.exchange])
     return Outcome(
         tuple(fit_for_all(_distinct(findings), [(outcome.findings, outcome.visits) for outcome in outcomes])),
         _distinct(finding for outcome in outcomes for finding in outcome.fixed_in_version),
-        _best_known(site for outcome in outcomes for site in outcome.sites),
-        tuple(dict.fromkeys(problem for outcome in outcomes for problem in outcome.problems)),
+        best_known(site for outcome in outcomes for site in outcome.sites),
     )
 
 
-def _best_known(sightings: Iterable[Sighting]) -> tuple[Sighting, ...]:
-    """A function that is seen both alone and with its callers is described as they know it."""
-    found = tuple(dict.fromkeys(sightings))
-    fewest: dict[Site, int] = {}
-    for each in found:
-        fewest[each.site] = min(fewest.get(each.site, len(each.text)), each.text.count("unknown"))
-    return tuple(each for each in found if each.text.count("unknown") == fewest[each.site])
+def _standing(outcome: Outcome, reached: set[Site], entered: set[Site]) -> Iterator[Finding]:
+    """What was supposed about a function's callers gives way to those that other files show."""
+    called = {entry for entry, function in outcome.uncalled if function in entered}
+    for finding in outcome.findings:
+        supposed = finding.severity == "warning" and finding.entry in called
+        if not supposed and not (finding.site in reached and finding.site in outcome.provisional):
+            yield finding
 
 
 def _distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:

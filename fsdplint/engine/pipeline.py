@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
@@ -14,7 +15,7 @@ from fsdplint.engine.outlines import Outlines, Row
 from fsdplint.engine.outside import Outside
 from fsdplint.engine.placing import Placer, unchecked
 from fsdplint.engine.program import Program
-from fsdplint.engine.results import Report, Sighted
+from fsdplint.engine.results import Coverage, Report, Sighted
 from fsdplint.engine.schedule import Schedule
 from fsdplint.engine.scope import Scope
 from fsdplint.engine.sources import Sources
@@ -22,6 +23,7 @@ from fsdplint.engine.store import Store
 from fsdplint.engine.units import Result, Units, analyse
 from fsdplint.project.settings import Settings
 from fsdplint_rules.findings import Finding
+from fsdplint_rules.intents import leaves, site_of
 from fsdplint_rules.library import Library, load_library
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Pipeline:
-    """`update` looks at the whole project; `report` and `sites` then place what lies in a part of it."""
+    """`update` analyses what can bear on a scope; `report` and `sites` then place what lies in it."""
 
     def __init__(self, settings: Settings, store: Store, outlines: dict[str, Row] | None = None) -> None:
         self.problems: list[Problem] = []
@@ -43,29 +45,37 @@ class Pipeline:
         self._program: Program | None = None
         self._outcome = Outcome()
 
-    def update(self, files: Sequence[str], contents: Contents, schedule: Schedule) -> None:
+    def update(self, files: Sequence[str], contents: Contents, schedule: Schedule, scope: Scope) -> None:
         program = self._look(files, contents, schedule)
         fingerprint, configs, config_problems = self._outside.summarise()
         key = digest_of(repr((fingerprint, self._settings.models)))
         elsewhere = partial(_worker, self._settings, self._store, self._sources.outlines.rows, files, contents)
-        outcomes, unit_problems = self._units.update(key, program, schedule, elsewhere)
+        alone = _standing_alone(program, [file for file in files if file in scope])
+        outcomes, unit_problems = self._units.update(key, program, schedule, elsewhere, alone)
+        if alone is not None and (wider := _widened(program, alone, outcomes)) != alone:
+            outcomes, unit_problems = self._units.update(key, program, schedule, elsewhere, wider)
         outcomes += [Outcome(verdict.findings, verdict.fixed_in_version) for verdict in configs]
         self._outcome = outcome = merge(outcomes)
         self._placer.update(contents, [*outcome.findings, *outcome.fixed_in_version])
         self.problems = [*self._sources.outlines.problems(), *config_problems, *unit_problems]
-        self.problems += [Problem(file, reason) for file, reason in outcome.problems]
 
     def report(self, scope: Scope) -> Report:
         """Needs the big stack."""
         found, fixed = self._place(self._outcome.findings, scope), self._place(self._outcome.fixed_in_version, scope)
         first = {problem.file: problem for problem in reversed(self.problems)}
         found += [unchecked(problem) for problem in first.values() if problem.file in scope]
-        return Report(_in_order(found), _in_order(fixed), tuple(file for file in self._files if file in scope))
+        files = tuple(file for file in self._files if file in scope)
+        seen = [each for each in self._outcome.sites if each.site.file in scope]
+        wraps, others = ([not each.lost for each in seen if (each.kind == "wrap") is kind] for kind in (True, False))
+        coverage = Coverage(len(wraps), sum(wraps), len(others), sum(others))
+        return Report(_in_order(found), _in_order(fixed), files, coverage)
 
     def sites(self, scope: Scope) -> list[Sighted]:
         """Needs the big stack."""
         seen = sorted((each for each in self._outcome.sites if each.site.file in scope), key=lambda s: s.site.file)
-        return sorted({Sighted(each.site.file, self._placer.span(each.site), each.kind, each.text) for each in seen})
+        return sorted(
+            {Sighted(each.site.file, self._placer.span(each.site), each.kind, each.text, each.lost) for each in seen}
+        )
 
     def save(self) -> None:
         for step in (self._sources, self._outside, self._units, self._placer):
@@ -80,7 +90,9 @@ class Pipeline:
         self._sources.update([file for file in files if file.endswith((".py", ".ipynb"))], contents, schedule)
         self._outside.update(files, contents)
         previous, self._program = self._program, None
-        self._program = Program(self._sources, self._library, cast("Evidence", self._outside), previous)
+        self._program = Program(
+            self._sources, self._library, cast("Evidence", self._outside), previous, tests=self._settings.check_tests
+        )
         return self._program
 
     def _place(self, findings: Iterable[Finding], scope: Scope) -> list[Diagnostic]:
@@ -100,6 +112,24 @@ def _worker(
 ) -> Callable[[str], Result]:
     pipeline = Pipeline(settings, store, outlines)
     return partial(analyse, pipeline._look(files, contents, Schedule()), pipeline._sources)
+
+
+def _standing_alone(program: Program, files: list[str]) -> frozenset[str] | None:
+    """These files, if they are scripts that no other file imports or names: no walk from elsewhere comes into them."""
+    if not all(file.endswith((".py", ".ipynb")) for file in files) or len(files) == len(program.sources.files):
+        return None
+    imported = (importer not in files for file in files for importer in program.index.importers(file))
+    return None if any(imported) else frozenset(files)
+
+
+def _widened(program: Program, files: frozenset[str], outcomes: list[Outcome]) -> frozenset[str] | None:
+    """A fix in a helper must suit all its callers, and a script beside these may read what they save."""
+    for finding in (finding for outcome in outcomes for finding in outcome.findings):
+        sites = (finding.site, *map(site_of, leaves(finding.fix.intents if finding.fix else ())))
+        if any(site and site.file.endswith(".py") and site.file not in files for site in sites):
+            return None
+    folders = {os.path.dirname(file) for file in files} if any(outcome.exchange for outcome in outcomes) else ()
+    return files.union(file for file in program.sources.files if os.path.dirname(file) in folders)
 
 
 def _in_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:

@@ -13,15 +13,24 @@ if TYPE_CHECKING:
 
 
 class Program:
-    def __init__(self, sources: Sources, library: Library, evidence: Evidence, previous: Program | None = None) -> None:
+    def __init__(
+        self,
+        sources: Sources,
+        library: Library,
+        evidence: Evidence,
+        previous: Program | None = None,
+        *,
+        tests: bool = False,
+    ) -> None:
         self.sources = sources
         self.library = library
         self.evidence = evidence
+        self.tests = tests  # walks start in tests too
         self.index: Index = Index(sources, library, previous.index if previous else None)
 
     def units(self) -> list[str]:
         """The files from which a call that a rule cares about may be reached."""
-        return [file for file in self.sources.files if self.index.is_unit(file)]
+        return [file for file in self.sources.files if self.index.is_unit(file, tests=self.tests)]
 
     def analyse(self, file: str) -> Outcome:
         # Imported late: a run that finds everything in the cache needs none of it.

@@ -2,10 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import operator
+from dataclasses import astuple, dataclass
 
 from fsdplint.diagnostics import Diagnostic
 from fsdplint_rules.places import Span
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How many sites there are, and how many of them are understood."""
+
+    wraps: int = 0
+    wraps_understood: int = 0
+    checkpoints: int = 0  # saves and loads
+    checkpoints_understood: int = 0
+
+    def __add__(self, other: Coverage) -> Coverage:
+        return Coverage(*map(operator.add, astuple(self), astuple(other)))
 
 
 @dataclass(frozen=True)
@@ -15,6 +29,7 @@ class Report:
     diagnostics: tuple[Diagnostic, ...] = ()
     fixed_in_version: tuple[Diagnostic, ...] = ()  # would be reported, but for the versions in use
     files: tuple[str, ...] = ()  # that were checked
+    coverage: Coverage = Coverage()
 
 
 @dataclass(frozen=True, order=True)
@@ -25,3 +40,4 @@ class Sighted:
     span: Span
     kind: str
     text: str
+    lost: str  # why it is not understood

@@ -62,18 +62,24 @@ class Units:
         self._unsaved = False
 
     def update(
-        self, key: str, program: Program, schedule: Schedule, elsewhere: Callable[[], Callable[[str], Result]]
+        self,
+        key: str,
+        program: Program,
+        schedule: Schedule,
+        elsewhere: Callable[[], Callable[[str], Result]],
+        only: frozenset[str] | None,
     ) -> tuple[list[Outcome], list[Problem]]:
         """`key` changes with whatever else an outcome depends on."""
         if key != self._key:
             stored = self._store.load("units") or {}
             self._key, self._rows, self._outcomes = key, stored.get(key, {}), {}
         units = on_big_stack(lambda: self._drop_stale(program))
+        units = [unit for unit in units if only is None or unit in only]
         stale = [unit for unit in units if unit not in self._rows]
         results = schedule.run(stale, lambda file: analyse(program, self._sources, file), elsewhere, _WORTH_A_PROCESS)
         problems = [problem for unit, result in results.items() if (problem := self._keep(unit, result))]
         # Always from the text, so that a run gives the same with and without the cache.
-        for unit in self._rows.keys() - self._outcomes.keys():
+        for unit in (self._rows.keys() & units) - self._outcomes.keys():
             self._outcomes[unit] = records.loads(self._rows[unit]["outcome"])
         outcomes = [self._outcomes[unit] for unit in units if unit in self._rows]
         if self._sources.contents.moved:  # some may rest on two versions of a file

@@ -1,19 +1,22 @@
-"""What is known of the whole project without parsing it: where modules are, and which names may matter."""
+"""What is known of the whole project without parsing it: where modules are, and what each function may do."""
 
 from __future__ import annotations
 
-import hashlib
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Protocol
 
-from fsdplint.index.reach import INTERESTS, Reach
+from fsdplint.index.collected import holds_tests
+from fsdplint.index.reach import Reach
+from fsdplint.index.top_levels import TopLevel
 from fsdplint.syntax import ir
 from fsdplint_rules.library import Library
 
 _OF_PATHS = ("file\n", "top\n", "dotted\n")  # the questions whose answers follow from the list of files
+_OF_REACH = ("bits\n", "name\n", "method\n")
 _MOST_ANSWERS = 50_000  # that are handed on, lest a long-lived process grow
 
 
@@ -38,11 +41,13 @@ class Index:
         self._reach: Reach = previous._reach if previous else Reach(library)
         self._answers: dict[str, str] = {}
         self._asked: dict[str, str] = {}
-        self._consulted: set[str] = set()
-        names = dict(self._reach.names)
-        self._reach.update(self._outlines)
-        if previous and previous._files == self._files and len(previous._answers) < _MOST_ANSWERS:
-            lasting: tuple[str, ...] = (*_OF_PATHS, "names\n") if names == self._reach.names else _OF_PATHS
+        self._parsed: dict[str, dict[str, int]] = {}
+        self._top_levels: dict[str, TopLevel] = previous._top_levels if previous else {}
+        same_files = previous is not None and previous._files == self._files
+        self._packages: frozenset[str] = previous._packages if previous and same_files else self._importable()
+        same_reach = self._reach.update(self._outlines, self._packages)
+        if previous and same_files and len(previous._answers) < _MOST_ANSWERS:
+            lasting: tuple[str, ...] = (*_OF_PATHS, *_OF_REACH) if same_reach else _OF_PATHS
             if self._same_methods(previous._outlines):
                 lasting += ("methods\n",)
             self._answers = {key: answer for key, answer in previous._answers.items() if key.startswith(lasting)}
@@ -56,13 +61,19 @@ class Index:
             for file, outline in self._outlines.items()
         )
 
-    def module(self, file: str) -> ir.Module | None:
-        return self.sources.module(file)
+    def _importable(self) -> frozenset[str]:
+        """The names that an import of one of the project's modules can start with."""
+        return frozenset(("", *map(os.path.basename, self._modules))) - sys.stdlib_module_names - {"torch"}
+
+    def top_level(self, file: str) -> TopLevel | None:
+        module = self.sources.module(file)
+        if module is not None and (file not in self._top_levels or self._top_levels[file].module is not module):
+            self._top_levels[file] = TopLevel(module)
+        return self._top_levels[file] if module else None
 
     def take_asked(self) -> tuple[tuple[str, str], ...]:
         """The questions and answers since the last time."""
-        self.ask("names", " ".join(sorted(self._consulted)))
-        asked, self._asked, self._consulted = self._asked, {}, set()
+        asked, self._asked = self._asked, {}
         return tuple(asked.items())
 
     def ask(self, *question: str) -> str:
@@ -76,18 +87,30 @@ class Index:
             self._answers[question] = getattr(self, f"_{kind}")(*parts)
         return self._answers[question]
 
-    def matters(self, function: ir.Function, file: str, interest: int) -> bool:
-        """Whether this function of `file` may reach a library call of this interest."""
-        calls = function.calls
-        self._consulted |= calls
-        return self._reach.leads(calls, function.words, file, interest)
+    def reach(self, file: str, name: str) -> int:
+        """What a `function`, a `Class.method`, any method of a `Class.`, or the `TOP_LEVEL` may do."""
+        answer = self.ask("bits", file)
+        if answer not in self._parsed:
+            self._parsed[answer] = {key: int(bits) for key, bits in map(str.split, answer.splitlines())}
+        return self._parsed[answer].get(name, 0)
 
-    def name_matters(self, name: str, interest: int) -> bool:
-        self._consulted.add(name)
-        return name in self._reach.names[interest]
+    def name_reach(self, name: str) -> int:
+        """What any function or method of this name may do."""
+        return int(self.ask("name", name))
 
-    def is_unit(self, file: str) -> bool:
-        return self._reach.leads_from(file)
+    def method_reach(self, name: str) -> int:
+        """What a method of this name may do, unless common library objects have one too."""
+        return int(self.ask("method", name))
+
+    def is_unit(self, file: str, *, tests: bool) -> bool:
+        outline = self._outlines.get(file)
+        return outline is not None and self._reach.joins(file) and (tests or not self._tests(file))
+
+    def importers(self, file: str) -> list[str]:
+        """The files that may import this one."""
+        name = os.path.basename(os.path.splitext(file)[0].removesuffix(os.sep + "__init__"))
+        holders = (other for other, outline in self._outlines.items() if name in outline.words and other != file)
+        return [other for other in holders if any(name in t.split(".") for _, t in self._outlines[other].imports)]
 
     @cached_property
     def _modules(self) -> dict[str, str]:
@@ -111,13 +134,42 @@ class Index:
                 found[os.path.basename(path)].append(path)
         return found
 
-    def _names(self, words: str) -> str:
-        names = [sorted(self._reach.names[interest].intersection(words.split())) for interest in INTERESTS]
-        return hashlib.sha256(repr(names).encode()).hexdigest()
+    def _bits(self, file: str) -> str:
+        return "\n".join(f"{name} {bits}" for name, bits in sorted(self._reach.of_file(file).items()))
 
-    def _hints(self, file: str) -> str:
-        words = self._outlines[file].words if file in self._outlines else ()
-        return " ".join([*sorted(self._reach.hints(file)), "&", *sorted(self._reach.wrappers.intersection(words))])
+    def _name(self, name: str) -> str:
+        return str(self._reach.of_name(name))
+
+    def _method(self, name: str) -> str:
+        return str(self._reach.of_method(name))
+
+    def _script(self, file: str) -> str:
+        return "yes" if file in self._outlines and self._outlines[file].is_script else ""
+
+    def _tests(self, file: str) -> str:
+        return "yes" if file in self._outlines and holds_tests(file, self._outlines[file]) else ""
+
+    @cached_property
+    def _decorated(self) -> dict[str, list[str]]:
+        """By a name in a decorator: the file and the name of each top-level definition that has it."""
+        found: defaultdict[str, list[str]] = defaultdict(list)
+        for file, outline in self._outlines.items():
+            functions = [(each.name, each.decorators) for each in outline.definitions if not each.owner]
+            for name, decorators in (*functions, *((cls.name, cls.decorators) for cls in outline.classes)):
+                for word in decorators if decorators and not self._tests(file) else ():
+                    found[word].append(f"{file}\t{name}")
+        return found
+
+    def _registries(self, file: str) -> str:
+        """Each variable or class of a file that decorators may fill, with the definitions that they are put on."""
+        outline, lines = self._outlines.get(file), []
+        if outline is None:
+            return ""
+        users = [each for each in outline.definitions if each.name in self._decorated and not each.owner]
+        for name in (*(name for name, _ in outline.variables), *(cls.name for cls in outline.classes)):
+            ways = (name, *(each.name for each in users if name in each.names))
+            lines += [f"{name}\t{place}" for way in ways for place in self._decorated.get(way, ())]
+        return "\n".join(sorted(set(lines)))
 
     def _file(self, path: str) -> str:
         """A module's file; "-" for a bare folder; nothing if there is no such module."""
@@ -153,7 +205,7 @@ class Index:
     def _methods(self, name: str) -> str:
         """The file and class of each method of this name."""
         holders = sorted(file for file, outline in self._outlines.items() if name in outline.words)
-        found = ((file, each) for file in holders for each in self._outlines[file].definitions)
+        found = ((file, each) for file in holders if not self._tests(file) for each in self._outlines[file].definitions)
         return "\n".join(f"{file}\t{each.owner}" for file, each in found if each.name == name and each.owner)
 
     def _anywhere(self, word: str) -> str:

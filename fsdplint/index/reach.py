@@ -1,174 +1,240 @@
-"""Which names lead to a library call of interest. It goes by names alone, so it errs towards too many.
+"""The project's call graph, and what each function may do through it. It errs towards too many edges.
 
-In a large library that would draw in everything: a thousand model files use one decorator, which reaches a call that
-shares its name with a saver. So files are told apart by their words. A plain one, which shows no sign of a training
-job, is followed into but is no place to start; and a name that many plain files call does not lead on from them.
+A name leads to the file's own definition, or else to every top-level one of that name. An attribute leads to every
+method of that name. But `x.update()` is mostly a dict's, so an attribute that Python's or torch's own objects have
+leads only to the classes that the file mentions, and to their bases and subclasses.
 """
 
 from __future__ import annotations
 
+import functools
+import io
+import logging
+import operator
+import pathlib
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
+from fsdplint.index.seeds import CONTEXT, EVENT, RANK, SETUP, VALUE, Seeds
 from fsdplint.syntax import ir
-from fsdplint_rules.effects import EFFECTS
 from fsdplint_rules.library import Library
 
-INTERESTS = (1, 2)
+FOREIGN = 32  # it uses a package that has no model, or tensors; this bit alone does not pass to callers
+TOP_LEVEL = "<module>"
+
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
-# Calls of these names say nothing about which function is meant.
-_AMBIGUOUS = frozenset(
-    {"__init__", "__call__", "forward", "get", "update", "pop", "append", "extend", "add", "items", "keys", "values"}
-    | {"format", "join", "split", "replace", "copy", "to", "apply", "print", "log", "info", "warning", "debug", "main"}
-    | {"wrapper", "wrapped", "inner", "decorator", "func", "fn", "encode", "decode", "reset", "clear", "next"}
-)
-_MANY_FILES = 24
-_SIGNS_OF_A_JOB = (
-    *("rank", "master", "main_proc", "is_main", "process_index", "global_zero", "is_primary", "is_leader"),
-    *("optimizer", "trainer", "fabric", "accelerator", "ckpt", "resume", "save", "_checkpoint"),
-)
-_FALSE_SIGNS = ("lora_rank", "step_rank", "checkpointing", "saved_tensors", "save_for_backward")
+_COMMON_TYPES = (dict, list, set, str, pathlib.PurePath, io.TextIOWrapper, logging.Logger, type)
+_NOTHING = frozenset[str]()
 
 
-@dataclass(eq=False)
+@dataclass(slots=True, eq=False)
+class _Node:
+    """A function, a method, a class as it is constructed, a top-level variable, or a file's top level."""
+
+    name: str
+    owner: str | None
+    own: frozenset[str]  # the file's own top-level names that it uses
+    imported: frozenset[str]  # those of other files, as they are named there
+    attributes: frozenset[str]
+    direct: int
+    bits: int = 0
+
+
 class _File:
-    outline: ir.Outline
-    hints: frozenset[str]
-    calls: frozenset[str]  # anywhere in it
-    direct: dict[int, list[str]]  # by interest: its names that call the library themselves
-    wrappers: list[str]  # its aliases of a wrapper
-    rank_tests: list[str]  # its names that ask the library for the rank
+    def __init__(self, outline: ir.Outline, seeds: Seeds, library: Library, packages: frozenset[str]) -> None:
+        self.outline = outline
+        self.top: dict[str, int] = {}  # the bits of its top-level names
+        self._hints = seeds.hints & outline.words
+        self._seeds, self._library, self._project = seeds, library, packages
+        self._imports = dict(outline.imports)
+        self._defined = {each.name for each in outline.definitions if not each.owner}
+        self._defined |= {each.name for each in outline.classes} | {name for name, _ in outline.variables}
+        self.nodes = list(self._nodes())
 
-    @cached_property
-    def has_signs(self) -> bool:
-        words = " ".join(self.outline.words).lower()
-        for word in _FALSE_SIGNS:
-            words = words.replace(word, "")
-        return any(sign in words for sign in _SIGNS_OF_A_JOB)
+    def _nodes(self) -> Iterator[_Node]:
+        outline = self.outline
+        yield self._node(TOP_LEVEL, None, outline.names, outline.attributes, outline.calls)
+        for each in outline.definitions:
+            yield self._node(each.name, each.owner, each.names, each.attributes, each.calls)
+            if each.owner and each.name in _CONSTRUCTORS:
+                yield self._node(each.owner, None, each.names, each.attributes, each.calls)
+        for cls in outline.classes:
+            yield self._node(cls.name, None, frozenset(cls.bases), _NOTHING, frozenset(cls.bases))
+        for name, names in outline.variables:
+            if names:
+                yield self._node(name, None, names, _NOTHING, names)
+        for name, target in self._imports.items():
+            if name != "*" and name != target.rpartition(".")[2] and not target.startswith(f"{name}."):
+                yield self._node(name, None, frozenset((name,)), _NOTHING, frozenset((name,)))
+
+    def _node(
+        self, name: str, owner: str | None, names: frozenset[str], attributes: frozenset[str], calls: frozenset[str]
+    ) -> _Node:
+        targets = {bound: self._imports[bound] for bound in names & self._imports.keys()}
+        packages = {target.partition(".")[0] for target in targets.values()}
+        originals = {bound: target.rpartition(".")[2] for bound, target in targets.items()}
+        others = (names - self._defined).union(originals.values())
+        called = calls.union(original for bound, original in originals.items() if bound in calls)
+        inside = packages & self._project
+        # A module of the project may pass on any library's names.
+        table = self._seeds.table(
+            self._hints, packages - inside | ({"torch"} if inside and "torch" in names else set())
+        )
+        direct = table.bits(others, called, imported=True) | table.bits(attributes, calls, imported=False)
+        direct |= RANK if not self._library.guesses.keys().isdisjoint(attributes) else 0
+        direct |= FOREIGN if not (packages - inside) <= sys.stdlib_module_names else 0
+        imported = others if inside or "*" in self._imports else _NOTHING
+        return _Node(name, owner, names & self._defined, imported, attributes, direct)
 
 
 class Reach:
-    """It outlives a check: `update` redoes only the work of outlines that are new."""
+    """It outlives a check: `update` does little unless an edit changes an edge that leads somewhere."""
 
     def __init__(self, library: Library) -> None:
-        self.names: dict[int, frozenset[str]] = {}  # by interest
-        # To mention one of these is as good as a call: `cls = FSDP if sharded else DDP`.
-        self.wrappers: frozenset[str] = frozenset()
         self._library = library
-        self._hints = frozenset[str]().union(*{row.hints for row in library.rows.values()})
-        self._wrap_rows = frozenset(row.short for row in library.rows.values() if row.effect == "wrap")
-        self._rank_rows = frozenset(row.short for row in library.rows.values() if row.effect in ("rank", "is_first"))
-        self._rank_tests: set[str] = set()
+        self._seeds = Seeds(library)
+        of_modules = (row.short for name, row in library.rows.items() if name.startswith("torch.nn.Module."))
+        self.common = frozenset(of_modules).union(*map(dir, _COMMON_TYPES))
         self._files: dict[str, _File] = {}
-        self._callers: defaultdict[str, list[tuple[str, _File]]] = defaultdict(list)
-        self._common: set[str] = set()  # the names that many plain files call
-        self._seeds: dict[tuple[int, frozenset[str]], frozenset[str]] = {}
+        self._packages = _NOTHING
+        self._top: dict[str, int] = {}
+        self._methods: dict[str, dict[str, int]] = {}  # by name, then by class
+        self._any_method: dict[str, int] = {}
+        self._families: dict[str, frozenset[str]] = {}
+        self._bases: defaultdict[str, set[str]] = defaultdict(set)
+        self._subclasses: defaultdict[str, set[str]] = defaultdict(set)
 
-    def update(self, outlines: Mapping[str, ir.Outline]) -> None:
-        for file in [file for file, known in self._files.items() if outlines.get(file) is not known.outline]:
-            old = self._files.pop(file)
-            for name, calls in _edges(old.outline):
-                for called in calls:
-                    self._callers[called].remove((name, old))
-        for file in outlines.keys() - self._files.keys():
-            self._files[file] = self._add(outlines[file])
-        files = self._files.values()
-        self.wrappers = self._wrap_rows.union(*(file.wrappers for file in files))
-        wrapping = [name for file in files for name in self._mentioning(file.outline)]
-        self._rank_tests, self._common = {name for file in files for name in file.rank_tests}, set()
-        for interest in INTERESTS:
-            direct = (name for file in files for name in file.direct[interest])
-            self.names[interest] = self._closure({*wrapping, *direct})
+    def update(self, outlines: Mapping[str, ir.Outline], packages: frozenset[str]) -> bool:
+        """`packages` are the first parts of the imports that may stay in the project. True if nothing has changed."""
+        old = self._files if packages == self._packages else {}
+        self._files, self._packages = {}, packages
+        same = old.keys() == outlines.keys()
+        for path, outline in outlines.items():
+            known = old.get(path)
+            if known is None or known.outline is not outline:
+                file = _File(outline, self._seeds, self._library, packages)
+                same = same and known is not None and self._inherit(file, known)
+                known = file
+            self._files[path] = known
+        if not same:
+            self._solve()
+        return same
 
-    def hints(self, file: str) -> frozenset[str]:
-        """The words in a file that say which libraries it can call."""
-        return self._files[file].hints if file in self._files else frozenset()
+    def of_file(self, path: str) -> dict[str, int]:
+        """By `function`, `Class.method`, or `Class.` for all of a class's methods."""
+        found: defaultdict[str, int] = defaultdict(int)
+        for node in self._files[path].nodes if path in self._files else ():
+            if bits := node.bits | node.direct:
+                found[f"{node.owner}.{node.name}" if node.owner else node.name] |= bits
+                if node.owner:
+                    found[f"{node.owner}."] |= node.bits
+        return found
 
-    def leads(self, calls: frozenset[str], words: frozenset[str], file: str, interest: int) -> bool:
-        return not (
-            calls.isdisjoint(self.names[interest])
-            and calls.isdisjoint(self._seeds_for(self.hints(file), interest))
-            and words.isdisjoint(self.wrappers)
-        )
+    def of_name(self, name: str) -> int:
+        """What any function or method of this name may do."""
+        return self._top.get(name, 0) | self._any_method.get(name, 0)
 
-    def leads_from(self, file: str) -> bool:
-        """Whether a walk that starts in this file can find what no other does."""
-        known = self._files.get(file)
-        if known is None or not self.leads(known.calls, known.outline.words, file, 2):
-            return False
-        direct = not known.calls.isdisjoint(self._seeds_for(known.hints, 2))
-        return (
-            direct
-            or not self.wrappers.isdisjoint(known.outline.words)
-            or self._is_script(known)
-            or not self._is_plain(known)
-        )
+    def of_method(self, name: str) -> int:
+        return self._any_method.get(name, 0)
 
-    def _is_plain(self, file: _File) -> bool:
-        return not file.has_signs and file.calls.isdisjoint(self._rank_tests)
+    def joins(self, path: str) -> bool:
+        """Whether a walk that starts in this file can find what those in the files that it calls do not."""
+        file = self._files[path]
+        for node in file.nodes:
+            if node.bits & EVENT:
+                if node.direct & (EVENT | RANK) or node.name == TOP_LEVEL or file.outline.is_script:
+                    return True
+                callees = [bits for bits in self._callees(file, node) if bits & (EVENT | RANK | SETUP)]
+                guesses = not file.outline.words.isdisjoint(self._library.guesses)
+                if len(callees) > 1 or node.direct & CONTEXT or guesses:
+                    return True
+        return False
 
-    def _is_script(self, file: _File) -> bool:
-        defined = {each.owner or each.name for each in file.outline.definitions}
-        started = file.outline.calls - self._common
-        return "main" in defined or not (started.isdisjoint(defined) and started.isdisjoint(self.names[2]))
+    def _inherit(self, file: _File, old: _File) -> bool:
+        """If the edit left every edge that leads somewhere, the old solution holds."""
 
-    def _add(self, outline: ir.Outline) -> _File:
-        hints, edges, callers = self._hints & outline.words, list(_edges(outline)), self._callers
-        seeds = {interest: self._seeds_for(hints, interest) for interest in INTERESTS}
-        file = _File(
-            outline,
-            hints,
-            outline.calls.union(*(definition.calls for definition in outline.definitions)),
-            {key: [name for name, calls in edges if not calls.isdisjoint(names)] for key, names in seeds.items()},
-            [new for new, old in outline.aliases if old in self._wrap_rows and new not in _AMBIGUOUS],
-            [name for name, calls in edges if not calls.isdisjoint(self._rank_rows)],
-        )
-        for name, calls in edges:
-            caller = name, file
-            for called in calls:
-                callers[called].append(caller)
-        return file
+        def edges(each: _File) -> list[object]:
+            top, methods = self._top.keys(), self._methods.keys()
+            found: list[object] = [(cls.name, cls.bases) for cls in each.outline.classes]
+            found.append(each.outline.words & (self._bases.keys() | self._subclasses.keys()))
+            for node in each.nodes:
+                found.append((node.name, node.owner, node.direct, node.own, node.imported & top))
+                found.append(node.attributes & methods)
+            return found
 
-    def _mentioning(self, outline: ir.Outline) -> list[str]:
-        if self.wrappers.isdisjoint(outline.words):
-            return []
-        names = (_name(each) for each in outline.definitions if not self.wrappers.isdisjoint(each.mentions))
-        return [name for name in names if name not in _AMBIGUOUS]
+        file.top = old.top
+        for node, before in zip(file.nodes, old.nodes, strict=False):
+            node.bits = before.bits
+        return edges(file) == edges(old)
 
-    def _seeds_for(self, hints: frozenset[str], interest: int) -> frozenset[str]:
-        if (interest, hints) not in self._seeds:
-            self._seeds[interest, hints] = frozenset(
-                row.short
-                for row in self._library.rows.values()
-                if EFFECTS[row.effect].interest >= interest
-                and (row.anywhere or not row.hints or not row.hints.isdisjoint(hints))
-            )
-        return self._seeds[interest, hints]
+    def _solve(self) -> None:
+        self._top, self._methods, self._any_method, self._families = {}, {}, {}, {}
+        self._bases.clear()
+        self._subclasses.clear()
+        changed: set[str] = set()
+        for file in self._files.values():
+            file.top = {}
+            for cls in file.outline.classes:
+                self._bases[cls.name].update(cls.bases)
+                for base in cls.bases:
+                    self._subclasses[base].add(cls.name)
+            for node in file.nodes:
+                node.bits = 0
+                self._raise(file, node, node.direct & ~FOREIGN, changed)
+        while changed:
+            names, changed = changed, set()
+            for file in self._files.values():
+                if used := names & file.outline.words:
+                    for node in file.nodes:
+                        if not (
+                            used.isdisjoint(node.own)
+                            and used.isdisjoint(node.imported)
+                            and used.isdisjoint(node.attributes)
+                        ):
+                            self._raise(
+                                file, node, functools.reduce(operator.or_, self._callees(file, node), 0), changed
+                            )
 
-    def _closure(self, names: set[str]) -> frozenset[str]:
-        found = names
-        while found:
-            found = {caller for name in found for caller, _ in self._callers_of(name)} - names
-            names |= found
-        return frozenset(names)
+    def _raise(self, file: _File, node: _Node, bits: int, changed: set[str]) -> None:
+        if bits & ~node.bits:
+            node.bits |= bits
+            changed.add(node.name)
+            if node.owner is None:
+                tables = file.top, self._top
+            else:
+                by_class = self._methods.setdefault(node.name, {})
+                by_class[node.owner] = by_class.get(node.owner, 0) | bits
+                tables = {}, {} if node.name in self.common else self._any_method
+            for table in tables:
+                table[node.name] = table.get(node.name, 0) | bits
 
-    def _callers_of(self, name: str) -> list[tuple[str, _File]]:
-        callers = self._callers.get(name, [])
-        plain = set(filter(self._is_plain, {file for _, file in callers})) if len(callers) > _MANY_FILES else ()
-        if len(plain) <= _MANY_FILES:
-            return callers
-        self._common.add(name)
-        return [caller for caller in callers if caller[1] not in plain]
+    def _callees(self, file: _File, node: _Node) -> list[int]:
+        found = [file.top[name] for name in node.own if name in file.top]
+        found += [self._top[name] for name in node.imported if name in self._top]
+        for name in node.attributes:
+            if name in self._any_method:
+                found.append(self._any_method[name] & ~VALUE)
+            elif name in self._methods and name != "__init__":
+                words = file.outline.words
+                found += [bits for cls, bits in self._methods[name].items() if not words.isdisjoint(self._family(cls))]
+        if node.owner and "super" in file.outline.words and node.name in node.attributes:
+            by_class = self._methods.get(node.name, {})
+            found += [by_class[base] for base in _closure(node.owner, self._bases) - {node.owner} if base in by_class]
+        return found
+
+    def _family(self, cls: str) -> frozenset[str]:
+        if cls not in self._families:
+            related = _closure(cls, self._bases) | _closure(cls, self._subclasses)
+            self._families[cls] = frozenset(related & self._bases.keys())
+        return self._families[cls]
 
 
-def _name(definition: ir.Definition) -> str:
-    return (definition.owner or "") if definition.name in _CONSTRUCTORS else definition.name
-
-
-def _edges(outline: ir.Outline) -> Iterator[tuple[str, frozenset[str]]]:
-    """Each name that a file defines, with the names that a call of it goes on to call."""
-    defined = [(_name(definition), definition.calls) for definition in outline.definitions]
-    defined += [(new, frozenset((old,))) for new, old in outline.aliases]
-    return (edge for edge in defined if edge[0] not in _AMBIGUOUS)
+def _closure(start: str, edges: Mapping[str, set[str]]) -> set[str]:
+    found, pending = {start}, [start]
+    while pending:
+        new = edges.get(pending.pop(), set()) - found
+        found |= new
+        pending += new
+    return found

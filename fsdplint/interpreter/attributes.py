@@ -30,6 +30,7 @@ from fsdplint.interpreter.values import (
     Value,
     atoms,
 )
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import ALWAYS, any_of
 from fsdplint_rules.library import Row
 from fsdplint_rules.places import Site
@@ -136,7 +137,9 @@ def _likely_row(run: Run, holder: Obj, name: str) -> Row | None:
     """A method of an object of unknown class, where the object's use or the call's name leaves little doubt."""
     if holder.cls is not None:
         return None
-    if name in ("mkdir", "exists", "open", "parent", "iterdir", "glob") and strings.is_path_name(holder.name):
+    if name in ("mkdir", "exists", "open", "parent", "iterdir", "glob") and heuristics.PATH_NAMES(
+        heuristics.is_path_name(holder.name)
+    ):
         return run.library.member(strings.PATH, name)
     return None
 
@@ -147,6 +150,9 @@ def library_member(run: Run, row: Row, receiver: Value, site: Site) -> Value:
 
 def unknown(run: Run, holder: Obj, name: str) -> Value:
     """An attribute that was not seen written. It is the same value each time."""
+    if holder.kind == "argparse.Namespace" and hints.name_taint(name) and not heuristics.names_a_rank(name):
+        # Every rank gets the same command line.
+        return holder.attrs.setdefault(name, Obj(run.key((holder.key, name)), owner=holder))
     taint = holder.taint | hints.name_taint(name)
     if name in ("shape", "dtype", "device", "ndim", "size", "dim", "numel"):
         taint = 0
@@ -219,7 +225,7 @@ def _write(run: Run, holder: Value, name: str, value: Value, site: Site) -> Valu
         containers.write(run, holder, Const(name), value, site)
     elif isinstance(holder, ModuleRef) and (file := run.index.ask("file", holder.path)) not in ("", "-"):
         scope = imports.scope_of(run, file)
-        scope.names[name] = run.store(scope.names.get(name), value, ALWAYS)
+        scope.names[name] = run.store(imports.top_name(run, scope, name), value, ALWAYS)
     elif isinstance(holder, Obj):
         if holder.role:
             run.hooks.written(holder, name, value, site)
@@ -237,6 +243,6 @@ def _lasting(run: Run, name: str, value: Value) -> Value:
         return value
     if isinstance(value.value, int | float) and not isinstance(value.value, bool):
         return value if hints.name_taint(name) or name in run.library.guesses else run.counter(name)
-    if run.whole or frame.func is None or frame.func.function.name != "__init__":
+    if not run.stand_in or frame.func is None or frame.func.function.name != "__init__":
         return value
     return Choice(((run.tests.new(), run.unknown(hints.name_taint(name), name)), (ALWAYS, value)))

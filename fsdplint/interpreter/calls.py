@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import re
+import functools
 
+from fsdplint.index.seeds import EVENT
 from fsdplint.interpreter import (
     attributes,
     classes,
@@ -44,10 +45,9 @@ from fsdplint.interpreter.values import (
     atoms,
     taint_of,
 )
-from fsdplint_rules.library import Row
+from fsdplint_rules import heuristics
+from fsdplint_rules.library import Library, Row
 from fsdplint_rules.places import Site
-
-_MAY_COMMUNICATE = re.compile(r"barrier|sync|wait|broadcast|gather|reduce|scatter", re.IGNORECASE)
 
 
 def call(run: Run, callee: Value, arguments: Arguments) -> Value:
@@ -118,13 +118,14 @@ def _external(run: Run, callee: External, arguments: Arguments) -> Value:
         others = Arguments(arguments.site, arguments.values[1:], arguments.keywords)
         return initialize(run, instance, External(callee.name.rpartition(".")[0]), others)
     if callee.name.partition(".")[0] not in run.library.packages or callee.name.startswith("torch.distributed."):
-        return opaque(run, name, callee.name, arguments)
+        unknown = opaque(run, name, callee.name, arguments)
+        if isinstance(unknown, Obj):
+            unknown.outside = name[:1].isupper() and not run.index.name_reach(name)
+        return unknown
     result = expressions.derived(run, callee.name, *arguments.all())
     result.name = name
     result.taint |= hints.name_taint(name)
-    if "rand" in callee.name or "memory" in callee.name:
-        result.taint |= ELEMENT
-    if "rand" in callee.name or not arguments.values:
+    if not arguments.values:
         result.key = run.number()
     return result
 
@@ -133,7 +134,7 @@ def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
     receiver = callee.owner
     computed = receiver is not None and receiver.taint & (DATA | CLOCK | RANDOM)
     plain = receiver and receiver.taint & ~ELEMENT and not receiver.cls and not _may_call_back(run, arguments)
-    if receiver and plain and (computed or not run.index.name_matters(callee.name, 2)):
+    if receiver and plain and (computed or not run.index.method_reach(callee.name) & EVENT):
         # A method of a number, a tensor or a string.
         value = expressions.derived(run, callee.name, receiver, *arguments.all())
         value.taint |= hints.name_taint(callee.name)
@@ -161,18 +162,25 @@ def _matters(run: Run, value: Value) -> bool:
     return isinstance(value, Func) and functions.matters(run, value, 2)
 
 
+@functools.lru_cache(maxsize=4096)
+def _is_named_like_a_collective(library: Library, name: str) -> bool:
+    """A word of the name, or several, is one of torch's collectives: `comm.barrier`, `reduce_dict`."""
+    return any(f"_{short}_" in f"_{name}_" for short in library.collectives)
+
+
 def opaque(run: Run, name: str, identity: object, arguments: Arguments, inert: bool = False) -> Value:
     """A call that is not followed. One that is `inert` is known to make no collective and to shard nothing."""
     values = arguments.all()
-    taint = hints.name_taint(name) | (SHARED if not inert and _MAY_COMMUNICATE.search(name) else 0)
+    meets = not inert and heuristics.NAMED_LIKE_A_COLLECTIVE(_is_named_like_a_collective(run.library, name))
+    taint = hints.name_taint(name) | (SHARED if meets else 0)
     reshapes = not inert and run.hooks.may_reshape(values)
     for value in values:
         taint |= MAYBE_RANK if taint_of(value) & ANY_RANK and not taint & SHARED else taint_of(value) & ELEMENT
         escapes.escape(run, value, arguments.site, reshapes=reshapes)
-    communicates = not inert and (_MAY_COMMUNICATE.search(name) or run.index.name_matters(name, 2))
-    if communicates or _may_call_back(run, arguments):
+    unresolved = not inert and not isinstance(identity, str) and run.index.method_reach(name) & EVENT
+    if meets or heuristics.UNRESOLVED_METHOD(unresolved) or _may_call_back(run, arguments):
         run.hooks.may_communicate(arguments.site)
-    if not inert and _MAY_COMMUNICATE.search(name):
+    if meets:
         escapes.share(run, *values)
     if len(run.frames) == 1 and run.whole:
         run.launched.update(option.function for v in values for option in atoms(v) if isinstance(option, Func))

@@ -94,7 +94,7 @@ def has_behaviour(run: Run, cls: Class) -> bool:
     own = (members(run, base) for base in lineage(run, cls) if isinstance(base, Class))
     methods = (member.function for found in own for member in found.values() if isinstance(member, Func))
     names = [method.name for method in methods if not method.name.startswith("__") or method.name == "__call__"]
-    return bool(names) and not cls.node.name.lower().endswith(("config", "cfg", "args", "arguments", "options"))
+    return bool(names) and next(fields(run, cls), None) is None
 
 
 def of(run: Run, value: Value) -> Value:
@@ -126,6 +126,10 @@ def instantiate(run: Run, cls: Class, arguments: Arguments) -> Value:
     if base := library_base(run, cls):
         instance.kind, instance.origin = base.name, base
         run.hooks.created(instance, cls)
+    if cls.reach is None:
+        cls.reach = 0
+        for each in lineage(run, cls):
+            cls.reach |= run.index.reach(each.scope.file, f"{each.node.name}.") if isinstance(each, Class) else 0
     initializer = find(run, cls, "__init__")
     if initializer is not None:
         calls.call(run, Bound(initializer, instance), arguments)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from fsdplint.interpreter import calls, classes, imports
+from fsdplint.index.seeds import EVENT
+from fsdplint.interpreter import calls, classes, imports, limits
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import Arguments, Class, Func, Obj, Value
 from fsdplint.syntax import ir
-
-_MAX_CANDIDATES = 16
+from fsdplint_rules import heuristics
 
 
 def by_name(run: Run, receiver: Obj, name: str, arguments: Arguments) -> Value | None:
     """Follow the one method that fits, or note a collective if all that fit make one. None if neither holds."""
     library = receiver.name in run.library.packages  # as in `backend.torch.save`
-    if run.budget <= 0 or receiver.built or library or not run.index.name_matters(name, 2):
+    if receiver.built or receiver.outside or library or not run.index.method_reach(name) & EVENT:
         return None
     places = run.index.ask("methods", name).splitlines()
-    if not places or len(places) > (_MAX_CANDIDATES if run.pc.by_rank else 2):
+    if not places or len(places) > limits.CANDIDATES or not heuristics.METHOD_BY_NAME():
         return None
     active = {frame.func.function for frame in run.frames if frame.func}
     found = [_method(run, place, name) for place in places]
@@ -26,7 +26,7 @@ def by_name(run: Run, receiver: Obj, name: str, arguments: Arguments) -> Value |
         if method and method.function not in active and _accepts(method.function.code(), arguments)
         if receiver.cls is None or (method.owner and receiver.cls in classes.lineage(run, method.owner))
     ]
-    if len(fitting) == 1 and "_" in name.strip("_"):
+    if len(fitting) == 1:
         return follow(run, fitting[0], receiver, arguments)
     if fitting and run.pc.by_rank:
         run.hooks.one_of(fitting, arguments)
@@ -35,7 +35,7 @@ def by_name(run: Run, receiver: Obj, name: str, arguments: Arguments) -> Value |
 
 def _method(run: Run, place: str, name: str) -> Func | None:
     file, _, owner = place.rpartition("\t")
-    cls = imports.scope_of(run, file).names.get(owner)
+    cls = imports.top_name(run, imports.scope_of(run, file), owner)
     method = classes.members(run, cls).get(name) if isinstance(cls, Class) else None
     return method if isinstance(method, Func) and not is_abstract(method) else None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fsdplint.index.seeds import EVENT
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     SHARED,
@@ -40,6 +41,8 @@ def is_tracked(value: Value, depth: int = _MAX_DEPTH) -> bool:
     if isinstance(value, Obj):
         if value.role is not None:
             return value.role.tracked
+        if value.cls is not None and (value.cls.reach or 0) & EVENT:
+            return True
         return bool(value.cls and depth == _MAX_DEPTH) and any(is_tracked(v, 1) for v in value.attrs.values())
     if isinstance(value, Proxy | RankNumber):
         return True

@@ -5,58 +5,60 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
-from fsdplint.interpreter import calls, dispatch, escapes, expressions, hints, statements
+from fsdplint.index.reach import FOREIGN
+from fsdplint.index.seeds import CONTEXT, EVENT, VALUE
+from fsdplint.interpreter import calls, decorators, dispatch, escapes, expressions, hints, limits, statements, summaries
 from fsdplint.interpreter.state import Frame, Run
 from fsdplint.interpreter.values import (
     MISSING,
     NONE,
+    RANK,
     Arguments,
+    Bound,
     Choice,
     Const,
     Context,
     Dict,
-    External,
+    Flag,
     Func,
-    Member,
     Obj,
+    Partial,
     RankNumber,
     Scope,
     Seq,
     Slot,
     Value,
     WorldSize,
-    positional,
     sample,
 )
 from fsdplint.syntax import ir
 from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.places import Site
 
-_MAX_DEPTH = 16
-_SHORT = 6  # lines: a getter or a predicate
-_MAX_VISITS = 12  # of one function in one entry
-_MAX_SHORT_VISITS = 300
-_MAX_BREADTH = 6
-_MAX_NESTED_MODULES = 3
-_PLAIN_DECORATORS = ("builtins.", "functools.", "abc.", "typing.", "torch.", "dataclasses.")
-
 
 def call(run: Run, func: Func, arguments: Arguments) -> Value:
     if (recipe := _recipe(func, arguments)) in run.constants:
         return run.constants[recipe]
-    if not _is_worth(run, func, arguments):
-        return _skip(run, func, arguments)
+    if not _can_tell(run, func, arguments):
+        return skip(run, func, arguments)
+    if not _is_affordable(run, func, arguments):
+        return (
+            summaries.apply(run, func, arguments) if reach(run, func) & (EVENT | RANK) else skip(run, func, arguments)
+        )
     receiver = arguments.values[0].value if func.owner and arguments.values else None
     if isinstance(receiver, Obj) and not receiver.built and receiver.cls and dispatch.is_abstract(func):
         rest = replace(arguments, values=arguments.values[1:])
-        return dispatch.by_name(run, receiver, func.function.name, rest) or _skip(run, func, arguments)
-    if not func.raw and (decorated := _decorated(run, func)) is not func:
+        return dispatch.by_name(run, receiver, func.function.name, rest) or skip(run, func, arguments)
+    if not func.raw and (decorated := decorators.decorated(run, func)) is not func:
         return calls.call(run, decorated, arguments)
     if func.manager:
         return Context(lambda inside: enter(run, func, arguments, inside))
     result = enter(run, func, arguments)
-    if recipe is not None and isinstance(result, RankNumber | WorldSize) and not matters(run, func, 2):
-        run.constants[recipe] = result
+    if not reach(run, func) & EVENT:
+        if recipe is not None and isinstance(result, RankNumber | WorldSize):
+            run.constants[recipe] = result
+        if isinstance(result, RankNumber | WorldSize) or (isinstance(result, Flag) and result.condition.by_rank):
+            run.rank_helpers.add(func.function)
     return result if func.owner and func.function.name.startswith("__") else _named(run, func, result, arguments)
 
 
@@ -79,44 +81,67 @@ def _named(run: Run, func: Func, result: Value, arguments: Arguments) -> Value:
     return hints.guessed(run, named, name)
 
 
+def reach(run: Run, func: Func) -> int:
+    """What a call of it may do, as the bits of `index.seeds`."""
+    if func.reach is None:
+        function, index = func.function, run.index
+        if func.scope.parent is None and function.name != "<lambda>":
+            prefix = f"{func.owner.node.name}." if func.owner else ""
+            func.reach = index.reach(func.scope.file, prefix + function.name)
+        else:
+            # The index knows a nested function only as a part of the one around it.
+            func.reach = VALUE
+            for name in function.calls:
+                func.reach |= index.name_reach(name)
+    return func.reach
+
+
 def matters(run: Run, func: Func, interest: int) -> bool:
-    return run.index.matters(func.function, func.scope.file, interest)
+    return bool(reach(run, func) & (EVENT if interest > 1 else CONTEXT))
 
 
-def _is_worth(run: Run, func: Func, arguments: Arguments) -> bool:
-    function = func.function
-    short = function.lines <= _SHORT
-    if run.budget <= 0 or (run.tests.exhausted() and not short) or len(run.frames) > _MAX_DEPTH + 4 * short:
-        return False
-    if run.visits.get(function, 0) >= (_MAX_SHORT_VISITS if short else _MAX_VISITS):
-        return False
-    if sum(frame.func is not None and frame.func.function is function for frame in run.frames) > func.raw:
-        return False
-    if short or matters(run, func, 2) or (func.scope.parent is not None and func.owner is None):
+def _can_tell(run: Run, func: Func, arguments: Arguments) -> bool:
+    """Whether walking it can bear on an event."""
+    bits = reach(run, func)
+    if bits & (EVENT | CONTEXT | RANK) or func.scope.parent is not None:
         return True
-    if "sleep" in function.words and run.pc.by_rank:
-        return True  # these ranks may be waiting for a file
-    if run.breadth > _MAX_BREADTH:
-        return False
     values = arguments.all()
     receiver = values[0] if func.owner and values and isinstance(values[0], Obj) else None
-    if receiver is not None and receiver.role is not None:
-        building = sum(isinstance(frame.receiver, Obj) and frame.receiver.role is not None for frame in run.frames)
-        if function.name == "__init__":
-            return building <= _MAX_NESTED_MODULES
-    if matters(run, func, 1) or (function.lines < 40 and any(map(hints.name_taint, function.words))):
+    if receiver is not None and receiver.role is not None and func.function.name == "__init__":
+        return True
+    if (receiver is not None or not arguments.dropped) and (bits & VALUE or not bits & FOREIGN):
         return True
     if receiver is not None:
-        used = (value for name, value in receiver.attrs.items() if name in function.words)
-        values = [*values[1:], *used]
-    return any(map(escapes.is_tracked, values)) or (not func.owner and _builds_module(function))
+        words = func.function.words
+        values = [*values[1:], *(value for name, value in receiver.attrs.items() if name in words)]
+    handed = (value.callee if isinstance(value, Bound | Partial) else value for value in values)
+    return any(map(escapes.is_tracked, values)) or any(isinstance(f, Func) and reach(run, f) & EVENT for f in handed)
 
 
-def _builds_module(function: ir.Function) -> bool:
-    return "nn" in function.words and function.lines < 40
+def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
+    function, spent, bits = func.function, run.limits, reach(run, func)
+    run.tests.adjust()
+    active = sum(frame.func is not None and frame.func.function is function for frame in run.frames)
+    if active > func.raw or len(run.frames) > limits.DEPTH:
+        return False
+    if run.summarising and func.scope.parent is None and function not in run.rank_helpers:
+        return False
+    if function in run.rank_helpers or (bits & EVENT and run.pc.by_rank) or func.scope.parent is not None:
+        return spent.used < limits.RESERVE  # findings come from these
+    if bits & EVENT:
+        return spent.used < 1 and spent.costs.get(function, 0) < limits.PER_FUNCTION
+    if spent.costs.get(function, 0) >= limits.PER_FUNCTION_FOR_VALUES:
+        return False
+    if bits & RANK and not arguments.dropped and function.name != "__init__":
+        return spent.used < limits.RESERVE
+    building = sum(isinstance(frame.receiver, Obj) and frame.receiver.role is not None for frame in run.frames)
+    if function.name == "__init__" and building > limits.NESTED_OBJECTS:
+        return False
+    return spent.used < 1 and run.breadth <= limits.BREADTH and len(run.frames) <= limits.DEPTH_FOR_VALUES
 
 
-def _skip(run: Run, func: Func, arguments: Arguments) -> Value:
+def skip(run: Run, func: Func, arguments: Arguments, inert: bool | None = None) -> Value:
+    """What it returns is unknown, and so is what it may assign."""
     function = func.function
     if func.owner and arguments.values and isinstance(receiver := arguments.values[0].value, Obj):
         for name in function.words & func.scope.rebound:
@@ -127,46 +152,18 @@ def _skip(run: Run, func: Func, arguments: Arguments) -> Value:
         arguments = replace(arguments, values=arguments.values[1:])
     else:
         identity = function
-    return calls.opaque(run, function.name, identity, arguments, inert=not matters(run, func, 2))
-
-
-def _decorated(run: Run, func: Func) -> Value:
-    if func.decorated is None:
-        func.decorated = func
-        if decorators := func.function.code().decorators:
-            value: Value = replace(func, raw=True)
-            run.frames.append(Frame(func.scope))
-            for node in reversed(decorators):
-                value = _decorate(run, expressions.evaluate(run, node), value, run.site(node))
-            run.frames.pop()
-            func.decorated = value
-    return func.decorated
-
-
-def _decorate(run: Run, decorator: Value, value: Value, site: Site) -> Value:
-    decorator = run.narrow(decorator)
-    name = decorator.name if isinstance(decorator, External) else ""
-    if name.endswith("contextmanager") and isinstance(value, Func):
-        return replace(value, manager=True)
-    row = run.library.row(name) if name else decorator.row if isinstance(decorator, Member) else None
-    if row and row.effect == "first_only":
-        return calls.call(run, decorator, positional(site, value))
-    if isinstance(decorator, Func) and _asks_rank(run, decorator):
-        result = run.narrow(enter(run, decorator, positional(site, value)))
-        return value if hints.is_unknown(result) else result
-    plain = name.startswith(_PLAIN_DECORATORS) or isinstance(decorator, Func | Context)
-    return replace(value, relayed=True) if isinstance(value, Func) and not plain else value
-
-
-def _asks_rank(run: Run, decorator: Func) -> bool:
-    return matters(run, decorator, 2) or any(map(hints.name_taint, decorator.function.words))
+    return calls.opaque(
+        run, function.name, identity, arguments, not reach(run, func) & EVENT if inert is None else inert
+    )
 
 
 def enter(run: Run, func: Func, arguments: Arguments, on_yield: Callable[[Value], None] | None = None) -> Value:
     function, outer = func.function, func.scope
     code = function.code()
     run.reached.add(function)
-    run.visits[function] = run.visits.get(function, 0) + 1
+    if outer.file != run.file:
+        run.entered.add(Site(outer.file, code.node))
+    steps = run.limits.steps
     before, guards = run.pc, run.guards
     frame = Frame(Scope(outer.file, outer, before, rebound=outer.rebound), func, arguments.site, on_yield=on_yield)
     if arguments.site.node < 0:
@@ -187,6 +184,7 @@ def enter(run: Run, func: Func, arguments: Arguments, on_yield: Callable[[Value]
         if code.returns is not None and isinstance(result, Obj):
             result = hints.annotated(run, result, code.returns)
     run.frames.pop()
+    run.limits.costs[function] = run.limits.costs.get(function, 0) + run.limits.steps - steps
     return result
 
 

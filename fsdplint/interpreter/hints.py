@@ -19,21 +19,14 @@ from fsdplint.interpreter.values import (
     sample,
 )
 from fsdplint.syntax import ir
+from fsdplint_rules import heuristics
 
-_RANK_LIKE = re.compile(
-    r"rank|master|main_proc|is_main|leader|chief|is_zero|_zero$|primary|should_save|should_write|is_writer|is_first"
-    r"|is_last|is_src|is_root|process_index|proc_id|worker_id|shard_id|node_id|coordinator|is_head|is_collect",
-    re.IGNORECASE,
-)
-_SUBGROUP = re.compile(r"mesh|group|(^|_)(pg|comm|dp|tp|pp|cp|ep)$|lora|peft", re.IGNORECASE)
 _COLLECTIONS = {"list", "List", "Sequence", "Iterable"}
 _ALTERNATIVES = {"Optional", "Union"}
 
 
-@functools.lru_cache(maxsize=65536)
 def name_taint(name: str) -> int:
-    """A name that suggests a rank never makes a finding, but it silences those that need all ranks to agree."""
-    return MAYBE_RANK if _RANK_LIKE.search(name) else 0
+    return MAYBE_RANK if heuristics.suggests_rank(name) and heuristics.RANK_LIKE_NAMES() else 0
 
 
 def is_unknown(value: Value) -> bool:
@@ -42,12 +35,9 @@ def is_unknown(value: Value) -> bool:
 
 def is_subgroup(value: Obj | None) -> bool:
     """A mesh or a process group has ranks of its own."""
-    return value is not None and (_is_subgroup_name(value.name) or is_subgroup(value.owner))
-
-
-@functools.lru_cache(maxsize=65536)
-def _is_subgroup_name(name: str) -> bool:
-    return bool(_SUBGROUP.search(name))
+    return value is not None and (
+        heuristics.SUBGROUP_NAMES(heuristics.suggests_group(value.name)) or is_subgroup(value.owner)
+    )
 
 
 def guessed(run: Run, value: Value, name: str) -> Value:
@@ -60,6 +50,7 @@ def guessed(run: Run, value: Value, name: str) -> Value:
         return value
     if (
         meaning is None
+        or not heuristics.RANK_NAMES()
         or value.taint & ~MAYBE_RANK
         or (value.taint and value.name not in (name, ""))
         or is_subgroup(value.owner)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from fsdplint.interpreter.values import NONE, Arguments, Class, Dict, External, Func, Obj, Proxy, Slot, Value
@@ -11,7 +13,10 @@ from fsdplint_rules.places import Site
 
 if TYPE_CHECKING:
     from fsdplint.interpreter.invocation import LibraryCall
-    from fsdplint.interpreter.state import Guard
+    from fsdplint.interpreter.state import Guard, Run
+
+
+Replay = Callable[["Run", Site], None]  # makes recorded events again, for a call at that site
 
 
 class Hooks:
@@ -117,6 +122,15 @@ class Hooks:
 
     def one_of(self, methods: list[Func], arguments: Arguments) -> None:
         """One of these is called, and it is not known which."""
+
+    @contextmanager
+    def aside(self, run: Run) -> Iterator[tuple[Run, Callable[[], Replay]]]:
+        """A run for a summary, and a function that takes what it has done, to be done again."""
+        other = run.sibling(self)
+        yield other, lambda: lambda target, site: None
+
+    def summarised(self, func: Func, arguments: Arguments) -> None:
+        """A summary stands in for this call, so its arguments play no part."""
 
     def loop_end(self, start: int, broke: Condition, guards: tuple[Guard, ...]) -> None:
         """A body that began at the number `start` was walked. On the paths `broke` it does not run again."""

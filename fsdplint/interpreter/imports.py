@@ -1,45 +1,90 @@
-"""Names and imports. A module of the project is walked once per run, when something in it is first needed."""
+"""Names and imports. Of a module that is imported, a run evaluates each name once, when it is first needed."""
 
 from __future__ import annotations
 
 import builtins
 import os
 
-from fsdplint.interpreter import calls, hints, statements
-from fsdplint.interpreter.state import Frame, Run
+from fsdplint.index.reach import TOP_LEVEL
+from fsdplint.index.seeds import EVENT
+from fsdplint.index.top_levels import TopLevel
+from fsdplint.interpreter import calls, decorators, hints, limits, statements
+from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     MAYBE_RANK,
     Choice,
     Const,
+    Dict,
     External,
-    Func,
     Imported,
     ModuleRef,
     Scope,
+    Seq,
     Value,
     taint_of,
 )
 from fsdplint.syntax import ir
-from fsdplint_rules.conditions import ALWAYS
 from fsdplint_rules.places import Site
 
-_MAX_STARS = 24  # a package that imports more with `*` would cost more than it tells
+
+def run_script(run: Run) -> Scope:
+    """Walk the whole top level of the file in which the run starts."""
+    top = run.index.top_level(run.file)
+    scope = _new_scope(run, run.file, top)
+    scope.names["__name__"] = Const("__main__")
+    _evaluate(run, scope, top.module.body if top else ())
+    return scope
 
 
 def scope_of(run: Run, file: str) -> Scope:
-    if file in run.modules:
-        return run.modules[file]
-    module = run.index.module(file)
-    run.index.ask("hints", file)
-    scope = run.modules[file] = Scope(file, rebound=module.rebound if module else frozenset())
-    scope.names["__name__"] = Const("__main__" if file == run.file else file)
-    saved = run.pc, run.frames, run.guards, run.loops, run.tolerant
-    run.pc, run.frames, run.guards, run.loops, run.tolerant = ALWAYS, [Frame(scope)], (), (), 0
-    try:
-        statements.body(run, module.body if module else ())
-    finally:
-        run.pc, run.frames, run.guards, run.loops, run.tolerant = saved
+    if file not in run.modules:
+        top = run.index.top_level(file)
+        scope = _new_scope(run, file, top)
+        if top and run.index.reach(file, TOP_LEVEL) & EVENT and not run.index.ask("script", file):
+            _evaluate(run, scope, top.module.body)  # importing it may start the job
+        elif top:
+            scope.pending = set(top.names)
+            _need(run, scope, "*")
+    return run.modules[file]
+
+
+def _new_scope(run: Run, file: str, top: TopLevel | None) -> Scope:
+    scope = run.modules[file] = Scope(file, rebound=top.module.rebound if top else frozenset())
+    scope.names["__name__"] = Const(file)
+    for line in run.index.ask("registries", file).splitlines():
+        registry, holder, name = line.split("\t")
+        scope.registries.setdefault(registry, []).append((holder, name))
     return scope
+
+
+def _evaluate(run: Run, scope: Scope, block: ir.Block) -> None:
+    born = scope.born
+    with run.apart(scope):
+        statements.body(run, block)
+    scope.born = born
+
+
+def _need(run: Run, scope: Scope, name: str) -> None:
+    if name in scope.pending and (top := run.index.top_level(scope.file)):
+        scope.pending.remove(name)
+        block = top.slice(name)
+        if len(block) == 1 and isinstance(block[0], ir.Import | ir.Define | ir.Class):
+            statements.define(run, scope, block[0])
+            return
+        # `a, b = f()` gives both their values at once.
+        scope.pending -= {other for other in top.bound_with(name) if top.slice(other) == block}
+        _evaluate(run, scope, block)
+        if isinstance(value := scope.names.get(name), Dict | Seq) and not value.slots:
+            value.open = True  # code that is not in view fills it
+
+
+def top_name(run: Run, scope: Scope, name: str) -> Value | None:
+    """What a module binds to a name, with an import not yet followed."""
+    if scope.pending:
+        _need(run, scope, name)
+    if name in scope.registries and name in scope.names:
+        decorators.fill_registry(run, scope, name)
+    return scope.names.get(name)
 
 
 def lookup(run: Run, name: str, scope: Scope) -> Value:
@@ -56,9 +101,9 @@ def lookup(run: Run, name: str, scope: Scope) -> Value:
 
 def _is_set_later(run: Run, scope: Scope, name: str) -> bool:
     """A function that an unseen caller may already have run declares the name `global`."""
-    users = (
-        value.function for value in scope.names.values() if isinstance(value, Func) and name in value.function.words
-    )
+    top = run.index.top_level(scope.file)
+    defined = (each.function for each in (top.module.body if top else ()) if isinstance(each, ir.Define))
+    users = (function for function in defined if name in function.words)
     return any(isinstance(each, ir.Outer) and name in each.names for user in users for each in user.code().body)
 
 
@@ -77,16 +122,17 @@ def bind(run: Run, name: str, value: Value) -> None:
             scope = scope.parent
             if kind == "nonlocal" and name in scope.names:
                 break
+        top_name(run, scope, name)
         run.globals_set.append((scope, name))
     old = scope.names.get(name)
     scope.names[name] = value if isinstance(old, Imported) else run.store(old, value, scope.born)
 
 
 def _own(run: Run, scope: Scope, name: str) -> Value | None:
-    found = scope.names.get(name)
+    found = scope.names.get(name) if scope.parent else top_name(run, scope, name)
     if isinstance(found, Imported):
         return resolve(run, found)
-    if found is None and scope.stars and not hasattr(builtins, name) and len(scope.stars) <= _MAX_STARS:
+    if found is None and scope.stars and not hasattr(builtins, name) and len(scope.stars) <= limits.STARS:
         return _from_stars(run, scope, name)
     return found
 
@@ -147,7 +193,7 @@ def member(run: Run, module: ModuleRef | External, name: str, site: Site | None 
     file = run.index.ask("file", module.path)
     if file not in ("", "-") and (run.index.ask("word", name, file) or not _submodule(run, module, name)):
         scope = scope_of(run, file)
-        bound = scope.names.get(name)
+        bound = top_name(run, scope, name)
         # `from . import x` in a package's `__init__.py` names the submodule, not itself.
         circular = isinstance(bound, Imported) and bound.target in (f".{name}", dotted)
         if not circular and (found := _own(run, scope, name)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 
+from fsdplint.interpreter import limits
 from fsdplint.interpreter.values import (
     CLOCK,
     DATA,
@@ -20,14 +21,12 @@ from fsdplint.interpreter.values import (
     WorldSize,
     taint_of,
 )
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, any_of
 
 Options = list[tuple[Condition, Value]]
 Unknown = Callable[[int], Obj]  # makes a new unknown value with this taint
 Join = Callable[[Obj, list[tuple[Condition, Obj]]], None]
-
-_MAX_KINDS = 5
-_MAX_OPTIONS = 12
 
 
 def merged(options: Options, known: Condition, unknown: Unknown, join: Join) -> Value:
@@ -47,14 +46,14 @@ def merged(options: Options, known: Condition, unknown: Unknown, join: Join) -> 
             break
     if len(flat) < 2:
         return flat[0][1] if flat else unknown(0)
-    if (rank := _rank_or_fallback(flat)) is not None:
+    if (rank := _rank_or_fallback(flat)) is not None and heuristics.RANK_OR_CONSTANT():
         return rank
-    if (shared := _shared_or_fallback(flat)) is not None:
+    if (shared := _shared_or_fallback(flat)) is not None and heuristics.SHARED_OR_OWN():
         return shared
-    if len(flat) > _MAX_KINDS:
+    if len(flat) > limits.KINDS:
         flat = _without_variety(flat, unknown, join)
-    if len(flat) > _MAX_OPTIONS:
-        flat[_MAX_OPTIONS - 1 :] = [(ALWAYS, unknown(taint_of(Choice(tuple(flat)))))]
+    if len(flat) > limits.ALTERNATIVES:
+        flat[limits.ALTERNATIVES - 1 :] = [(ALWAYS, unknown(taint_of(Choice(tuple(flat)))))]
     return Choice((*flat[:-1], (ALWAYS, flat[-1][1]))) if len(flat) > 1 else flat[0][1]
 
 

@@ -10,11 +10,12 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from fsdplint.index.queries import Index
 from fsdplint.interpreter import joins
 from fsdplint.interpreter.hooks import Hooks
+from fsdplint.interpreter.limits import Limits
 from fsdplint.interpreter.undecided import Tests
 from fsdplint.interpreter.values import (
     MISSING,
@@ -33,7 +34,11 @@ from fsdplint.syntax import ir
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, Rank, Test
 from fsdplint_rules.places import Site
 
+if TYPE_CHECKING:
+    from fsdplint.interpreter.summaries import Summary
+
 T = TypeVar("T")
+R = TypeVar("R", bound="Run")
 
 
 @dataclass(slots=True)
@@ -80,8 +85,13 @@ class Run:
         self.loops: tuple[int, ...] = ()
         self.entry = 0
         self.whole = True
-        self.budget = 0  # the statements that this entry may still run before it stops following calls
-        self.visits: dict[ir.Function, int] = {}  # in this entry
+        self.summarising = False
+        self.stand_in = False  # an object is being built that stands for any that unseen callers hold
+        self.limits = Limits()
+        self.summaries: dict[ir.Function, Summary] = {}
+        self.rank_helpers: set[ir.Function] = set()  # seen to return a rank, or a test of one
+        self.left_out: dict[Site, str] = {}  # by a bound, with the reason
+        self.entered: set[Site] = set()  # the functions of other files that were walked
         self.reached: set[ir.Function] = set()
         self.launched: set[ir.Function] = set()  # handed to unknown code by the script itself, as to a CLI parser
         self.exit_statuses: set[Site] = set()  # calls whose result goes straight to `sys.exit`
@@ -90,12 +100,12 @@ class Run:
         self.supposed: tuple[str, ...] = ()  # what the current call chain rests on
         self.saw_rank = False  # set when a test reads a value that differs by rank
         self.guess: str | None = None  # set when a test uses a guessed rank
-        self.tests = Tests()
+        self.tests = Tests(self.limits)
         self.constants: dict[Hashable, Value] = {}  # what a rank helper returned for these arguments
         self.breadth = 1  # how many alternatives the current statement is being walked for
         self.tolerant = 0  # how many blocks around here catch a file's errors
         self.lenient = 0  # and a missing key
-        self._numbers = itertools.count(1)
+        self._numbers: Iterator[int] = itertools.count(1)
         self._sites: dict[ir.Expr | ir.Stmt, Site] = {}
         self._keys: dict[Hashable, int] = {}
         self._fatal: dict[Test | None, list[Condition]] = {}
@@ -112,6 +122,15 @@ class Run:
 
     def number(self) -> int:
         return next(self._numbers)
+
+    def sibling(self, hooks: Hooks) -> Run:
+        return Run(self.index, self.file, hooks).summarising_for(self)
+
+    def summarising_for(self: R, other: Run) -> R:
+        """Make this a run in which every call that can make an event is summarised."""
+        self._numbers, self.summaries, self.left_out = other._numbers, other.summaries, other.left_out
+        self.whole, self.summarising = False, True
+        return self
 
     def key(self, recipe: Hashable) -> int:
         found = self._keys.get(recipe)
@@ -133,6 +152,17 @@ class Run:
         self.pc, self.guards = when, (*self.guards, *guards)
         yield
         self.pc, self.guards = before
+
+    @contextmanager
+    def apart(self, scope: Scope) -> Iterator[None]:
+        """Walk code that runs at another time, such as on import."""
+        saved = self.pc, self.frames, self.guards, self.loops, self.tolerant, self.breadth, self.stand_in
+        self.pc, self.frames, self.guards, self.loops = ALWAYS, [Frame(scope)], (), ()
+        self.tolerant, self.breadth, self.stand_in = 0, 1, False
+        try:
+            yield
+        finally:
+            self.pc, self.frames, self.guards, self.loops, self.tolerant, self.breadth, self.stand_in = saved
 
     def guard(self, site: Site) -> Guard:
         return Guard(site, len(self.frames), self.guess, self.pc)

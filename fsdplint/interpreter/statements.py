@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from fsdplint.interpreter import attributes, containers, contexts, expressions, hints, imports, predicates
-from fsdplint.interpreter.state import Exits, Run
+from fsdplint.interpreter import attributes, containers, contexts, expressions, hints, imports, limits, predicates
+from fsdplint.interpreter.state import Exits, Frame, Run
 from fsdplint.interpreter.values import (
     NONE,
     NUMBER,
@@ -18,15 +18,14 @@ from fsdplint.interpreter.values import (
     Func,
     Imported,
     Obj,
+    Scope,
     Seq,
     Value,
     atoms,
 )
 from fsdplint.syntax import ir
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
-
-_MAX_UNROLLED = 4
-_MAX_RAISING = 24  # tests
 
 
 def body(run: Run, statements: ir.Block) -> None:
@@ -36,7 +35,7 @@ def body(run: Run, statements: ir.Block) -> None:
         if run.pc is NEVER:
             return
         scope.born = run.pc
-        run.budget -= 1
+        run.limits.steps += 1
         _HANDLERS[type(statement)](run, statement)
 
 
@@ -44,8 +43,17 @@ def block(run: Run, statements: ir.Block) -> None:
     for statement in statements:
         if run.pc is NEVER:
             return
-        run.budget -= 1
+        run.limits.steps += 1
         _HANDLERS[type(statement)](run, statement)
+
+
+def define(run: Run, scope: Scope, node: ir.Import | ir.Define | ir.Class) -> None:
+    """Bind a module's name by a statement that evaluates nothing."""
+    pc, run.pc = run.pc, ALWAYS
+    run.frames.append(Frame(scope))
+    _HANDLERS[type(node)](run, node)
+    run.frames.pop()
+    run.pc = pc
 
 
 def assign(run: Run, target: ir.Expr, value: Value, source: ir.Expr | None = None) -> None:
@@ -95,7 +103,8 @@ def _augment(run: Run, node: ir.Augment) -> None:
         new = expressions.binary(run, node.op, old, operand, folds=False)
         if isinstance(new, Obj) and isinstance(operand, Const) and getattr(old, "kind", NUMBER) == NUMBER:
             new.kind = NUMBER
-        if node.op == "+" and isinstance(new, Obj) and isinstance(operand, Const) and contexts.is_entering(run):
+        counts = node.op == "+" and contexts.is_entering(run)
+        if isinstance(new, Obj) and isinstance(operand, Const) and heuristics.DEPTH_COUNTER(counts):
             predicates.count_up(run, new, operand)
         assign(run, node.target, new)
 
@@ -176,7 +185,7 @@ def _if(run: Run, node: ir.If) -> None:
     if after is not NEVER and not by_rank:
         after |= before & frame.raised.on_some_rank if frame.raised.by_rank else frame.raised
     # A function that validates its settings raises under hundreds of conditions, whose union has no small form.
-    frame.raised = frame.raised | raised if frame.raised.length + raised.length <= _MAX_RAISING else raised
+    frame.raised = frame.raised | raised if frame.raised.length + raised.length <= limits.RAISING_TESTS else raised
     run.pc = run.tests.narrowed(before, after) if left else before
     if run.pc is before or not run.pc.by_rank:
         run.guards = outer
@@ -187,7 +196,7 @@ def _loop(run: Run, node: ir.Loop) -> None:
     rounds: list[Value] = [NONE]
     if node.target is not None:
         source = expressions.evaluate(run, node.source)
-        rounds = [] if getattr(source, "kind", "") == "range" else containers.rounds(run, source, _MAX_UNROLLED)
+        rounds = [] if getattr(source, "kind", "") == "range" else containers.rounds(run, source, limits.UNROLLED)
     _forget_constants(run, node.assigned)
     exits = Exits(run.number())
     run.frame.loops.append(exits)

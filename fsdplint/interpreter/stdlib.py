@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from fsdplint.interpreter import builtins, calls, containers, expressions, hints, predicates, statements
+from fsdplint.interpreter import (
+    builtins,
+    calls,
+    containers,
+    expressions,
+    hints,
+    imports,
+    options,
+    predicates,
+    statements,
+)
 from fsdplint.interpreter.invocation import LibraryCall
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     CLOCK,
+    ELEMENT,
     MAYBE_RANK,
     NONE,
     RANDOM,
@@ -16,6 +28,7 @@ from fsdplint.interpreter.values import (
     Const,
     Context,
     Dict,
+    Imported,
     Native,
     Obj,
     Partial,
@@ -86,7 +99,9 @@ def _deep_copy(run: Run, value: Value, call: LibraryCall, depth: int) -> Value:
             return Dict(slots, option.open, run.pc)
         if isinstance(option, Proxy) or (isinstance(option, Obj) and option.role):
             return run.hooks.copied(option, call)
-        return option if isinstance(option, Const | Obj) else run.unknown()
+        if isinstance(option, Obj):
+            return replace(option, attrs=dict(option.attrs), refined=())
+        return option if isinstance(option, Const) else run.unknown()
 
     return run.each(value, one)
 
@@ -97,6 +112,8 @@ def _exit(run: Run, call: LibraryCall) -> Value:
 
 
 def _unstable(run: Run, call: LibraryCall) -> Value:
+    if call.option("source") == "process":
+        return expressions.derived(run, call.row.short, *call.arguments.all(), run.unknown(ELEMENT))
     if (moment := call.get("moment")) is not None:
         return expressions.derived(run, call.row.short, moment)
     return Obj(run.number(), taint=CLOCK if call.option("source") == "clock" else RANDOM, source=call.site)
@@ -147,9 +164,20 @@ def variable(run: Run, key: Value) -> Value:
     return Obj(run.key(("environment", predicates.key_of(run, key))), name, hints.name_taint(name))
 
 
+def _import_module(run: Run, call: LibraryCall) -> Value:
+    def one(name: Value) -> Value:
+        known = isinstance(name, Const) and isinstance(name.value, str) and name.value[:1].isidentifier()
+        return imports.resolve(run, Imported(str(getattr(name, "value", "")), call.site)) if known else run.unknown()
+
+    return run.each(call.need("name"), one)
+
+
 HANDLERS: dict[str, Callable[[Run, LibraryCall], Value]] = {
     "builtin": lambda run, call: builtins.builtin(run, call),
     "exit": _exit,
+    "import_module": _import_module,
+    "option": lambda run, call: options.add(run, call),
+    "options": lambda run, call: options.parse(run, call),
     "new": _new,
     "same": _same,
     "progress": _progress,

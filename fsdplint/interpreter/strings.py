@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import posixpath
 import re
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from fsdplint.interpreter.values import (
     Native,
     Obj,
     Seq,
+    Slot,
     Text,
     Value,
     taint_of,
@@ -24,8 +26,8 @@ from fsdplint.interpreter.values import (
 from fsdplint_rules.places import Site
 
 PATH = "pathlib.Path"
-_PATH_NAME = re.compile(r"(dir|path|folder|file|root)$", re.IGNORECASE)
 _FOLDED = ("lower", "upper", "strip", "startswith", "endswith")
+_SPLITS = ("split", "rsplit", "partition", "rpartition")
 _MAX_LENGTH = 400
 _FIELD = re.compile(r"\{[^{}]*\}|%[-#0 +]*\d*(?:\.\d+)?[sdifgr]")
 
@@ -93,10 +95,6 @@ def parent(run: Run, value: Value) -> Text:
     return Text(folder, text.taint if "{" in folder else 0, text.source, text.is_path)
 
 
-def is_path_name(name: str) -> bool:
-    return bool(_PATH_NAME.search(name))
-
-
 def attribute(run: Run, holder: Text | Const, name: str, site: Site) -> Value:
     is_path = isinstance(holder, Text) and (holder.is_path or not hasattr(str, name))
     if is_path and (row := run.library.member(PATH, name)):
@@ -116,4 +114,7 @@ def _method(run: Run, holder: Text | Const, name: str, arguments: Arguments) -> 
     complete = len(constants) == len(values) + 1 == 1 + name.endswith("with")
     if name in _FOLDED and complete and all(isinstance(constant, str) for constant in constants):
         return Const(getattr(str, name)(*constants))
+    if name in _SPLITS and len(constants) == len(values) + 1 > 1 and isinstance(constants[0], str):
+        with contextlib.suppress(TypeError, ValueError):
+            return Seq([Slot(Const(part)) for part in getattr(str, name)(*constants)], born=run.pc)
     return expressions.derived(run, name, holder, *values)

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from fsdplint.interpreter.limits import Limits
 from fsdplint.interpreter.values import ANY_RANK, CLOCK, DATA, ELEMENT, MAYBE_RANK
-from fsdplint_rules.conditions import Condition, Test, holds, work
+from fsdplint_rules.conditions import Condition, Test, holds
 from fsdplint_rules.places import Site
-
-_PRECISION = 8
-_COARSE = 2
-_ENTRY_WORK = 300_000
-_FILE_WORK = 400_000
 
 
 class Tests:
-    def __init__(self) -> None:
-        self.precision = _PRECISION  # the most tests that one condition may keep
-        self._start = 0
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self.precision = limits.tests  # the most tests that one condition may keep
         self.site: Site | None = None  # of the test that is being evaluated
         self.one_sided = False  # that test has read what one rank holds, where the others hold something else
         self.by_recipe: dict[Hashable, Condition] = {}
@@ -27,16 +23,8 @@ class Tests:
         self.counts: dict[int, dict[tuple[str, int], Condition]] = {}  # by a value's key: its tests against numbers
         self.equalities: dict[int, Condition] = {}  # by a value's key: it equals one of the constants seen so far
 
-    def begin_entry(self) -> None:
-        self._start = work()
-        self.precision = _PRECISION if self._start < _FILE_WORK else _COARSE
-
-    def exhausted(self) -> bool:
-        """Whether this entry should stop following calls. Before that, its conditions get coarser."""
-        spent = work() - self._start
-        if spent > _ENTRY_WORK / 2:
-            self.precision = _COARSE
-        return spent > (_ENTRY_WORK if self._start < _FILE_WORK else _ENTRY_WORK / 20)
+    def adjust(self) -> None:
+        self.precision = self._limits.tests
 
     def new(self, recipe: Hashable | None = None, taint: int = 0, name: str = "") -> Condition:
         """A test that may go either way. Tests with one recipe go the same way."""
@@ -67,9 +55,9 @@ class Tests:
         limit = max(1, self.precision * scale)
         if condition.length <= limit:
             return condition
-        return condition.by_cases(lambda part: part if part.length <= limit else self._summary(part))
+        return condition.by_cases(lambda part: part if part.length <= limit else self._widened(part))
 
-    def _summary(self, condition: Condition) -> Condition:
+    def _widened(self, condition: Condition) -> Condition:
         if condition in self.by_recipe:
             return self.by_recipe[condition]
         if ~condition in self.by_recipe:
@@ -83,7 +71,7 @@ class Tests:
         return condition if condition.length <= self.precision * scale else self.bounded(condition.given(path), scale)
 
     def narrowed(self, path: Condition, condition: Condition) -> Condition:
-        """`path & condition`. On a long path, one that mixes tests can double its size, so it is summed up first."""
+        """`path & condition`. On a long path, one that mixes tests can double its size, so it is widened first."""
         if path.length <= 2 * self.precision:
             return path & condition
         return path & self.bounded(condition.given(path), 1 / 4)

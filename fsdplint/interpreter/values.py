@@ -68,7 +68,7 @@ class Choice(Value):
     """The first option whose condition holds. The last is the default, and no option is itself a choice."""
 
     options: tuple[tuple[Condition, Value], ...]
-    # Options that a test of this value has excluded where it passed. Conditions that were summed up would forget.
+    # Options that a test of this value has excluded where it passed. A widened condition no longer says so.
     ruled_out: tuple[tuple[Condition, tuple[Value, ...]], ...] = ()
 
 
@@ -102,6 +102,7 @@ class Obj(Value):
     role: Role | None = None
     built: bool = False  # its class is exact, and it is not None
     subject: int | None = None  # the key of the value whose method gave it
+    outside: bool = False  # a class from outside the project built it
     optional: bool = False  # it is an argument that callers may leave at None
     owner: Obj | None = None  # the object that it was read from
     origin: External | None = None  # the library class, as it was imported
@@ -156,6 +157,9 @@ class Scope:
     outer: dict[str, str] = field(default_factory=dict)  # names declared "global" or "nonlocal"
     stars: list[str] = field(default_factory=list)
     rebound: frozenset[str] = frozenset()
+    # Of a module: its names that are not evaluated yet, and its registries that are not filled yet.
+    pending: set[str] = field(default_factory=set)
+    registries: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)
@@ -166,6 +170,7 @@ class Func(Value):
     raw: bool = False  # without its decorators
     decorated: Value | None = None
     manager: bool = False  # it is a generator that `with` drives
+    reach: int | None = None  # see `functions.reach`
     relayed: bool = False  # an unknown decorator supplies its arguments
 
 
@@ -187,6 +192,7 @@ class Class(Value):
     scope: Scope
     members: Scope | None = None
     lineage: tuple[Class | External, ...] | None = None  # itself first
+    reach: int | None = None  # what any of its methods may do
     opaque: bool = False  # a base is not known
 
 

@@ -39,6 +39,7 @@ class Settings:
     sharding: str | None = None
     target_versions: Mapping[str, str] = field(default_factory=dict)
     models: Mapping[str, Any] = field(default_factory=dict)  # the user's library rows, as plain data
+    check_tests: bool = False  # what pytest or unittest would collect is analysed too
     nested_projects: bool = True  # a folder with settings of its own is another project
 
 
@@ -254,4 +255,5 @@ _READERS: Mapping[str, Callable[[object], object]] = {
     "sharding": _one_of(SHARDINGS),
     "target-versions": target_versions,
     "models": _models,
+    "check-tests": _flag,
 }

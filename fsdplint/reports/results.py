@@ -6,9 +6,10 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 
 from fsdplint.diagnostics import Diagnostic
+from fsdplint.engine.results import Coverage
 from fsdplint.project.discovery import kind
 from fsdplint.project.documents import Documents
 from fsdplint.project.notebooks import Notebook
@@ -39,6 +40,7 @@ class Results:
     fixed: int = 0
     in_baseline: int = 0
     fixed_in_version: int = 0
+    coverage: Coverage = field(default_factory=Coverage)
 
     def name(self, file: str) -> str:
         shown = os.path.relpath(file, self.directory) if self._is_near(file) else file

@@ -209,6 +209,9 @@ _examples: dict[tuple[Condition, Condition, Condition], bool] = {}
 _simplified: dict[tuple[Condition, Condition], Condition] = {}
 
 
+_dropped = [0]
+
+
 def _node(test: Test | None, no: Condition, yes: Condition) -> Condition:
     if no is yes or test is None:
         return no
@@ -281,7 +284,11 @@ def spelled_out(condition: Condition) -> Condition:
 
 
 def work() -> int:
-    """A measure of the effort spent since `forget`."""
+    """A measure of the effort spent so far."""
+    return _dropped[0] + kept()
+
+
+def kept() -> int:
     return len(_conjunctions) + len(_examples) + len(_simplified)
 
 
@@ -293,6 +300,7 @@ def forget() -> None:
 
 def make_room() -> None:
     """Drop the answers that were kept for speed. All conditions stay valid."""
+    _dropped[0] += kept()
     _conjunctions.clear()
     _simplified.clear()
     _examples.clear()

@@ -42,9 +42,11 @@ class Finding:
     related: tuple[Note, ...] = ()
     path: str = ""
     fix: Fix | None = None
+    entry: int = field(default=0, compare=False)  # as `At.entry`
 
 
 @dataclass(frozen=True)
 class Verdict:
     findings: tuple[Finding, ...] = ()
     fixed_in_version: tuple[Finding, ...] = ()  # would be reported, but for the versions in use
+    unfinished: tuple[str, ...] = ()  # the rules that outgrew the bound on conditions

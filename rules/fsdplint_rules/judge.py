@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import functools
 import importlib
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 
 from fsdplint_rules import catalogue
 from fsdplint_rules.catalogue import Message, Rule
-from fsdplint_rules.conditions import FAILURE, TooComplex, make_room, spelled_out, work
+from fsdplint_rules.conditions import FAILURE, TooComplex, kept, make_room, spelled_out
 from fsdplint_rules.facts import Facts, Job
 from fsdplint_rules.findings import Finding, Hit, Note, Verdict
 from fsdplint_rules.intents import Fix
@@ -46,7 +45,8 @@ def judge(facts: Facts, runtime: bool = False) -> Verdict:
     """
     current: list[_Case] = []
     fixed: list[_Case] = []
-    for rule, hit in _hits(facts, runtime):
+    unfinished: list[str] = []
+    for rule, hit in _hits(facts, runtime, unfinished):
         message = rule.messages[hit.message]
         exposed = exposure(facts.job, message.affects)
         when = spelled_out(hit.at.when)
@@ -61,7 +61,7 @@ def judge(facts: Facts, runtime: bool = False) -> Verdict:
             fixed.append(_Case(rule, hit, assumptions))
     reported = {case.hit.cause for case in current if case.hit.cause is not None}
     fixed = [case for case in fixed if case.hit.cause not in reported]
-    return Verdict(_findings(facts, current, runtime), _findings(facts, fixed, runtime))
+    return Verdict(_findings(facts, current, runtime), _findings(facts, fixed, runtime), tuple(unfinished))
 
 
 @functools.cache
@@ -70,9 +70,9 @@ def _checks() -> tuple[tuple[str, Check], ...]:
     return tuple((stem, module.check) for stem, module in modules.items())
 
 
-def _hits(facts: Facts, runtime: bool) -> Iterator[tuple[Rule, Hit]]:
+def _hits(facts: Facts, runtime: bool, unfinished: list[str]) -> Iterator[tuple[Rule, Hit]]:
     for stem, check in _checks():
-        for hit in _within_bounds(check, facts):
+        for hit in _within_bounds(stem, check, facts, unfinished):
             rule = catalogue.load(stem)
             if not any((place != "static") == runtime for place in rule.runs):
                 break
@@ -81,12 +81,14 @@ def _hits(facts: Facts, runtime: bool) -> Iterator[tuple[Rule, Hit]]:
                 yield rule, hit
 
 
-def _within_bounds(check: Check, facts: Facts) -> Iterator[Hit]:
+def _within_bounds(stem: str, check: Check, facts: Facts, unfinished: list[str]) -> Iterator[Hit]:
     """A rule that outgrows the bound on conditions stops there, and the others go on."""
-    if work() > _CROWDED:
+    if kept() > _CROWDED:
         make_room()
-    with contextlib.suppress(TooComplex):
+    try:
         yield from check(facts)
+    except TooComplex:
+        unfinished.append(catalogue.load(stem).code)
 
 
 def _old_version(message: Message, job: Job) -> str:
@@ -129,7 +131,7 @@ def _finding(case: _Case, fix: Fix | None) -> Finding:
     if case.assumptions:
         text += f" (Assumed: {'; '.join(dict.fromkeys(case.assumptions))}.)"
     severity = "warning" if case.warning else "error"
-    return Finding(rule.code, rule.name, severity, text, case.site, _notes(case), hit.path, fix)
+    return Finding(rule.code, rule.name, severity, text, case.site, _notes(case), hit.path, fix, hit.at.entry)
 
 
 def _notes(case: _Case) -> tuple[Note, ...]:

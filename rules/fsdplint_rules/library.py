@@ -65,6 +65,8 @@ class Library:
         self.rows.update(self.user)
         self._patterns = [(re.compile(_pattern(name)), row) for name, row in self.rows.items() if "*" in name]
         self.anywhere = {row.short: row for row in reversed(self.rows.values()) if row.anywhere}
+        of_torch = (row for row in self.rows.values() if row.name == f"torch.distributed.{row.short}")
+        self.collectives = frozenset(row.short for row in of_torch if row.effect == "collective")
         self._found: dict[str, Row | None] = {}
         self._lineages: dict[str, tuple[str, ...]] = {}
 

@@ -19,6 +19,7 @@ Keys = tuple[str | int | None, ...]
 
 _CONVERTS_TOP_LEVEL = (Sink.DCP, Sink.FABRIC)
 _UNLISTED = "the project's `add_safe_globals` does not list this type"
+_SAME_NAME = "the load of a file of the same name is given this one"
 _GUESSED_READER = "the load that reads the same keys is given this file"
 
 
@@ -113,6 +114,12 @@ def same_file(first: Path | None, second: Path | None) -> bool:
     return first is not None and second is not None and first.text.rstrip("/") == second.text.rstrip("/")
 
 
+def file_name(path: Path | None) -> str | None:
+    """The last part of a path, if all of that is known."""
+    name = path.text.rpartition("/")[2] if path else ""
+    return name if name and "{" not in name else None
+
+
 def overlap(first: Keys, second: Keys) -> bool:
     """Whether one entry is, or may hold, the other."""
     return all(a is None or b is None or a == b for a, b in zip(first, second, strict=False))
@@ -137,6 +144,8 @@ def pair(facts: Facts, save: Save, load: Load) -> Pair | None:
     if save.sink is Sink.LIGHTNING:
         guess = ("`load_from_checkpoint` is given this checkpoint",) if rebuilds_module(load) else ()
         return Pair(save, load, (*known, *guess))
+    if file_name(save.path) and file_name(save.path) == file_name(load.path) and save.at.entry != load.at.entry:
+        return Pair(save, load, (*known, _SAME_NAME))
     written = {item.keys[0] for item in save.items if item.keys}
     read = {keys[0] for keys in _keys_read(facts, load) if keys and keys[0] is not None}
     common = read & written

@@ -14,7 +14,11 @@ SAMPLE = yaml.safe_load(Path(catalogue.CHECKS, "local_grad_clip.yaml").read_text
 
 
 def test_every_rule_but_the_linters_own_has_a_check():
-    assert set(catalogue.stems(".yaml")) - set(catalogue.stems(".py")) == {"unchecked_file", "unused_suppression"}
+    assert set(catalogue.stems(".yaml")) - set(catalogue.stems(".py")) == {
+        "analysis_incomplete",
+        "unchecked_file",
+        "unused_suppression",
+    }
     assert set(catalogue.stems(".py")) <= set(catalogue.stems(".yaml"))
 
 

@@ -70,7 +70,11 @@ names:
   concurrent.futures.ThreadPoolExecutor.submit: {effect: submit}
 
   argparse.ArgumentParser: {effect: new}
-  argparse.ArgumentParser.parse_args: {effect: part, kind: argparse.Namespace}
+  argparse.ArgumentParser.add_argument: {effect: option}
+  argparse.ArgumentParser.add_argument_group add_mutually_exclusive_group: {effect: same, args: {value: self}}
+  argparse.ArgumentParser.parse_args: {effect: options}
+  argparse.ArgumentParser.parse_known_args: {effect: options, rest: true}
+  importlib.import_module: {effect: import_module}
   argparse.Namespace: {effect: new, foreign: true, fields: true}
   types.SimpleNamespace: {effect: new, foreign: true, fields: true}
   omegaconf.DictConfig: {effect: new, foreign: true, versions: optional}
@@ -86,6 +90,11 @@ names:
   time.localtime gmtime ctime: {effect: unstable, source: clock, args: {moment: 0}}
   time.strftime: {effect: unstable, source: clock, args: {moment: 1}}
   datetime.datetime.now utcnow today: {effect: unstable, source: clock}
+  # Each process has its own, though with one seed they may agree.
+  random.rand* choice* uniform sample gauss: {effect: unstable, source: process}
+  numpy.random.rand* choice uniform normal permutation: {effect: unstable, source: process}
+  torch.rand*: {effect: unstable, source: process}
+  torch.cuda.*memory_* mem_get_info: {effect: unstable, source: process}
   uuid.uuid1 uuid4: {effect: unstable, source: random}
   secrets.token_hex token_urlsafe: {effect: unstable, source: random}
   os.getpid urandom: {effect: unstable, source: random}

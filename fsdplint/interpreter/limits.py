@@ -1,0 +1,65 @@
+"""Every bound of a walk. Past one, a value becomes unknown, or a summary stands in for a call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fsdplint.syntax import ir
+from fsdplint_rules.conditions import work
+
+DEPTH = 64  # of calls
+DEPTH_FOR_VALUES = 16  # of calls that can make no event
+BREADTH = 6  # alternatives for which such a call is walked
+NESTED_OBJECTS = 3  # constructors of modules inside one another
+# Statements, with those of the calls that it makes, that one function may cost in one entry.
+PER_FUNCTION = 3_000
+PER_FUNCTION_FOR_VALUES = 200
+PER_ENTRY = 15_000
+PER_FILE = 60_000
+# Steps on conditions.
+ENTRY_WORK = 150_000
+FILE_WORK = 400_000
+RESERVE = 4  # times the bounds of an entry, for the calls that only some ranks make
+TESTS = 8  # in one condition
+COARSE_TESTS = 2
+RAISING_TESTS = 24
+KINDS = 5  # alternatives of a value, past which plain ones are merged
+ALTERNATIVES = 12
+UNROLLED = 4  # rounds of a loop
+STARS = 24  # `import *` in one module
+REGISTERED = 24  # definitions in one registry
+CANDIDATES = 16  # methods of one name
+
+
+class Limits:
+    """What a run has spent."""
+
+    def __init__(self) -> None:
+        self.steps = 0
+        self.costs: dict[ir.Function, int] = {}
+        self._first = work()
+        self._start = 0, self._first
+        self._share = 1.0
+
+    def begin_entry(self) -> None:
+        """Past the file's bounds, an entry still gets its own body and a little more."""
+        self.costs, self._start = {}, (self.steps, work())
+        self._share = 1 if self.steps < PER_FILE and work() - self._first < FILE_WORK else 1 / 20
+
+    @contextmanager
+    def afresh(self) -> Iterator[None]:
+        """One summary is made in the middle of another."""
+        outer, self._start = self._start, (self.steps, work())
+        yield
+        self._start = outer
+
+    @property
+    def used(self) -> float:
+        """The part of this entry's bounds."""
+        return max((self.steps - self._start[0]) / PER_ENTRY, (work() - self._start[1]) / ENTRY_WORK) / self._share
+
+    @property
+    def tests(self) -> int:
+        """The most that one condition may keep."""
+        return TESTS if self._share == 1 and work() - self._start[1] < ENTRY_WORK / 2 else COARSE_TESTS
