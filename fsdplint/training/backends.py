@@ -1,20 +1,41 @@
-"""Flags that are named after a way to distribute a model, such as `use_fsdp`. They only ever silence a finding."""
+"""Backends by name: that of a process group, and flags such as `use_fsdp`, which only ever silence a finding."""
 
 from __future__ import annotations
 
 import functools
 import re
 
+from fsdplint.interpreter.values import Const, External, Value
 from fsdplint.training.objects import Wrapping
 from fsdplint.training.trace import Trace
-from fsdplint_rules.conditions import Condition, holds
-from fsdplint_rules.facts import Wrapper
+from fsdplint_rules.conditions import Condition, Test, holds
+from fsdplint_rules.facts import Wrap, Wrapper
+from fsdplint_rules.heuristics import Heuristic
+
+SAME_VALUE_SAME_CHOICE = Heuristic("Two unrelated tests of the value that chose a wrapper make the same choice.")
+NO_SHARD_BY_NAME = Heuristic("A value that equals `NO_SHARD` is the sharding strategy of the FSDP1 model in view.")
+FLAG_NAMES_WRAPPER = Heuristic("A flag such as `use_fsdp` is set exactly when the model has that wrapper.")
 
 _FLAG = re.compile(
     r"_?((use|using|enable|is|with|apply)_)?(?P<backend>fsdp_?(1|2|version)?|sharded|deepspeed|zero_?3|ddp)"
     r"(_(enabled|mode|model|eval|active|on|wrapped|plugin|strategy))?",
     re.IGNORECASE,
 )
+
+
+def name_of(backend: Value | None) -> str | None:
+    if isinstance(backend, External):
+        return backend.name.rpartition(".")[2].lower() if ".Backend." in backend.name else None
+    return backend.value.lower() if isinstance(backend, Const) and isinstance(backend.value, str) else None
+
+
+def is_none_test(run: Trace, test: Test) -> bool:
+    return not test.rough and run.tests.names.get(test, "").startswith("no ")
+
+
+def words_of(run: Trace, test: Test) -> list[str]:
+    """The names and constants that a test mentions."""
+    return run.tests.names.get(test, "").split()[is_none_test(run, test) :]
 
 
 @functools.lru_cache(maxsize=65536)
@@ -28,25 +49,39 @@ def is_plausible(run: Trace, when: Condition, wrapping: Wrapping) -> bool:
     wrapper = wrapping.wrapper
     if wrapper is None:
         return True
-    own = {word for test in wrapping.when.tests for word in run.tests.names.get(test, "").split()}
+    own = {word for test in wrapping.when.tests for word in words_of(run, test)}
     subjects = [run.tests.subjects[test] for test in wrapping.when.tests if test in run.tests.subjects]
     for test in when.tests - wrapping.when.tests:
         subject, linked = run.tests.subjects.get(test, (None, True))
-        if any(subject == other and not (linked and also) for other, also in subjects):
-            return False  # another test of the value that chose the wrapper: `> 1` there, `== 1` here
-        name = run.tests.names.get(test, "")
-        if wrapper.flat and name.upper().endswith("NO_SHARD") and when.implies(holds(test)):
+        if SAME_VALUE_SAME_CHOICE(any(subject == other and not (linked and also) for other, also in subjects)):
             return False
-        words = [word for word in name.split() if named(word)]
-        if not words or (test.rough and own.issuperset(words)):
-            continue
-        backend, chosen = named(words[-1]) or "", when.implies(holds(test))
-        if name.startswith("no ") and not test.rough:
-            if chosen and _fits(backend, wrapper):
+        words = words_of(run, test)
+        no_shard = wrapper.flat and words and words[-1].upper().endswith("NO_SHARD")
+        if NO_SHARD_BY_NAME(no_shard and when.implies(holds(test))):
+            return False
+        flags = [word for word in words if named(word)]
+        if flags and not (test.rough and own.issuperset(flags)):
+            backend = named(flags[-1]) or ""
+            if FLAG_NAMES_WRAPPER(_contradicts(run, test, when.implies(holds(test)), backend, wrapper)):
                 return False
-        elif test.rough or backend.endswith("version") or _fits(backend, wrapper) != chosen:
-            return False
     return True
+
+
+def _contradicts(run: Trace, test: Test, passes: bool, backend: str, wrapper: Wrapper) -> bool:
+    if is_none_test(run, test):
+        return passes and _fits(backend, wrapper)
+    return test.rough or backend.endswith("version") or _fits(backend, wrapper) != passes
+
+
+def needs_unused_wrapper(run: Trace, tests: list[Test]) -> bool:
+    """Whether the path needs a flag to be set that is named after a wrapper, where the program has used only others."""
+    passed = (test for test in tests if not (test.rough or is_none_test(run, test)) and run.pc.implies(holds(test)))
+    needed = [backend for test in passed for word in words_of(run, test)[-1:] if (backend := named(word))]
+    if not needed or not run.whole:
+        return False
+    used = {event.model.wrapper for event in run.events if isinstance(event, Wrap) and event.at.entry == run.entry}
+    unused = (not any(wrapper is None or _fits(backend, wrapper) for wrapper in used) for backend in needed)
+    return bool(used) and any(unused)
 
 
 def _fits(backend: str, wrapper: Wrapper) -> bool:

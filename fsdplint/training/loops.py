@@ -15,14 +15,13 @@ _NO_JOIN = "the loop is not inside DDP's `Join`"
 def next_round(run: Trace, start: int, broke: Condition, guards: tuple[Guard, ...]) -> None:
     """Ranks that did not break make the body's first collective again, without those that did."""
     if broke.by_rank:
-        events = (event for event in run.since(start) if isinstance(event, Collective))
+        events = (event for event in run.since(start) if isinstance(event, Collective) and not event.group)
         if event := next((event for event in events if not event.at.when.by_rank), None) or _backward(run, start):
-            run.guards, outer = guards, run.guards
-            at = run.at(event.at.site, event.at.when & ~broke)
+            with run.under(run.pc, *(guard for guard in guards if guard not in run.guards)):
+                at = run.at(event.at.site, event.at.when & ~broke)
             assumptions = (*at.assumptions, *([_NO_JOIN] if event.op == "backward" else []))
             at = replace(at, chain=event.at.chain, guarded=None, assumptions=assumptions)
             run.emit(replace(event, at=at, later_round=True))
-            run.guards = outer
 
 
 def _backward(run: Trace, start: int) -> Collective | None:
@@ -37,10 +36,10 @@ def _backward(run: Trace, start: int) -> Collective | None:
 
 
 def release(run: Trace) -> None:
-    """A barrier right before a rank raises is there to release the others, which wait at a later one."""
+    """Mark the collectives on the way to a raise. Paths that raise are not kept apart, so no later call shows it."""
     for index in reversed(range(len(run.events))) if run.pc.by_rank else ():
         event = run.events[index]
         if not event.at.when.implies(run.pc):
             break
-        if isinstance(event, Collective) and event.op == "barrier":
-            run.amend(index, replace(event, op="?"))
+        if isinstance(event, Collective):
+            run.amend(index, replace(event, before_raise=True))

@@ -3,69 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from fsdplint.interpreter import calls, escapes, expressions, predicates
+from fsdplint.interpreter import calls, escapes, predicates
 from fsdplint.interpreter.state import Guard
 from fsdplint.interpreter.values import (
-    MAYBE_RANK,
     NONE,
     SHARED,
     TRUE,
     Arguments,
     Const,
     Context,
-    External,
     Flag,
     Native,
     Obj,
     RankNumber,
-    Seq,
     Value,
     WorldSize,
 )
-from fsdplint.training import backends, plans, waiting
+from fsdplint.training import backends, groups, plans, waiting
+from fsdplint.training.groups import whole_job as whole_job
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Plan
 from fsdplint.training.trace import Trace
-from fsdplint_rules.conditions import ALWAYS, Condition
+from fsdplint_rules.conditions import ALWAYS, Condition, Test, holds
 from fsdplint_rules.facts import Collective, Shutdown
+from fsdplint_rules.heuristics import Heuristic
 
-_FAR = 3  # calls
+BACKEND_FLAG_MAY_BE_OFF = Heuristic("A helper's flag such as `use_fsdp` may never be set for a caller on one rank.")
+FLAG_OF_OTHER_BACKEND = Heuristic("A flag such as `fsdp` is off in a program that wraps its models only in other ways.")
+SHARD_TEST_MAY_FAIL = Heuristic(
+    "A helper that tests for a DTensor may get only whole tensors from a caller on one rank."
+)
+OPTIONAL_MAY_BE_ABSENT = Heuristic("A value that a helper tests for None may always be None for a caller on one rank.")
+
 _SHARD_TESTS = frozenset(("DTensor", "full_tensor", "to_local", "_local_tensor"))
 
 
-def whole_job(run: Trace, group: Value | None) -> Condition:
-    """When a group argument means all ranks."""
-    if group is None:
-        return ALWAYS
-
-    def is_everyone(option: Value) -> Condition:
-        if isinstance(option, Obj) and option.optional:
-            return predicates.compare(run, "is", option, NONE)
-        named = isinstance(option, Obj) and run.library.guesses.get(option.name) == "everyone"
-        return predicates.known(named or (isinstance(option, Const) and option.value is None))
-
-    return predicates.over(run, group, is_everyone)
-
-
-@effect
-def group(run: Trace, call: Invocation) -> Value:
-    return run.unknown(name="world_group" if call.get("ranks") is None else "")
-
-
 def _start(run: Trace, call: Invocation) -> Value:
-    given = call.get("backend")
-    name = (
-        given.value
-        if isinstance(given, Const)
-        else given.name.rpartition(".")[2]
-        if isinstance(given, External)
-        else None
-    )
-    run.use_backend(name.lower() if isinstance(name, str) else None)
+    run.use_backend(backends.name_of(call.get("backend")))
+    run.started(1 if is_one(run, call.given("size")) else None)
     if not is_single(run, call):
         run.emit(Collective(run.at(call.site), "start", call.name, makes_default_group=True))
     return NONE
+
+
+def is_one(run: Trace, count: Value | None) -> bool:
+    """By a constant, or because the program raises otherwise."""
+    return count is not None and not run.survives(run.pc & ~predicates.compare(run, "==", count, Const(1)))
 
 
 @effect
@@ -74,16 +59,28 @@ def shutdown(run: Trace, call: Invocation) -> Value:
     return NONE
 
 
+def _tests_below_guard(run: Trace) -> list[Test]:
+    """The tests on this path that helpers made after their caller's rank test."""
+    if not run.rank_tests or len(run.frames) <= (guard := run.rank_tests[-1]).depth:
+        return []
+    return sorted(run.pc.tests - guard.outer.tests, key=lambda test: test.level)
+
+
 def flag_below_guard(run: Trace) -> None:
-    """A helper's own test, as for a backend or a sharded tensor, may never pass for a caller on one rank."""
-    if run.guards and len(run.frames) > (guard := run.guards[-1]).depth:
-        below = run.pc.tests - guard.outer.tests
-        names = (run.tests.names.get(test, "") for test in below)
-        words = sorted({word for name in names for word in name.split()})
-        run.assumed += [f"`{word}` can be set in this run" for word in words if backends.named(word)][:1]
-        run.assumed += ["this caller's tensors are sharded"] if _SHARD_TESTS.intersection(words) else []
-        if below and len(run.frames) - guard.depth >= _FAR and not run.assumed:
-            run.assumed.append("the tests on the way there can pass for this caller")
+    """Note what must be assumed of a helper's own tests, for a caller on one rank to get here."""
+    below = _tests_below_guard(run)
+    words = sorted({word for test in below for word in backends.words_of(run, test)})
+    flags = [word for word in words if backends.named(word)]
+    if BACKEND_FLAG_MAY_BE_OFF(flags):
+        run.assumed.append(f"`{flags[0]}` can be set in this run")
+    if SHARD_TEST_MAY_FAIL(_SHARD_TESTS.intersection(words)):
+        run.assumed.append("this caller's tensors are sharded")
+    # A test of a value's truth also asks whether it is None, and is no test for an optional value.
+    others = {word for test in below if not backends.is_none_test(run, test) for word in backends.words_of(run, test)}
+    present = (test for test in below if backends.is_none_test(run, test) and not run.pc.meets(holds(test)))
+    needed = [word for test in present for word in backends.words_of(run, test) if word not in others]
+    if not run.assumed and OPTIONAL_MAY_BE_ABSENT(needed):
+        run.assumed.append(f"`{needed[0]}` is not None for this caller")
 
 
 @effect
@@ -92,7 +89,7 @@ def rank(run: Trace, call: Invocation) -> Value:
         return Const(0)
     group = call.get("group")
     if not run.pc.implies(whole_job(run, group)):
-        return Obj(run.key(("rank in", predicates.key_of(run, group or NONE))), "group rank", MAYBE_RANK)
+        return groups.rank_in(run, group or NONE)
     return RankNumber(call.option("scope", "global"))
 
 
@@ -106,7 +103,7 @@ def world_size(run: Trace, call: Invocation) -> Value:
     if is_single(run, call):
         return Const(1)
     group = call.get("group")
-    return WorldSize() if run.pc.implies(whole_job(run, group)) else expressions.derived(run, "size", group or NONE)
+    return WorldSize() if run.pc.implies(whole_job(run, group)) else groups.size_of(run, group or NONE)
 
 
 @effect
@@ -115,9 +112,8 @@ def first_only(run: Trace, call: Invocation) -> Value:
     function, passes = call.need("function"), predicates.first(call.option("scope", "global"))
 
     def guarded(arguments: Arguments) -> Value:
-        outer, run.guards = run.guards, (*run.guards, Guard(call.site, len(run.frames) + 1))
-        result = run.cases([(run.pc & passes, function)], lambda callee: calls.call(run, callee, arguments))
-        run.guards = outer
+        with run.under(run.pc, Guard(call.site, len(run.frames) + 1)):
+            result = run.cases([(run.pc & passes, function)], lambda callee: calls.call(run, callee, arguments))
         return run.choose([(passes, result), (ALWAYS, NONE)])
 
     return Native(guarded)
@@ -140,20 +136,14 @@ def collective(run: Trace, call: Invocation) -> Value:
     if "backend" in call.row.args:
         return _start(run, call)
     flag_below_guard(run)
-    everyone = whole_job(run, call.get("group"))
-    when = run.pc & everyone
-    if (needed := call.get("when")) is not None:
-        when &= predicates.truth(run, needed)
-    if (off := call.get("unless")) is not None:
-        when &= ~predicates.truth(run, off)
-    if run.pc.meets(~everyone):
-        run.emit(Collective(run.at(call.site, run.pc & ~everyone), "?"))
     op, work = call.option("op", call.row.short), None
     if under := call.option("under"):
         plans.each(run, call, lambda plan: meet(run, call, op, plan, under))
-    elif not is_single(run, call) and not _is_local_metric(run, call):
-        event = Collective(run.at(call.site, when), op, call.name, result_dropped=call.arguments.dropped)
-        work = waiting.issue(run, call, event, run.backend)
+    elif not is_single(run, call) and not _is_local(run, call):
+        event = Collective(run.at(call.site, _when(run, call)), op, call.name, result_dropped=call.arguments.dropped)
+        if FLAG_OF_OTHER_BACKEND(backends.needs_unused_wrapper(run, _tests_below_guard(run))):
+            event = Collective(event.at, "?")
+        work = waiting.issue(run, call, _by_group(run, event, call.get("group")))
     if (shared := call.given("shared")) is not None:
         escapes.share(run, shared)
     if op == "guard" or call.option("keeps"):
@@ -162,7 +152,27 @@ def collective(run: Trace, call: Invocation) -> Value:
     return work or run.unknown(SHARED)
 
 
-def _is_local_metric(run: Trace, call: Invocation) -> bool:
+def _when(run: Trace, call: Invocation) -> Condition:
+    when = run.pc
+    if (needed := call.get("when")) is not None:
+        when &= predicates.truth(run, needed)
+    if (off := call.get("unless")) is not None:
+        when &= ~predicates.truth(run, off)
+    return when
+
+
+def _by_group(run: Trace, event: Collective, group: Value | None) -> list[Collective]:
+    everyone, at = whole_job(run, group), event.at
+    found: list[Collective | None] = [replace(event, at=replace(at, when=at.when & everyone))]
+    for when, option in run.split(group) if group and at.when.meets(~everyone) else ():
+        if (part := when & at.when & ~everyone).possible:
+            found.append(groups.on_subgroup(run, replace(event, at=replace(at, when=part)), option))
+    return [each for each in found if each and each.at.when.possible]
+
+
+def _is_local(run: Trace, call: Invocation) -> bool:
+    if call.given("source") is not None and call.get("source") is None:
+        return True
     settings = call.receiver.attrs if isinstance(call.receiver, Obj) else {}
     return predicates.decided(run, settings.get("sync_on_compute"), True) is not True
 
@@ -175,32 +185,6 @@ def meet(run: Trace, call: Invocation, op: str, plan: Plan, under: list[str] | N
         at = run.at(call.site) if under else plans.without_assumption(run.at(call.site), plan)
         run.emit(Collective(at, op, call.name, None, site, call.arguments.dropped))
     return NONE
-
-
-@effect
-def spawn(run: Trace, call: Invocation) -> Value:
-    if call.option("first") == "self":
-        arguments = call.arguments
-        if not (call.runner and is_single(run, call)):
-            run.emit(Collective(run.at(call.site), "launch"))
-        rest = Arguments(
-            call.site, arguments.values[1:], arguments.keywords, arguments.more_values, arguments.more_keywords
-        )
-        function = call.get("function")
-        return calls.call(run, function, rest.after(call.receiver or NONE)) if function else NONE
-    extra = call.get("args") or Seq([])
-    known = isinstance(extra, Seq) and not extra.open
-    arguments = Arguments(call.site, list(extra.slots) if isinstance(extra, Seq) and known else [], {}, not known)
-    if call.option("first") == "rank":
-        # The index is the local rank, but scripts that spawn mostly run on one node and use it as the global one.
-        arguments = arguments.after(RankNumber("global"))
-    elif "kwargs" in call.arguments.keywords:
-        arguments.more_keywords = True
-    # What the ranks do is no sequel to what the process that starts them does.
-    entry, run.entry = run.entry, -run.number() if call.option("first") else run.entry
-    calls.call(run, call.need("function"), arguments)
-    run.entry = entry
-    return run.unknown()
 
 
 def is_single(run: Trace, call: Invocation) -> bool:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
 from fsdplint.configs.evidence import Evidence
 from fsdplint.index.queries import Index
 from fsdplint.interpreter.hooks import Hooks
-from fsdplint.interpreter.state import Run
+from fsdplint.interpreter.state import Guard, Run
 from fsdplint.interpreter.values import Value
 from fsdplint.training.objects import Module, Runner
 from fsdplint_rules.conditions import FAILURE, NEVER, Condition
@@ -27,7 +28,10 @@ class Trace(Run):
         super().__init__(index, file, hooks)
         self.evidence = evidence
         sizes = {launch.world_size for launch in evidence.launches(file)}
-        self.world_size = sizes.pop() if len(sizes) == 1 else None
+        self._launched_size = sizes.pop() if len(sizes) == 1 else None
+        self._started_sizes: set[int | None] = set()
+        self._alone = False
+        self._inherited = 0  # how many of `guards` belong to the process that started this one
         self.assumed: list[str] = []  # what the current library call rests on
         self.backend: str | None = None  # of the default process group, as the program names it
         self._backends: set[str | None] = set()
@@ -40,12 +44,36 @@ class Trace(Run):
         self._events = list[Event]()
         self.events: Sequence[Event] = self._events
 
+    @property
+    def world_size(self) -> int | None:
+        return 1 if self._alone or self._started_sizes == {1} else self._launched_size
+
+    def started(self, size: int | None) -> None:
+        """Ranks are started, or joined in a group. That gives the job's size only if every run does it."""
+        if not self._alone:
+            self._started_sizes.add(size if self.whole and not self.survives(~self.pc) else None)
+
+    @property
+    def rank_tests(self) -> tuple[Guard, ...]:
+        return self.guards[self._inherited :]
+
+    @contextmanager
+    def elsewhere(self, entry: int, alone: bool = False) -> Iterator[None]:
+        """Walk what other processes do. It is no sequel to what this one does, nor under this one's rank tests."""
+        before = self.entry, self._inherited, self._alone
+        self.entry, self._inherited, self._alone = entry, len(self.guards), alone
+        try:
+            with self.under(self.pc.on_some_rank):
+                yield
+        finally:
+            self.entry, self._inherited, self._alone = before
+
     def at(self, site: Site | None, when: Condition | None = None) -> At:
         chain = tuple(dict.fromkeys(frame.site for frame in self.frames if frame.site))
-        guesses = [guard.guess for guard in self.guards if guard.guess]
+        guesses = [guard.guess for guard in self.rank_tests if guard.guess]
         guesses += [FAILURE] if (when or self.pc).needs_failure else []
         assumptions = tuple(dict.fromkeys([*guesses, *self.supposed, *self.assumed]))
-        guards = tuple(guard.site for guard in self.guards)
+        guards = tuple(guard.site for guard in self.rank_tests)
         below = self.frames[self.guards[-1].depth :] if guards else ()
         guarded = (below[0].site if below else site) if guards else None
         where = (chain, guards, self.loops, self.entry, self.whole, assumptions, guarded)

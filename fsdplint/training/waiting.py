@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from fsdplint.interpreter import attributes, predicates
 from fsdplint.interpreter.values import Arguments, Native, Obj, Value
+from fsdplint.training import groups
 from fsdplint.training.handled import Handled
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.trace import Trace
@@ -18,26 +19,25 @@ from fsdplint_rules.places import Site
 class Work(Handled):
     """What a collective returns for `async_op=True`."""
 
-    event: Collective
+    events: list[Collective]
     on_device: bool
 
     def attribute(self, run: Trace, holder: Obj, name: str, site: Site) -> Value | None:
         def wait(_: Arguments) -> Value:
-            if not self.on_device:  # NCCL's `wait` only makes the stream wait
-                run.revise(self.event, replace(self.event, blocks_host=True))
+            for event in () if self.on_device else self.events:  # NCCL's `wait` only makes the stream wait
+                run.revise(event, replace(event, blocks_host=True))
             return run.unknown()
 
         return Native(wait) if name in ("wait", "is_completed", "get_future") else None
 
 
-def issue(run: Trace, call: Invocation, event: Collective, backend: str | None) -> Value | None:
-    """Record a collective, and return its `Work` if it has one."""
-    on_device = bool(call.option("on_device")) and backend in ("nccl", "cuda:nccl")
+def issue(run: Trace, call: Invocation, events: list[Collective]) -> Value | None:
+    """Record a collective, which has an event for each group that it may be on. Returns its `Work`, if it has one."""
+    on_device = bool(call.option("on_device")) and groups.backend_of(run, call.get("group")) in ("nccl", "cuda:nccl")
     asynchronous = predicates.decided(run, call.given("asynchronous"), False) is True
-    event = run.emit(replace(event, blocks_host=not (on_device or asynchronous)))
-    if on_device:
-        run.queued.append(event)
-    return Obj(run.number(), role=Work(event, on_device), built=True, born=run.pc) if asynchronous else None
+    events = [run.emit(replace(event, blocks_host=not (on_device or asynchronous))) for event in events]
+    run.queued += events if on_device else []
+    return Obj(run.number(), role=Work(events, on_device), built=True, born=run.pc) if asynchronous else None
 
 
 @effect

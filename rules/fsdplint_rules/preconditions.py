@@ -50,7 +50,7 @@ def reviewed(facts: Facts, fix: Fix, assumptions: Sequence[str]) -> Fix | None:
             for at in passes(facts, served.site, served):
                 met = _meetings(facts, at)
                 tests = at.when.tests.difference(*(other.when.tests for other in met))
-                differ = any(test.may_hide_rank or test.local in ("data", "clock") for test in tests)
+                differ = any(test.may_hide_rank or test.local in ("data", "clock", "signal") for test in tests)
                 if differ or at.guards != served.guards or (at.when.by_rank and not served.when.by_rank):
                     return None
                 if not (at.whole or met):
@@ -164,7 +164,7 @@ def has_always_run(earlier: At, at: At) -> Iterator[Require]:
 
 def _meetings(facts: Facts, at: At) -> list[At]:
     """The collectives of all ranks in every run that gets here. Ranks already have to agree on what leads to those."""
-    events = (event.at for event in facts.of(Collective) if event.op not in _NO_MEETING)
+    events = (event.at for event in facts.of(Collective) if event.op not in _NO_MEETING and not event.group)
     return [
         other for other in events if other.entry == at.entry and not other.when.by_rank and at.when.implies(other.when)
     ]

@@ -1,16 +1,28 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from fsdplint_rules.conditions import NEVER, Condition, Rank, Test, any_of
+from fsdplint_rules.conditions import NEVER, Condition, Rank, Test, any_of, spelled_out
 from fsdplint_rules.facts import Collective, Facts, Logged, Save, TrainerRun, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
+from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.intents import Fix, Hoist, Intent, Precondition, Require
 from fsdplint_rules.preconditions import has_always_run, process_group
 from fsdplint_rules.races import takes_turns
 from fsdplint_rules.timeline import before, same, together
 from fsdplint_rules.wording import who, wrap_notes
 
+FLAG_GOES_WITH_SHARDING = Heuristic(
+    "In `rank == 0 or flag`, around a call that communicates only on a sharded model, the flag means sharded."
+)
+NAMED_RANKS_MAY_BE_ALL = Heuristic("A test that lets in all of the first node, as `rank in (0, 1)`, may let in all.")
+LONG_TEST_MAY_AGREE = Heuristic("Conditions that were too long to keep, and differ by rank, may still be the same.")
+CALLER_HAS_OTHER_HALF = Heuristic("With no caller in view, a barrier that rank 0 skips is half of 'rank 0 goes first'.")
+WORKERS_TAKE_ORDERS = Heuristic("Ranks that receive in a loop without rank 0 serve it, and it can send from anywhere.")
+PARTNER_BEHIND_RANK_TEST = Heuristic("A like call nearby, under a rank test that was not understood, is the partner.")
+
 _MOST_NAMED = 8
+_OF_SHARDS = ("state_dict", "optimizer state", "full_tensor", "gather parameters", "forward", "clip")
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -40,15 +52,40 @@ def _unmatched(collectives: Sequence[Collective]) -> list[Collective]:
             spare = {id(event): _alone(event, absent, present) for event in lopsided}
             for event in lopsided:
                 alone = _alone(event, present, absent)
-                if alone is NEVER or event.op == "?" or _is_unclear(event, absent, collectives):
+                if alone is NEVER or event.op == "?" or not _splits_its_group(event):
                     continue
                 partners = (each for each in lopsided if _can_meet(event, each) and spare[id(each)].meets(alone))
-                partner = next(partners, None)
-                if partner is None:
-                    found[id(event)] = event
+                if (partner := next(partners, None)) is None:
+                    if not _may_be_met(event, absent, collectives):
+                        found.setdefault(id(event), _with_assumptions(event, absent))
                 elif partner.op != "?":
                     spare[id(partner)] &= ~alone
     return sorted(found.values(), key=lambda event: (bool(event.at.assumptions), event.at.order))
+
+
+def _splits_its_group(event: Collective) -> bool:
+    """Of a subgroup's members only the first has a stand-in, so only tests for that one are known to split it."""
+    if event.group is None:
+        return True
+    has_main, ranks = event.by_group_rank or event.group.has_main, event.at.when.ranks
+    return has_main is not False if ranks == (Rank.MAIN,) else bool(has_main) and ranks == (Rank.PEER, Rank.REMOTE)
+
+
+def _with_assumptions(event: Collective, absent: Rank) -> Collective:
+    assumed = []
+    if event.group and event.group.size is None:
+        has_main = event.by_group_rank or event.group.has_main
+        assumed.append("the group has more than one member" if has_main else "the group holds rank 0 and another rank")
+    if _is_let_in(event, absent) and any(test.may_hide_rank for test in event.at.when.tests):
+        assumed.append("the test that lets other ranks in does not let in all that are needed")
+    elif _is_let_in(event, absent) and event.at.when.on(Rank.MAIN).tests:
+        assumed.append("rank 0 can get here while the test that lets the others in fails")
+    return replace(event, at=replace(event.at, assumptions=(*event.at.assumptions, *assumed)))
+
+
+def _is_let_in(event: Collective, absent: Rank) -> bool:
+    """`rank == 0 or flag`."""
+    return absent is not Rank.MAIN and event.at.when.on(absent).possible and not event.later_round
 
 
 def _left_together(first: Collective, later: Collective) -> bool:
@@ -77,25 +114,49 @@ def _can_meet(event: Collective, other: Collective) -> bool:
     serving = other.op == event.op and bool(other.at.loops) and not other.at.when.on(Rank.MAIN).possible
     half = other.op == "barrier" or serving
     one_run = event.at.entry == other.at.entry or (half and not event.at.whole)
-    return other is not event and other.op in (event.op, "?") and one_run
+    return other is not event and one_run and (other.op == "?" or (other.op == event.op and _share_group(event, other)))
 
 
-def _is_unclear(event: Collective, absent: Rank, collectives: Sequence[Collective]) -> bool:
+def _share_group(event: Collective, other: Collective) -> bool:
+    if event.group is None or other.group is None:
+        return not any(each.group and each.group.distinct for each in (event, other))
+    return event.group.id == other.group.id or not (event.group.distinct and other.group.distinct)
+
+
+def _may_be_met(event: Collective, absent: Rank, collectives: Sequence[Collective]) -> bool:
+    """Whether a call with no partner in the conditions may have one all the same."""
     when = event.at.when
-    if absent is not Rank.MAIN and when.on(absent).possible and not event.later_round:
-        return True  # `rank == 0 or sharded`: the flag that lets the others in most likely goes with this call
+    if event.before_raise and _is_met_later(event, absent, collectives):
+        return True
     if when.on(absent).possible and any(test.rough for test in _one_sided(when)):
-        return True
-    if absent is Rank.MAIN and not when.on(absent).possible and event.op == "barrier" and not event.at.whole:
-        return True
-    if _serves(event, collectives):
-        return True
-    # A call beside it may be its partner, under a rank test that was not understood.
+        spelled = spelled_out(when)
+        agree = spelled.on(Rank.MAIN) is spelled.on(Rank.PEER) is spelled.on(Rank.REMOTE)
+        if agree or LONG_TEST_MAY_AGREE(any(test.rough for test in spelled.tests)):
+            return True
+    of_shards = event.model or event.wrapper_site or event.op in _OF_SHARDS or event.at.assumptions
+    skipped_by_main = absent is Rank.MAIN and not when.on(absent).possible
+    return (
+        FLAG_GOES_WITH_SHARDING(_is_let_in(event, absent) and of_shards)
+        or NAMED_RANKS_MAY_BE_ALL(_is_let_in(event, absent) and when.on(Rank.MAIN) is when.on(Rank.PEER))
+        or CALLER_HAS_OTHER_HALF(skipped_by_main and event.op == "barrier" and not event.at.whole)
+        or WORKERS_TAKE_ORDERS(_serves(event, collectives))
+        or PARTNER_BEHIND_RANK_TEST(_has_hidden_partner(event, collectives))
+    )
+
+
+def _is_met_later(event: Collective, absent: Rank, collectives: Sequence[Collective]) -> bool:
+    """A rank that raises skips the next such call, so the others' call there meets this one."""
+    later = (other for other in collectives if other.at.entry == event.at.entry and other.at.order > event.at.order)
+    return any(_can_meet(event, other) and other.at.when.on(absent).possible for other in later)
+
+
+def _has_hidden_partner(event: Collective, collectives: Sequence[Collective]) -> bool:
+    when = event.at.when
     outside = event.at.chain[: event.at.chain.index(event.at.guarded)] if event.at.guarded in event.at.chain else None
     outside = event.at.chain if outside is None else outside
     for other in collectives:
         beside = other.at.entry == event.at.entry and other.at.chain[: len(outside)] == outside
-        if beside and other.op == event.op and (own := other.at.when.tests - when.tests):
+        if beside and other.op == event.op and _share_group(event, other) and (own := other.at.when.tests - when.tests):
             innermost = max(own, key=lambda test: test.level)
             if innermost.may_hide_rank and together(other.at.when, when):
                 return True
@@ -103,11 +164,10 @@ def _is_unclear(event: Collective, absent: Rank, collectives: Sequence[Collectiv
 
 
 def _serves(event: Collective, collectives: Sequence[Collective]) -> bool:
-    """The other ranks wait in a loop for orders, which rank 0 can send from anywhere."""
     if not event.at.loops or event.at.when.on(Rank.MAIN).possible:
         return False
     inside = [other for other in collectives if event.at.loops[-1] in other.at.loops]
-    takes_orders = inside[0].op.startswith(("broadcast", "scatter"))
+    takes_orders = any(other.op.startswith(("broadcast", "scatter")) for other in inside)
     return takes_orders and not any(other.at.when.on(Rank.MAIN).possible for other in inside)
 
 
@@ -131,6 +191,9 @@ def _hit(facts: Facts, events: list[Collective]) -> Hit:
         (event.wrapper_site, "this makes the call a collective"),
         *((other.at.guarded, "this needs every rank too") for other in events[1:6]),
     )
+    if event.group:
+        first = "its first member" if at.when.ranks == (Rank.MAIN,) else "the members other than its first"
+        return Hit("subgroup", at, values | {"who": first} if event.by_group_rank else values, at.guarded, notes)
     fixable = not leaves or all(each.op == "barrier" and not each.later_round for each in events)
     return Hit(
         "left" if leaves else "hang", at, values, at.guarded, notes, fix=_hoist(facts, events) if fixable else None
@@ -145,8 +208,10 @@ def _leavers(when: Condition) -> str:
 def _hoist(facts: Facts, events: list[Collective]) -> Fix | None:
     at = events[0].at
     # Moving one collective past others that stay guarded, or keeping a test that ranks may disagree on, can hang too.
-    staying = (each for each in facts.of(Collective) if each.at.guards[-1:] == at.guards[-1:] and each not in events)
-    unsure = any(test.may_hide_rank or test.unsure or test.local in ("data", "clock") for test in at.when.tests)
+    staying = (each for each in facts.of(Collective) if each.at.guards[-1:] == at.guards[-1:])
+    unsure = any(
+        test.may_hide_rank or test.unsure or test.local in ("data", "clock", "signal") for test in at.when.tests
+    )
     unsure = unsure or at.when.needs_failure
     if (
         unsure
@@ -155,7 +220,9 @@ def _hoist(facts: Facts, events: list[Collective]) -> Fix | None:
     ):
         return None
     sites = dict.fromkeys((event.at.site, event.at.guards) for event in events)
-    if any(event.at.guarded != event.at.site or event.op in ("forward", "log") for event in events):
+    if any(
+        event.at.guarded != event.at.site or event.op in ("forward", "log", "report") or event.group for event in events
+    ):
         return None
     if (needs := _group_for_rank_0(facts, events)) is None:
         return None

@@ -10,6 +10,9 @@ messages:
   left: >-
     {call} needs every rank{because}, but {who} can leave before it. The others then hang until "Watchdog caught
     collective operation timeout". Make all ranks take the same way: decide on one rank and broadcast the decision.
+  subgroup: >-
+    {call} needs every rank of its group, but only {who} can get here. The job hangs until "Watchdog caught collective
+    operation timeout". Make the call on all members, and guard only what uses its result.
   monitor: >-
     `{key}` decides when to save, but only {who} logs it. That rank alone enters the checkpoint's collectives, and the
     job hangs at the end of the epoch. Log it on all ranks, with `sync_dist=True`.
@@ -29,8 +32,12 @@ what: |
   | A full state dict from DCP's getters, Accelerate's `save_state` and `get_state_dict`, `Trainer.save_model` | no | yes | yes |
   | A forward pass | no | yes | yes |
 
-  A metric that `ModelCheckpoint` monitors and only one rank logs is reported too. Calls that pair up across branches,
-  calls on a subgroup and `no_dist=True` are not.
+  A call on a subgroup, from `new_group` or a device mesh, is reported when rank 0 or the group's own first member makes
+  it alone, or alone skips it. That is a warning if the group's size is not known. A test of another dimension of the
+  mesh selects whole groups, and is fine.
+
+  A metric that `ModelCheckpoint` monitors and only one rank logs is reported too. Calls that pair up across branches
+  and `no_dist=True` are not.
 why: |
   The ranks that enter wait for the ones that never come. If those go on to a different collective, the two are matched
   with each other, and the job aborts or hangs later, far from the cause.

@@ -18,17 +18,25 @@ def check(facts: Facts) -> Iterator[Hit]:
         for test in sorted(event.at.when.tests - seen, key=lambda test: test.level):
             if test.local is None or event.at.when.by_rank:
                 continue
+            if event.group and test.local not in ("clock", "signal"):
+                continue  # the members of a subgroup may share their batch, or their files
             seen.add(test)
             reason = _why_files_differ(facts, test) if test.local == "file" else ""
             if reason is not None and not _in_both_arms(event, test, collectives):
                 values = {"call": f"`{event.call or event.op}`", "reason": reason}
                 notes = ((event.at.site, "this waits for all ranks"),)
-                yield Hit(test.local, event.at, values, test.site, notes, warning=True)
+                if test.local == "signal":
+                    yield Hit(
+                        "signal", event.at, values, notes=((test.site, "the handler is installed here"),), warning=True
+                    )
+                else:
+                    yield Hit(test.local, event.at, values, test.site, notes, warning=True)
 
 
 def _in_both_arms(event: Collective, test: Test, collectives: list[Collective]) -> bool:
     alike = [other.at.when for other in collectives if other.op == event.op and test in other.at.when.tests]
-    return all(any(when.implies(arm) for when in alike) for arm in (holds(test), ~holds(test)))
+    arms = [(when.given(holds(test)), when.given(~holds(test))) for when in alike]
+    return any(yes.meets(~no) for yes, no in arms) and any(no.meets(~yes) for yes, no in arms)
 
 
 def _why_files_differ(facts: Facts, test: Test) -> str | None:

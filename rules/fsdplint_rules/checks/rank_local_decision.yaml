@@ -12,6 +12,9 @@ messages:
   clock: >-
     This test reads each rank's own clock, and {call} depends on it. When the moment falls between two ranks' readings,
     some enter the collective alone and the job hangs. Decide on rank 0 and broadcast the decision.
+  signal: >-
+    {call} depends on a flag that a signal handler sets. The signal reaches each rank at its own moment, so some can
+    enter the collective a step before the rest, and the job hangs. All-reduce the flag before you test it.
   file: >-
     Each rank tests this file for itself, and {call} depends on the answer. {reason}, so the ranks can disagree, and
     then the job hangs. Decide on rank 0 and broadcast the decision, or move the collective out of the test.
@@ -20,6 +23,7 @@ what: |
 
   - a loss or metric of a distributed model that was not all-reduced or broadcast;
   - the clock;
+  - a flag that a signal handler sets, as on pre-emption;
   - whether a file exists, when the name holds the rank or another rank may be changing it at that moment.
 
   Step counters and settings are the same on all ranks, and are not reported.

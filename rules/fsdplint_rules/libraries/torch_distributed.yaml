@@ -7,6 +7,10 @@ aliases:
   torch.distributed._composable.fsdp: torch.distributed.fsdp
   torch.distributed._composable.fully_shard: torch.distributed.fsdp.fully_shard
   torch.distributed._shard.checkpoint: torch.distributed.checkpoint
+  torch.distributed.device_mesh.DeviceMesh: torch.distributed.DeviceMesh
+  torch.distributed.device_mesh.init_device_mesh: torch.distributed.init_device_mesh
+  torch.distributed.tensor.DeviceMesh: torch.distributed.DeviceMesh
+  torch.distributed.tensor.init_device_mesh: torch.distributed.init_device_mesh
   torch.distributed._tensor: torch.distributed.tensor
   torch.distributed.checkpoint.state_dict_saver: torch.distributed.checkpoint
   torch.distributed.checkpoint.state_dict_loader: torch.distributed.checkpoint
@@ -19,8 +23,18 @@ names:
   torch.distributed.get_rank: {effect: rank, args: {group: "0:group"}}
   torch.distributed.get_node_local_rank: {effect: rank, scope: local}
   torch.distributed.get_world_size: {effect: world_size, args: {group: "0:group"}}
-  torch.distributed.group.WORLD: {effect: constant, value: null, attribute: true}
+  torch.distributed.group.WORLD: {effect: default_group, attribute: true}
   torch.distributed.new_group: {effect: group}
+  torch.distributed.ProcessGroup: {effect: new}
+  torch.distributed.ProcessGroup.rank: {effect: rank, args: {group: self}}
+  torch.distributed.ProcessGroup.size: {effect: world_size, args: {group: self}}
+  torch.distributed.ProcessGroup.barrier: {effect: collective, op: barrier, args: {group: self}}
+  torch.distributed.DeviceMesh: {effect: new}
+  torch.distributed.init_device_mesh: {effect: mesh}
+  torch.distributed.DeviceMesh.get_rank: {effect: rank}
+  torch.distributed.DeviceMesh.get_group: {effect: along_mesh, gives: group}
+  torch.distributed.DeviceMesh.get_local_rank: {effect: along_mesh, gives: rank}
+  torch.distributed.DeviceMesh.size: {effect: along_mesh, gives: size}
   torch.distributed.init_process_group: {effect: collective, op: start, args: {backend: "0:backend", size: "3:world_size"}}
   torch.distributed.destroy_process_group: {effect: shutdown}
   # `watch()` patches the collectives that lie directly under torch.distributed.
@@ -82,6 +96,8 @@ names:
     {effect: collective, op: reduce_scatter, on_device: true, keeps: true, args: {group: "3:group"}}
   torch.distributed.nn.functional.all_to_all_single:
     {effect: collective, op: all_to_all, on_device: true, keeps: true, args: {group: "4:group"}}
+  torch.distributed.tensor.distribute_tensor:
+    {effect: collective, op: distribute_tensor, on_device: true, keeps: true, args: {group: "1:device_mesh", source: src_data_rank}}
   torch.cuda.synchronize: {effect: wait_for_device}
   torch.Tensor.item tolist numpy: {effect: wait_for_device, attribute: true, anywhere: true}
   torch.distributed.tensor.DTensor: {effect: new}
