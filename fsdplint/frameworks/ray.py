@@ -20,14 +20,17 @@ class Remote(Handled):
     entry: int | None = None  # of the actor, whose calls run one after another
 
     def attribute(self, run: Trace, holder: Obj, name: str, site: Site) -> Value | None:
-        def start(arguments: Arguments) -> Value:
-            entry = self.entry or -run.number()
-            with run.elsewhere(entry):
-                result = run.narrow(calls.call(run, self.callee, arguments))
-            is_actor = self.entry is None and isinstance(result, Obj) and result.cls is self.callee
-            return _value(run, Actor(result, entry)) if is_actor else run.unknown()
+        if name == "remote":
+            return Native(lambda arguments: self.call(run, holder, arguments))
+        return Native(lambda _: holder) if name == "options" else None
 
-        return Native(start) if name == "remote" else Native(lambda _: holder) if name == "options" else None
+    def call(self, run: Trace, holder: Obj, arguments: Arguments) -> Value:
+        """Ray refuses a plain call, but a walk that starts in a task makes one."""
+        entry = self.entry or -run.number()
+        with run.elsewhere(entry):
+            result = run.narrow(calls.call(run, self.callee, arguments))
+        is_actor = self.entry is None and isinstance(result, Obj) and result.cls is self.callee
+        return _value(run, Actor(result, entry)) if is_actor else run.unknown()
 
 
 @dataclass(slots=True, eq=False)
