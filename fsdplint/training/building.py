@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from fsdplint.interpreter import attributes, classes, containers, predicates
 from fsdplint.interpreter.invocation import LibraryCall
-from fsdplint.interpreter.values import NONE, Class, Const, Context, Dict, Obj, Seq, Value, pack, sample
-from fsdplint.training import modules, plans
+from fsdplint.interpreter.values import FALSE, NONE, TRUE, Class, Const, Context, Dict, Obj, Seq, Value, pack, sample
+from fsdplint.training import freezing, modules, plans
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Module, Plan, Weights
 from fsdplint.training.trace import Trace
@@ -31,6 +31,11 @@ def module(run: Trace, call: Invocation) -> Value:
     if not isinstance(net, Module):
         return obj
     net.has_parameters = net.has_parameters or call.option("parameters")
+    if call.option("holds") and call.instance is None:
+        net.complete = True
+        for name in call.option("holds"):
+            part = Module(run.number(), classes=(name, "Module"), plain=True, complete=True)
+            net.adopt(part, name)
     if call.option("container"):
         _fill(run, call, obj, net)
     if call.option("size"):
@@ -62,13 +67,15 @@ def _fill(run: Trace, call: Invocation, obj: Obj, net: Module) -> None:
     elif isinstance(first, Seq):
         layers = {f"[{index}]": slot.value for index, slot in enumerate(first.slots)}
     exact = not given.more_values and not (isinstance(first, Seq | Dict) and first.open)
+    # However many layers a loop makes, they are of the classes that were seen.
+    sampled = isinstance(first, Seq) and bool(first.slots) and not given.more_values
     for name, layer in layers.items():
         attributes.write(run, obj, name if exact else "[]", layer, call.site)
         if child := modules.net_of(layer):
             child.name = name.strip("[]")
     if exact and layers and "[0]" in layers:
         obj.attrs["[-1]"] = layers[f"[{len(layers) - 1}]"]
-    net.complete &= exact
+    net.complete &= exact or sampled
     if net.complete and layers and all(child.has_parameters is False for child in net.children):
         net.has_parameters = False
 
@@ -121,17 +128,30 @@ def parameters(run: Trace, call: Invocation) -> Value:
 @effect
 def freeze(run: Trace, call: Invocation) -> Value:
     model = _model(run, call)
-    modules.freeze(run, Weights(model, 0, when=run.pc), predicates.decided(run, call.get("flag"), True), call.site)
+    freezing.set_all(run, model, FALSE if call.option("always") else call.get("flag") or TRUE, call.site)
     return model
 
 
 @effect
 def adapt(run: Trace, call: Invocation) -> Value:
     model = _model(run, call)
+    trains = predicates.truth(run, call.get("trains") or FALSE) if "trains" in call.row.args else ALWAYS
     for view in modules.views(run, model):
-        view.net.adapted, view.net.complete = True, False
-        view.net.frozen, view.net.part_frozen = None, (view.when, call.site)
+        view.net.complete = False
+        if view.when.meets(trains):
+            freezing.add_adapters(view.net, view.when & trains, call.site)
+        else:
+            freezing.set_all(run, view.reference, FALSE, call.site)
     return model
+
+
+@effect
+def attribute_dict(run: Trace, call: Invocation) -> Value:
+    """A dict whose entries are also attributes. One that is made from a config stands for that config."""
+    given = call.arguments
+    if not given.values and not given.more_values:
+        return Dict(dict(given.keywords.items()), given.more_keywords, run.pc)
+    return given.values[0].value if given.values and not given.keywords else run.unknown()
 
 
 @effect

@@ -43,8 +43,9 @@ def _shows_its_wraps(net: Module) -> bool:
 
 
 def _under_fsdp2(run: Trace, model: Value) -> Condition | None:
+    """Under tensor parallelism alone, it depends on the plan which parameters are DTensors."""
     views = modules.views(run, model)
-    if views and all(view.model.wrapper is not None for view in views):
+    if views and all(view.model.wrapper is not None and not view.model.tensor_parallel for view in views):
         return any_of(view.when for view in views if view.model.wrapper is Wrapper.FSDP2)
     return None
 

@@ -5,9 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fsdplint.interpreter import classes
-from fsdplint.interpreter.values import NUMBER, Class, Const, Dict, Func, Obj, Partial, Seq, Text, Value, atoms
+from fsdplint.interpreter.values import NUMBER, Bound, Class, Const, Dict, Func, Obj, Partial, Seq, Text, Value, atoms
 from fsdplint.training import modules
-from fsdplint.training.objects import Module, Optim, RankOwn, Sched, StateDict, Weights, Wrapped, WrappedOptimizer
+from fsdplint.training.objects import (
+    Loaded,
+    Module,
+    Optim,
+    RankOwn,
+    Sched,
+    StateDict,
+    Weights,
+    Wrapped,
+    WrappedOptimizer,
+)
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import NEVER, Condition
 from fsdplint_rules.facts import (
@@ -44,13 +54,30 @@ def _of(run: Trace, value: Value) -> Cases:
         return list(optimizers(run, value, role)) if role.sure else [(run.pc, None)]
     if isinstance(role, Sched):
         inner = [(when, thing if isinstance(thing, Optimizer) else None) for when, thing in of(run, role.optimizer)]
-        return [(when, Scheduler(role.id, o, role.class_name, role.positioned, role.site)) for when, o in inner]
+        positioned = any(map(_reads_checkpoint, role.functions)) or role.positioned
+        scheduler = Scheduler(role.id, None, role.class_name, positioned, role.site, role.keeps_rate)
+        return [(when, replace(scheduler, optimizer=held)) for when, held in inner]
     if isinstance(role, Weights):
         return _parameters(run, role)
     if isinstance(role, StateDict):
         run.assumed += role.state.taken.assumptions if role.state.taken else ()
         return [(run.pc, None if role.part == "key" else role.state)]
     return [(run.pc, role.fact if isinstance(role, RankOwn) else _plain(run, value))]
+
+
+def _reads_checkpoint(function: Value) -> bool:
+    """Whether a schedule's function uses a value that was loaded, such as the step to go on from."""
+    used: list[Value] = []
+    while isinstance(function, Partial | Bound):
+        used += function.arguments.all() if isinstance(function, Partial) else [function.receiver]
+        function = function.callee
+    if isinstance(function, Func):
+        words, scope = function.function.words, function.scope
+        for names in (scope.names, *([scope.parent.names] if scope.parent else [])):
+            used += [names[word] for word in words & names.keys()]
+        holders = [option for value in used for option in atoms(value) if isinstance(option, Obj)]
+        used += [value for holder in holders for name, value in holder.attrs.items() if name in words]
+    return any(isinstance(option, Obj) and isinstance(option.role, Loaded) for v in used for option in atoms(v))
 
 
 def _plain(run: Trace, value: Value) -> Thing | None:
@@ -135,10 +162,9 @@ def _parameters(run: Trace, weights: Weights) -> Cases:
     found = Cases()
     for view in [] if weights.named else modules.views(run, weights.model):
         if weights.name:
-            rule = (view.wrapping.rule if view.wrapping else None) or view.net.root.auto_rule
-            excluded = bool(rule and set(rule.excluded) & set(view.net.classes))
+            rule = modules.excluding_policy(run, view)
             name = f"{view.net.path}.{weights.name}".lstrip(".")
-            found.append((view.when, Parameter(name, view.model, rule.site if rule and excluded else None, excluded)))
+            found.append((view.when, Parameter(name, view.model, rule.site if rule else None, rule is not None)))
         else:
             layout = raw_layout(view.model)
             state = State(weights.order, view.model, layout, "parameters", not weights.copied, weights.copied)

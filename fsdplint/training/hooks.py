@@ -16,6 +16,7 @@ from fsdplint.training import (
     classifying,
     escaping,
     files,
+    freezing,
     loops,
     modules,
     optimizers,
@@ -28,6 +29,7 @@ from fsdplint.training.objects import Future, Group, Loaded, Module, Sched, Stat
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import Condition
 from fsdplint_rules.facts import Collective
+from fsdplint_rules.facts.models import Backward
 from fsdplint_rules.library import Row
 from fsdplint_rules.places import Site
 
@@ -77,6 +79,8 @@ class Training(Hooks):
         if not isinstance(holder, Obj):
             return modules.wrapper_attribute(run, holder, name, site) if isinstance(holder, Wrapped) else None
         role = holder.role
+        if name == "backward":
+            run.emit(Backward(run.at(site)))
         if isinstance(role, Handled):
             return role.attribute(run, holder, name, site)
         if isinstance(role, StateDict | Loaded):
@@ -92,8 +96,8 @@ class Training(Hooks):
         return None
 
     def written(self, holder: Obj, name: str, value: Value, site: Site) -> None:
-        if isinstance(holder.role, Weights):
-            modules.parameter_written(self.run, holder.role, name, value, site)
+        if isinstance(holder.role, Weights) and name == "requires_grad":
+            freezing.set_one(self.run, holder.role, value, site)
         elif isinstance(holder.role, Module):
             modules.written(self.run, holder.role, name, value, site)
         elif isinstance(holder.role, Sched) and name == "last_epoch":

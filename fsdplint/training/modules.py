@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass, replace
 
-from fsdplint.interpreter import attributes, calls, classes, functions, predicates
+from fsdplint.interpreter import attributes, calls, classes, functions
 from fsdplint.interpreter.values import (
     DATA,
     NONE,
@@ -19,11 +19,14 @@ from fsdplint.interpreter.values import (
     Seq,
     Slot,
     Value,
+    WorldSize,
     atoms,
     taint_of,
 )
-from fsdplint.training import backends, facts
-from fsdplint.training.objects import ADAPTER, Module, Weights, Wrapped, Wrapping
+from fsdplint.training import backends, facts, freezing, policies
+from fsdplint.training.objects import Module, Weights, Wrapped, Wrapping, WrapRule
+from fsdplint.training.objects import core_of as core_of
+from fsdplint.training.objects import net_of as net_of
 from fsdplint.training.trace import Trace
 from fsdplint_rules import wrappers
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
@@ -68,17 +71,6 @@ def promote(run: Trace, value: Value) -> None:
                 owner.role.complete = False
 
 
-def core_of(value: Value) -> Value:
-    while isinstance(value, Wrapped):
-        value = value.inner
-    return value
-
-
-def net_of(value: Value) -> Module | None:
-    core = core_of(value)
-    return core.role if isinstance(core, Obj) and isinstance(core.role, Module) else None
-
-
 def views(run: Trace, value: Value) -> list[View]:
     found = []
     for when, reference in run.split(value):
@@ -99,13 +91,14 @@ def _wrappings(
     layer = reference
     while isinstance(layer, Wrapped):
         if layer.wrapping is not None:
-            inner = [wrap for cond, wrap in net.wraps if wrap.wrapper is Wrapper.FSDP2 and when.implies(cond)]
+            inner = [wrap for cond, wrap in net.wraps if wrap.is_fsdp2 and when.implies(cond)]
             return [(when, inner[0] if inner else layer.wrapping, True)]
         layer = layer.inner
     candidates = [(c, w) for owner in net.upwards() for c, w in owner.wraps if _covers(w, owner, net)]
     candidates.sort(key=lambda candidate: candidate[1].wrapper is None)
     # Parts sharded in place make the whole a sharded model. Parts in wrapper objects make it something else.
     candidates += [(c, w if w.wrapper is Wrapper.FSDP2 else Wrapping(None)) for c, w in net.inner]
+    candidates.sort(key=lambda candidate: candidate[1].tensor_parallel)
     found: list[tuple[Condition, Wrapping | None, bool]] = []
     for condition, wrapping in candidates:
         if when.meets(condition):
@@ -137,10 +130,11 @@ def _model(reference: Value, net: Module, wrapping: Wrapping | None, outside: bo
         prefix, layer = prefix + layer.prefix, layer.inner
     known_keys = isinstance(reference, Wrapped) or wrapper is not None
     wrapped_here = wrapping is not None and any(wrapping is own for _, own in (*net.wraps, *net.inner))
+    has_shell = wrapping is not None and wrapper not in (None, Wrapper.FSDP2) and not wrapping.in_place
     return Model(
         root.id,
         wrapper,
-        bypassed=not outside and wrapper not in (None, Wrapper.NONE, Wrapper.FSDP2),
+        bypassed=(has_shell and not outside) or (wrapping is not None and wrapping.given is reference),
         gathered=any(owner.gathered for owner in net.upwards()),
         child=net is not root and not wrapped_here,
         nested=wrapping.nested if wrapping else None,
@@ -150,6 +144,7 @@ def _model(reference: Value, net: Module, wrapping: Wrapping | None, outside: bo
         config_site=wrapping.config_site if wrapping else None,
         has_parameters=net.has_parameters,
         site=net.site,
+        tensor_parallel=wrapping is not None and wrapping.tensor_parallel,
     )
 
 
@@ -168,8 +163,11 @@ def forward(run: Trace, reference: Value, arguments: Arguments, method: str = ""
         model = view.model
         if model.wrapper not in (None, Wrapper.NONE):
             taint |= DATA
-        if model.wrapper is not None and not (model.child and model.wrapper is Wrapper.NONE):
+        if (model.wrapper or model.framework) and not (model.child and model.wrapper is Wrapper.NONE):
             run.emit(Use(run.at(arguments.site, view.when), model, How.METHOD if method else How.FORWARD, method))
+        if view.net.has_parameters and not method and (policy := excluding_policy(run, view)):
+            layer = Parameter(view.net.path, model, policy.site, excluded=True)
+            run.emit(Use(run.at(arguments.site, view.when), layer, How.FORWARD))
         reaches_unit = not model.child and (
             model.nested or not (model.bypassed or (method and model.wrapper is Wrapper.FSDP1))
         )
@@ -185,6 +183,14 @@ def forward(run: Trace, reference: Value, arguments: Arguments, method: str = ""
     return run.unknown(taint)
 
 
+def excluding_policy(run: Trace, view: View) -> WrapRule | None:
+    """The wrap policy, if it singles out this layer not to be a unit."""
+    rule = (view.wrapping.rule if view.wrapping else None) or view.net.root.auto_rule
+    if rule is None or not view.model.child or view.net.children:
+        return None
+    return rule if set(rule.excluded) & set(view.net.classes) or policies.declines(run, rule, view.core) else None
+
+
 def is_inner_name(holder: Wrapped, name: str) -> bool:
     if holder.prefix is None:
         return name in (wrappers.PARALLEL.attribute, wrappers.FABRIC.attribute)
@@ -195,6 +201,8 @@ def wrapper_attribute(run: Trace, holder: Wrapped, name: str, site: Site) -> Val
     if is_inner_name(holder, name):
         return core_of(holder) if holder.prefix is None and name == "module" else holder.inner
     core = core_of(holder)
+    if name == "world_size" and holder.wrapping and holder.wrapping.wrapper and holder.wrapping.wrapper.flat:
+        return Const(1) if run.world_size == 1 else WorldSize()
     if holder.prefix is None and name in ("state_dict", "load_state_dict"):
         return attributes.read(run, core, name, site)
     row = run.library.member(holder.kind, name)
@@ -258,39 +266,10 @@ def written(run: Trace, net: Module, name: str, value: Value, site: Site) -> Non
             net.complete = False
 
 
-def parameter_written(run: Trace, weights: Weights, name: str, value: Value, site: Site) -> None:
-    if name == "requires_grad":
-        freeze(run, weights, predicates.decided(run, value), site)
-        chosen_by = (run.pc.tests | predicates.truth(run, value).tests) - weights.when.tests
-        if not weights.name and any(ADAPTER.search(run.tests.names.get(test, "")) for test in chosen_by):
-            for net in filter(None, map(net_of, atoms(weights.model))):
-                net.adapted = True
-
-
-def freeze(run: Trace, weights: Weights, trains: bool | None, site: Site) -> None:
-    for _, reference in run.split(weights.model):
-        if (net := net_of(reference)) is None:
-            continue
-        # A layer is frozen whole by its weight if it may have no bias, or by its second parameter.
-        last = weights.name == "weight" or (weights.name == "bias" and bool(net.frozen))
-        everything = last or (not weights.name and weights.when.implies(run.pc))
-        when = run.pc if everything or weights.name else weights.when
-        if everything and trains is not None:
-            was_frozen = next((owner.frozen for owner in net.upwards() if owner.frozen), None)
-            for part in net.downwards():
-                part.frozen = part.part_frozen = None
-            if not trains:
-                net.frozen = (when, site)
-            elif was_frozen and net.parent is not None:
-                net.root.frozen, net.root.part_frozen = None, (was_frozen[0] & when, was_frozen[1])
-        elif not trains or net.frozen:
-            net.frozen, net.part_frozen = None, (when, site)
-
-
 def tensor_method(run: Trace, tensor: Obj, weights: Weights, name: str, arguments: Arguments) -> Value:
     if name == "requires_grad_":
         flag = next(iter(arguments.all()), Const(True))
-        parameter_written(run, weights, "requires_grad", flag, arguments.site)
+        freezing.set_one(run, weights, flag, arguments.site)
         return tensor
     if weights.named:
         return run.unknown()

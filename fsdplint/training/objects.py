@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -11,8 +10,6 @@ from fsdplint.interpreter.values import NONE, Dict, Obj, Proxy, Role, Slot, Valu
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.facts import Framework, Layout, PerRank, State, TrainerBuilt, Wrapper
 from fsdplint_rules.places import Site
-
-ADAPTER = re.compile(r"lora|adapter", re.IGNORECASE)  # in the name of a parameter or a class
 
 
 @dataclass(slots=True, eq=False)
@@ -25,6 +22,7 @@ class WrapRule(Value):
     minimum: float | None = None
     excluded: tuple[str, ...] = ()
     site: Site | None = None
+    function: Value | None = None  # a policy of the project's own
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +41,13 @@ class Wrapping:
     ignored: tuple[Module, ...] | None = ()  # None when some are, but it is not known which
     when: Condition = ALWAYS
     launch: Launch | None = None
+    in_place: bool = False  # there is no wrapper object, whatever the kind of wrapper
+    tensor_parallel: bool = False  # `parallelize_module`, which makes DTensors as FSDP2 does, but no unit
+    given: Value | None = None  # the reference that a framework was given, when its wrapper is not known
+
+    @property
+    def is_fsdp2(self) -> bool:
+        return self.wrapper is Wrapper.FSDP2 and not self.tensor_parallel
 
 
 @dataclass(slots=True, eq=False)
@@ -76,7 +81,7 @@ class Module(Role):
     frozen: tuple[Condition, Site | None] | None = None
     part_frozen: tuple[Condition, Site | None] | None = None
     auto_rule: WrapRule | None = None  # fairscale wraps the parts before the root
-    adapted: bool = False  # only its adapters train
+    adapters: tuple[Condition, Site | None] | None = None  # when and from where only its adapters train
     fitted: Site | None = None
     recorded: Dict = field(default_factory=lambda: Dict({}, open=True))  # by `save_hyperparameters`
 
@@ -93,6 +98,10 @@ class Module(Role):
         yield self
         for child in self.children:
             yield from child.downwards()
+
+    @property
+    def adapted(self) -> bool:
+        return self.adapters is not None
 
     @property
     def root(self) -> Module:
@@ -147,6 +156,8 @@ class Sched(Role):
     optimizer: Value = NONE
     class_name: str | None = None
     positioned: bool | None = False
+    keeps_rate: bool = False
+    functions: tuple[Value, ...] = ()  # that it calls to compute the rate
 
 
 @dataclass(slots=True, eq=False)
@@ -239,3 +250,14 @@ class Wrapped(Proxy):
 @dataclass(slots=True, eq=False)
 class WrappedOptimizer(Obj):
     via: Framework | None = None  # whose wrapper it is
+
+
+def core_of(value: Value) -> Value:
+    while isinstance(value, Wrapped):
+        value = value.inner
+    return value
+
+
+def net_of(value: Value) -> Module | None:
+    core = core_of(value)
+    return core.role if isinstance(core, Obj) and isinstance(core.role, Module) else None

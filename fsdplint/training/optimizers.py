@@ -3,18 +3,36 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
-from fsdplint.interpreter import predicates
-from fsdplint.interpreter.values import Arguments, Const, Obj, Value, atoms, sample
+from fsdplint.interpreter import containers, predicates
+from fsdplint.interpreter.values import (
+    Arguments,
+    Bound,
+    Const,
+    Dict,
+    Func,
+    Obj,
+    Partial,
+    Proxy,
+    Scope,
+    Seq,
+    Value,
+    atoms,
+    sample,
+)
 from fsdplint.training import facts, modules
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Group, Optim, Sched, WrappedOptimizer
 from fsdplint.training.trace import Trace
 from fsdplint_rules.facts import Build, Framework, Optimizer, Scheduler, Step
+from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.places import Site
 
 OPTIMIZER = "torch.optim.Optimizer"
 SCHEDULER = "torch.optim.lr_scheduler.LRScheduler"
+UNDERSCORE_DISCARDS = Heuristic("What is assigned to `_` is not used again.")
+_FUNCTIONS = (Func, Partial, Bound)
 _OPTIMIZER_NAME = re.compile(r"optim|adam|sgd|lion|lamb$|muon|shampoo", re.IGNORECASE)
 _MAKES_STATE = re.compile(r"state(?!_dict)|moments|step", re.IGNORECASE)
 _SCHEDULER_NAME = re.compile(r"[Ss]chedul|LR$")
@@ -94,6 +112,10 @@ def scheduler(run: Trace, call: Invocation) -> Value:
     obj.role = Sched(
         run.number(), obj.source, held, name, False if from_start else True if call.slot("position") else None
     )
+    factor = call.given("factor")
+    obj.role.keeps_rate = isinstance(factor, Const) and factor.value == 1
+    given = (option for value in call.arguments.all() for option in containers.members(run, value))
+    obj.role.functions = tuple(each for value in given for each in atoms(value) if isinstance(each, _FUNCTIONS))
     # `SequentialLR` and its kin step and save the schedulers that they are given.
     for value in call.arguments.all():
         for slot in getattr(run.narrow(value), "slots", ()):
@@ -156,3 +178,37 @@ def through(run: Trace, value: Obj, framework: Framework) -> Obj:
     )
     wrapper.attrs["optimizer"] = value
     return wrapper
+
+
+def unreachable(run: Trace) -> tuple[int, ...]:
+    """The optimizers that were built so far, and that no variable leads to any more."""
+    lost = {event.value.id for event in run.events if isinstance(event, Build) and isinstance(event.value, Optimizer)}
+    pending: list[Value | Scope] = [*run.modules.values(), *(frame.scope for frame in run.frames)]
+    seen = set[Value | Scope]()
+    while pending and lost:
+        if (value := pending.pop()) not in seen:
+            seen.add(value)
+            if isinstance(value, Obj) and isinstance(value.role, Optim):
+                lost.discard(value.role.id)
+            pending += _referents(value)
+    return tuple(sorted(lost))
+
+
+def _referents(value: Value | Scope) -> Iterable[Value | Scope]:
+    match value:
+        case Scope():
+            kept = [held for name, held in value.names.items() if not UNDERSCORE_DISCARDS(name == "_")]
+            return [*kept, value.parent] if value.parent else kept
+        case Obj():
+            return [*value.attrs.values(), *([value.role.optimizer] if isinstance(value.role, Sched) else [])]
+        case Seq() | Dict():
+            return [slot.value for slot in (value.slots if isinstance(value, Seq) else value.slots.values())]
+        case Proxy():
+            return [value.inner]
+        case Func():
+            return [value.scope]
+        case Bound():
+            return [value.receiver]
+        case Partial():
+            return [value.callee, *value.arguments.all()]
+    return atoms(value)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fsdplint.interpreter import classes
-from fsdplint.interpreter.values import Arguments, Class, Const, External, Partial, Seq, Value
+from fsdplint.interpreter import calls, classes, predicates
+from fsdplint.interpreter.values import FALSE, Arguments, Class, Const, External, Func, Partial, Seq, Slot, Value
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import WrapRule
 from fsdplint.training.trace import Trace
@@ -30,7 +30,7 @@ def _read(run: Trace, call: Invocation) -> WrapRule:
         given = call.get("classes")
         rule.classes = class_names(run, given)
         if given is None and call.option("function"):
-            rule.form = "bare"
+            rule.form = "bare" if call.slot("classes") is None else "unset"
         elif isinstance(given, Class) or (isinstance(given, External) and run.library.row(given.name)):
             rule.form = "class"
         elif isinstance(given, Seq) and any(isinstance(slot.value, Const) for slot in given.slots):
@@ -61,4 +61,15 @@ def rule_of(run: Trace, value: Value | None, site: Site | None, takes_sets: bool
     row = run.library.row(function.name) if isinstance(function, External) else None
     if row and row.effect == "policy" and row.options.get("function") and site:
         return _read(run, Invocation(run, row, arguments or Arguments(site)))
-    return WrapRule("custom", site=site)
+    return WrapRule("custom", site=site, function=value if isinstance(function, Func) else None)
+
+
+def declines(run: Trace, rule: WrapRule, layer: Value) -> bool:
+    """Whether a policy of the project's own says that this layer is no unit, whatever its size."""
+    if rule.function is None or rule.site is None:
+        return False
+    question = {"module": layer, "recurse": FALSE, "nonwrapped_numel": run.unknown()}
+    start = len(run.events)
+    answer = calls.call(run, rule.function, Arguments(rule.site, [], {k: Slot(v) for k, v in question.items()}))
+    run.take_back(start)
+    return predicates.decided(run, answer) is False

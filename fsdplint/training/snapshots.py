@@ -67,6 +67,14 @@ def state_dict(run: Trace, call: Invocation) -> Value:
     return run.cases(_owners(run, receiver), one)
 
 
+@effect
+def adapter_state(run: Trace, call: Invocation) -> Value:
+    """Picks the adapters' entries from a state dict, which by default it takes from the model."""
+    model = call.need("model")
+    modules.promote(run, model)
+    return run.each(call.get("state") or of_model(run, call, model), lambda state: state_dicts.renamed(run, state))
+
+
 def _model_at_hand(run: Trace) -> Value | None:
     """The one model that the current function was given, if it is known to be wrapped here."""
     func, names = run.frame.func, run.frame.scope.names

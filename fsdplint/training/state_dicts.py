@@ -108,6 +108,14 @@ def rewritten(run: Trace, value: Value, site: Site | None) -> None:
             option.role = None
 
 
+def renamed(run: Trace, value: Value) -> Value:
+    """The same tensors under other keys."""
+    if isinstance(value, Obj) and isinstance(value.role, StateDict):
+        return Obj(run.number(), role=StateDict(replace(value.role.state, prefix=None)), built=True, born=run.pc)
+    escapes.escape(run, value, None, reshapes=False)
+    return run.unknown()
+
+
 def rebuilt(run: Trace, key: Value, value: Value) -> Value | None:
     """The state that `{key: value for ...}` makes of another's entries."""
 
@@ -132,8 +140,8 @@ def rebuilt(run: Trace, key: Value, value: Value) -> Value | None:
 
 def compared(run: Trace, left: Value, right: Value, site: Site) -> None:
     """Notes a state's keys being matched against the names from `named_parameters()`."""
-    keys = [v.role for v in _elements(left, right) if isinstance(v.role, StateDict) and v.role.part != "tensor"]
-    names = [v.role for v in _elements(left, right) if isinstance(v.role, Weights) and v.role.named]
+    keys = [v.role for v in _elements(run, left, right) if isinstance(v.role, StateDict) and v.role.part != "tensor"]
+    names = [v.role for v in _elements(run, left, right) if isinstance(v.role, Weights) and v.role.named]
     for snap in keys if names else ():
         owner = snap.state.owner
         for when, segment in modules.segments(run, names[0].model) if isinstance(owner, Model) else ():
@@ -141,9 +149,9 @@ def compared(run: Trace, left: Value, right: Value, site: Site) -> None:
                 run.emit(Use(run.at(site, when), snap.state, How.FILTER, segment))
 
 
-def _elements(*values: Value) -> list[Obj]:
-    inner = [slot.value for v in values if isinstance(v, Seq) for slot in v.slots[:2]]
-    return [option for value in (*values, *inner) for option in atoms(value) if isinstance(option, Obj)]
+def _elements(run: Trace, *values: Value) -> list[Obj]:
+    inner = [slot.value for v in values if isinstance(v, Seq) for slot in v.slots]
+    return [option for value in (*values, *inner) for _, option in run.split(value) if isinstance(option, Obj)]
 
 
 def attribute(run: Trace, holder: Obj, name: str, site: Site) -> Value | None:

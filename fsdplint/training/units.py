@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from fsdplint.training.objects import ADAPTER, Module, Wrapping, WrapRule
+from fsdplint.training import freezing
+from fsdplint.training.objects import Module, Wrapping, WrapRule
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import Condition
 from fsdplint_rules.facts import Model, Tie, Wrapper
@@ -27,11 +28,15 @@ def is_known(net: Module) -> bool:
     return all(part.complete for part in net.downwards())
 
 
+def _has_units(net: Module) -> bool:
+    return any(not wrapping.tensor_parallel for _, wrapping in net.inner)
+
+
 def makes_units(rule: WrapRule | None, net: Module) -> bool | None:
     if rule is None:
-        return bool(net.inner)
+        return _has_units(net)
     answers = {selects(rule, part) for part in net.downwards() if part is not net}
-    if True in answers or net.inner:
+    if True in answers or _has_units(net):
         return True
     # A policy is written to match something, so one that is not understood is taken to.
     return not (rule.kind == "classes" and answers <= {False} and is_known(net))
@@ -48,9 +53,8 @@ def root_owns_nothing(rule: WrapRule | None, net: Module) -> bool:
 def _unit(net: Module, top: Module, wrapping: Wrapping, when: Condition) -> object | None:
     """What stands for the unit of a layer under `top`; None if that is not known."""
     for owner in net.upwards():
-        own = [
-            wrap for condition, wrap in owner.wraps if wrap.wrapper and wrap.wrapper.sharded and when.meets(condition)
-        ]
+        applied = (wrap for condition, wrap in owner.wraps if when.meets(condition) and not wrap.tensor_parallel)
+        own = [wrap for wrap in applied if wrap.wrapper and wrap.wrapper.sharded]
         if own or owner is top:
             return own[-1] if own else wrapping
         selected = selects(wrapping.rule, owner)
@@ -84,8 +88,8 @@ def mixed_unit(net: Module, wrapping: Wrapping) -> tuple[Condition, Site | None]
     rule = wrapping.rule
     if wrapping.ignored != () or net.inner:
         return None
-    if net.part_frozen and (rule is None or (net.adapted and _keeps_adapters_in(rule))):
-        return net.part_frozen
+    if net.part_frozen and (rule is None or (net.adapters and _keeps_adapters_in(rule))):
+        return net.adapters if rule else net.part_frozen
     parts = [part for part in net.downwards() if part is not net and part.has_parameters is not False]
     homes = {part: _home(rule, part, net) for part in parts}
     leaves = [part for part in parts if part.has_parameters and not part.children]
@@ -100,7 +104,9 @@ def mixed_unit(net: Module, wrapping: Wrapping) -> tuple[Condition, Site | None]
 
 def _keeps_adapters_in(rule: WrapRule) -> bool:
     """The policy makes units of blocks, and none of the adapters inside them."""
-    return rule.kind == "classes" and not any(name == "Linear" or ADAPTER.search(name) for name in rule.classes or ())
+    return rule.kind == "classes" and not any(
+        name == "Linear" or freezing.names_adapter(name) for name in rule.classes or ()
+    )
 
 
 def _home(rule: WrapRule | None, part: Module, top: Module) -> Module | None:

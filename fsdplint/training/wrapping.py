@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from fsdplint.interpreter import containers, predicates
 from fsdplint.interpreter.values import FALSE, NONE, Const, External, Obj, Seq, Value, scoped
-from fsdplint.training import assumed, modules, plans, policies, units
+from fsdplint.training import assumed, modules, optimizers, plans, policies, units
 from fsdplint.training.invocation import Invocation, effect
-from fsdplint.training.objects import Module, Plan, StateType, Wrapped, Wrapping
+from fsdplint.training.objects import Module, Plan, StateType, Wrapped, Wrapping, WrapRule
 from fsdplint.training.trace import Trace
 from fsdplint_rules import wrappers
 from fsdplint_rules.conditions import ALWAYS, NEVER
@@ -41,18 +41,21 @@ def apply(run: Trace, call: Invocation, models: list[Value], wrapping: Wrapping,
     wrapping.replaces = wrapper is Wrapper.FSDP2 or (flat and (settings.original is False or run.pc.implies(net.meta)))
     mixed = units.mixed_unit(net, wrapping) if flat else None
     for top in tops:
-        top.wraps.insert(0, (run.pc, wrapping))
-        for owner in list(top.upwards())[1:]:
-            owner.inner.insert(0, (run.pc, wrapping))
+        _record(run, top, wrapping)
     if flat and wrapping.nested:
         net.segments.append((run.pc, wrappers.FSDP1.attribute))
-    in_place = wrapper in (None, Wrapper.FSDP2)
+    in_place = wrapper in (None, Wrapper.FSDP2) or wrapping.in_place
     result = models[0] if in_place else plans.shell_for(models[0], wrapping, settings.like)
+    if wrapper is None and wrapping.framework in (Framework.ACCELERATE, Framework.FABRIC) and isinstance(result, Obj):
+        # The result may be a wrapper, so it must be told from the argument.
+        wrapping.given, result = result, replace(result)
+    lost = optimizers.unreachable(run) if wrapping.replaces and net.parent is None else ()
     for view in modules.views(run, result)[:1]:
         rule = wrapping.rule
         policy = Policy(rule.form, wrapping.nested if rule.classes else None, rule.site) if rule and flat else None
         event = Wrap(run.at(call.site), view.model, call.name, policy, settings.original, settings.original_site)
         event = replace(event, syncs=settings.syncs, result_dropped=call.arguments.dropped, handle=settings.handle)
+        event = replace(event, unreachable=lost)
         if mixed and run.pc.meets(mixed[0]):
             run.emit(replace(event, at=run.at(call.site, run.pc & mixed[0]), mixed_unit=True, frozen_site=mixed[1]))
         run.emit(replace(event, at=run.at(call.site, run.pc & ~mixed[0])) if mixed else event)
@@ -60,9 +63,15 @@ def apply(run: Trace, call: Invocation, models: list[Value], wrapping: Wrapping,
             units.report_ties(run, tops, wrapping, view.model)
         for layer in wrapping.ignored or ():
             run.emit(Ignored(run.at(call.site), view.model, layer.path, units.trains(layer)))
-        if wrapper is not None and (wrapper is Wrapper.DDP or settings.syncs) and settings.like is None:
+        if not in_place and (wrapper is Wrapper.DDP or settings.syncs) and settings.like is None:
             run.emit(Collective(run.at(call.site), "wrap", call.name))
     return result
+
+
+def _record(run: Trace, net: Module, wrapping: Wrapping) -> None:
+    net.wraps.insert(0, (run.pc, wrapping))
+    for owner in list(net.upwards())[1:]:
+        owner.inner.insert(0, (run.pc, wrapping))
 
 
 def by_plan(run: Trace, call: Invocation, model: Value, plan: Plan, framework: Framework, handle: int) -> Value:
@@ -96,7 +105,7 @@ def wrap(run: Trace, call: Invocation) -> Value:
         for each in models:
             modules.promote(run, each)
         rule = policies.rule_of(run, policy, call.site_of("policy") or call.site)
-        wrapping = Wrapping(wrapper, call.site, rule=rule, ignored=ignored)
+        wrapping = Wrapping(wrapper, call.site, rule=rule, ignored=ignored, in_place=call.option("in_place", False))
 
         def with_flag(flag: Value) -> Value:
             original = predicates.decided(run, flag) if wrapper is Wrapper.FSDP1 else None
@@ -107,6 +116,45 @@ def wrap(run: Trace, call: Invocation) -> Value:
 
     policy = call.get("policy") or NONE
     return run.each(call.need("model"), lambda model: run.each(policy, lambda chosen: one(model, chosen)))
+
+
+@effect
+def wrap_by_name(run: Trace, call: Invocation) -> Value:
+    """Ray's `prepare_model`, which is told the wrapper as "ddp", "fsdp" or None."""
+    model = call.need("model")
+    modules.promote(run, model)
+
+    def one(name: Value) -> Value:
+        if isinstance(name, Const) and not name.value:
+            return model
+        wrapper = {"ddp": Wrapper.DDP, "fsdp": Wrapper.FSDP1}.get(str(name.value)) if isinstance(name, Const) else None
+        rule = WrapRule("custom") if call.get("settings") else None
+        settings = Settings(None if rule else False, syncs=wrapper is Wrapper.DDP or None)
+        return run.each(model, lambda each: apply(run, call, [each], Wrapping(wrapper, call.site, rule=rule), settings))
+
+    return run.each(call.given("strategy") or call.get("strategy") or Const("ddp"), one)
+
+
+@effect
+def parallelize(run: Trace, call: Invocation) -> Value:
+    model = call.need("model")
+    modules.promote(run, model)
+
+    def one(option: Value) -> Value:
+        if net := modules.net_of(option):
+            wrapping = Wrapping(Wrapper.FSDP2, call.site, run.number(), True, when=run.pc, tensor_parallel=True)
+            _record(run, net, wrapping)
+        return option
+
+    return run.each(model, one)
+
+
+@effect
+def unshard(run: Trace, call: Invocation) -> Value:
+    for view in modules.views(run, call.need("model")):
+        if view.wrapping and view.wrapping.is_fsdp2:
+            modules.communicate(run, view, "gather parameters", "unshard", call.arguments)
+    return run.unknown()
 
 
 def _ignored(run: Trace, value: Value | None) -> tuple[Module, ...] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fsdplint_rules.facts import At, Facts, Load, Optimizer, Restore, Scheduler, Sink
-from fsdplint_rules.timeline import same, steps_of
+from fsdplint_rules.timeline import same, steps_of, together
 
 
 def restores(facts: Facts, value: Optimizer | Scheduler) -> Iterator[At]:
@@ -14,6 +14,11 @@ def restores(facts: Facts, value: Optimizer | Scheduler) -> Iterator[At]:
     for load in facts.of(Load):
         if load.sink is not Sink.TORCH and any(same(item.value, value) for item in load.items):
             yield load.at
+
+
+def may_be_restored(facts: Facts, scheduler: Scheduler, resumed: At) -> bool:
+    unknown = [restore.at for restore in facts.of(Restore) if restore.target is None and restore.load is not None]
+    return any(together(at.when, resumed.when) for at in (*restores(facts, scheduler), *unknown))
 
 
 def is_positioned(facts: Facts, scheduler: Scheduler) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from fsdplint_rules.facts import At, Facts, How, Ignored, Parameter, Use
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.payloads import stored
+from fsdplint_rules.shards import root_is_left_gathered
 from fsdplint_rules.wording import wrap_notes
 
 
@@ -13,6 +14,10 @@ def check(facts: Facts) -> Iterator[Hit]:
     for use in facts.of(Use):
         if use.how is How.READ and isinstance(use.value, Parameter):
             yield from _read(use.value, use.at)
+        elif use.how is How.FORWARD and isinstance(use.value, Parameter):
+            model = use.value.model
+            if model and not root_is_left_gathered(facts, model, use.at):
+                yield from (replace(hit, message="called") for hit in _read(use.value, use.at))
     for entry in stored(facts, Parameter):
         yield from (replace(hit, path=entry.item.path) for hit in _read(entry.value, entry.at))
     for layer in facts.of(Ignored):

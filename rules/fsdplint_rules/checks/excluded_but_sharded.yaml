@@ -6,12 +6,16 @@ messages:
   read: >-
     The wrap policy excludes the layer of `{name}`, but the enclosing unit still shards it, so this silently reads one
     rank's flat slice. Read it inside `summon_full_params` on all ranks, or, if it is frozen, pass it in `ignored_states`.
+  called: >-
+    The wrap policy excludes `{name}`, but the enclosing unit still shards it, so calling it outside that unit's forward
+    crashes with "mat2 must be a matrix" or "'weight' must be 2-D". Call it inside `summon_full_params` on all ranks, or,
+    if it is frozen, pass it in `ignored_states`.
   trains: >-
     `{name}` is ignored by FSDP but still trains. Nothing averages its gradients, so each rank silently learns its own
     copy, and the checkpoint keeps only one. Freeze it, or let FSDP manage it.
 what: |
-  A parameter of a layer in `exclude_wrap_modules` that is read outside a forward, and a layer in `ignored_states`,
-  `ignored_modules` or `ignored_params` that requires gradients.
+  A layer that is read or called outside a forward, though it is in `exclude_wrap_modules` or a policy function declines
+  it. Also a layer in `ignored_states`, `ignored_modules` or `ignored_params` that requires gradients.
 
   Excluding a layer only to shape the units is what the option is for, and is not reported.
 why: |

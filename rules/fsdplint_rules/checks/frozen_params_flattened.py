@@ -29,7 +29,7 @@ def _keep_parameters(facts: Facts, wrap: Wrap) -> Fix | None:
         return None
     alternatives = [other for other in facts.of(Wrap) if other.at.site == wrap.at.site]
     never_starts = all(other.mixed_unit and other.use_orig_params is False for other in alternatives)
-    # A loop over no layers, or `requires_grad_(flag)`, passes for a freeze, and such a run may have left a checkpoint.
+    # A test of parameter names that matches none passes for a freeze, and such a run may have left a checkpoint.
     raw = (each for each in facts.of(Snapshot) if each.state.source == "state_dict")
     needed = fails_today(
         never_starts and not any(isinstance(each.state.owner, Optimizer) for each in raw),

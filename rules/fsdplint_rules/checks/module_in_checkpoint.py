@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from fsdplint_rules.facts import Facts, Load, Model, Save, Sink, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.payloads import Stored, rejecting_reader, stored
+from fsdplint_rules.payloads import Stored, readers, rejecting_reader, stored
 from fsdplint_rules.repairs.hyperparameters import argument_name, leave_out
 from fsdplint_rules.repairs.to_state import save_state_instead
 from fsdplint_rules.wording import wrap_notes
@@ -26,8 +26,9 @@ def _judge(facts: Facts, entry: Stored[Model]) -> Hit | None:
     if found := rejecting_reader(facts, entry):
         note = (found.load.at.site, "this load rejects it")
         return entry.hit("rejected", note, fix=fix, assumptions=found.assumptions)
+    expected = any(found.load.weights_only is False for found in readers(facts, entry.save))
     cloned = any(_is_round_trip(entry.save, load) for load in facts.of(Load))
-    return None if hparam or cloned else entry.hit("fragile", warning=True, fix=fix)
+    return None if hparam or expected or cloned else entry.hit("fragile", warning=True, fix=fix)
 
 
 def _is_round_trip(save: Save, load: Load) -> bool:
@@ -40,7 +41,7 @@ def _sharded_failure(model: Model) -> str | None:
     if model.wrapper is None or not model.wrapper.sharded or model.has_parameters is False:
         return None
     if model.wrapper is Wrapper.FSDP2:
-        return "slices" if model.child else "fsdp2"
+        return "slices" if model.child or model.tensor_parallel else "fsdp2"
     if model.wrapper.flat and (model.nested or not model.bypassed):
         return "fsdp1"
     return None if model.gathered else "slices"

@@ -20,14 +20,17 @@ messages:
   rejected: >-
     `{path}` is a whole module. `{call}` writes it, but the load fails with "UnpicklingError: Weights only load failed".
     Save its `state_dict()` instead.
-  fragile: >-
-    `{path}` is a whole module. The default `torch.load` rejects such a file with "Weights only load failed", and
-    `{call}` will crash once the model is sharded. Save its `state_dict()` instead.
+  fragile:
+    text: >-
+      `{path}` is a whole module. The default `torch.load` rejects such a file with "Weights only load failed", and
+      `{call}` will crash once the model is sharded. Save its `state_dict()` instead.
+    affects: {torch: ">=2.6"}
 what: |
   A module that is reachable from what `torch.save` or `pickle` writes, or that sits where Fabric or
   `torch.distributed.checkpoint` does not call `state_dict()` on it.
 
-  It is an error if the module is sharded, or if a load that will reject it is in view. Otherwise it is a warning. A
+  It is an error if the module is sharded, or if a load that will reject it is in view. Otherwise it is a warning, unless
+  a load in view takes pickled objects or the project pins a torch that loads them by default. A
   module at the top level of a Fabric or DCP state is the intended input of those savers, and is not reported.
 why: |
   An FSDP module holds process groups and generated classes, which cannot be pickled, so the job dies at its first

@@ -39,7 +39,8 @@ def _never_seen_again(facts: Facts) -> Iterator[tuple[Optimizer, Wrap]]:
             continue
         for optimizer, at in mine:
             unwrapped = optimizer.model is not None and optimizer.model.wrapper is Wrapper.NONE
-            if unwrapped and before(at, wrap.at) and not steps_of(facts, optimizer):
+            held = optimizer.id not in wrap.unreachable
+            if unwrapped and held and before(at, wrap.at) and not steps_of(facts, optimizer):
                 yield optimizer, wrap
 
 

@@ -6,8 +6,8 @@ from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, MoveAfter, MoveBefore, Precondition
 from fsdplint_rules.preconditions import is_in_plain_view
 from fsdplint_rules.repairs.parts import first_of
-from fsdplint_rules.schedules import is_positioned, restores
-from fsdplint_rules.timeline import before, same, where_they_part
+from fsdplint_rules.schedules import is_positioned, may_be_restored, restores
+from fsdplint_rules.timeline import before, escapes, same, where_they_part
 
 # Schedulers whose constructor writes a rate, by whether the error lasts. The others start from the rate they find.
 _CERTAIN = ("LinearLR", "ConstantLR")
@@ -25,8 +25,10 @@ def _scheduler_built_late(facts: Facts) -> Iterator[Hit]:
     for scheduler, at in builds:
         name = scheduler.class_name or ""
         writes_rate = name in _LASTING + _FOR_ONE_STEP or name.endswith("_with_warmup")
-        if not writes_rate or scheduler.optimizer is None or is_positioned(facts, scheduler):
+        if not writes_rate or scheduler.keeps_rate or scheduler.optimizer is None or is_positioned(facts, scheduler):
             continue
+        if at.whole and not may_be_restored(facts, scheduler, at) and not escapes(facts, scheduler):
+            continue  # it begins a schedule of its own; whether that is meant is FSDP303's subject
         resumes = list(restores(facts, scheduler.optimizer))
         earlier = [resumed for resumed in resumes if before(resumed, at)]
         # The members of a chain are built first, and the chain speaks for them.

@@ -8,8 +8,8 @@ from fsdplint_rules.payloads import Stored, origins, stored
 from fsdplint_rules.places import Site
 from fsdplint_rules.preconditions import passes
 from fsdplint_rules.repairs.parts import first_of, keys_to
-from fsdplint_rules.schedules import is_positioned, restores
-from fsdplint_rules.timeline import can_follow, escapes, steps_of, together
+from fsdplint_rules.schedules import is_positioned, may_be_restored, restores
+from fsdplint_rules.timeline import built, can_follow, escapes, steps_of
 
 # The next rate follows from the optimizer's current one, whatever the step.
 _NEEDS_NO_STATE = ("ExponentialLR", "get_constant_schedule")
@@ -25,21 +25,18 @@ def check(facts: Facts) -> Iterator[Hit]:
         if scheduler.class_name in _NEEDS_NO_STATE or is_positioned(facts, scheduler) or escapes(facts, scheduler):
             continue
         for resumed in restores(facts, scheduler.optimizer):
-            if can_follow(resumed, step.at) and not _may_be_restored(facts, scheduler, resumed):
+            if can_follow(resumed, step.at) and not may_be_restored(facts, scheduler, resumed):
                 yield _hit(facts, scheduler, scheduler.optimizer, resumed, step.at)
-
-
-def _may_be_restored(facts: Facts, scheduler: Scheduler, resumed: At) -> bool:
-    unknown = [restore.at for restore in facts.of(Restore) if restore.target is None and restore.load is not None]
-    return any(together(at.when, resumed.when) for at in (*restores(facts, scheduler), *unknown))
 
 
 def _hit(facts: Facts, scheduler: Scheduler, optimizer: Optimizer, resumed: At, stepped: At) -> Hit:
     accelerate = any(load.sink is Sink.ACCELERATE and load.at.site == resumed.site for load in facts.of(Load))
     saves = [entry for entry in stored(facts, object) if _owner(entry.item, Optimizer) == optimizer.site]
     own_function = scheduler.class_name == "LambdaLR" and not accelerate
+    made = built(facts, scheduler, stepped)
     notes = (
         (scheduler.site, "this scheduler starts from step 0"),
+        *((call, "it is built by this call") for call in (made.chain[-1:] if made else ())),
         (stepped.site, "it is stepped here"),
         *((entry.save.at.site, "the optimizer is saved here") for entry in saves if optimizer.site),
     )

@@ -21,7 +21,7 @@ def _failure(model: Model) -> str | None:
         return None
     if model.wrapper is Wrapper.FSDP2:
         # A layer that is no unit of its own only holds DTensors, which copy.
-        return None if model.child else "fsdp2"
+        return None if model.child or model.tensor_parallel else "fsdp2"
     if not model.wrapper.flat or (model.gathered and model.bypassed):
         return None
     return "inner" if model.bypassed else "fsdp1"

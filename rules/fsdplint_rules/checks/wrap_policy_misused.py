@@ -13,10 +13,16 @@ def check(facts: Facts) -> Iterator[Hit]:
             continue
         takes_classes = wrap.model.framework in (Framework.LIGHTNING, Framework.FABRIC)
         notes = ((wrap.at.site, "the policy is used here"),)
+        if policy.form == "unset" and _has_another_policy(facts, wrap):
+            continue  # a caller that leaves the classes out asks for the other one
         if policy.form != "valid" and not (policy.form == "collection" and takes_classes):
             yield Hit(policy.form, wrap.at, site=policy.site, notes=notes, fix=_fix(facts, policy))
         elif policy.matches is False:
             yield Hit("no-match", wrap.at, site=policy.site, notes=notes, warning=True)
+
+
+def _has_another_policy(facts: Facts, wrap: Wrap) -> bool:
+    return any(other.at.site == wrap.at.site and other.policy != wrap.policy for other in facts.of(Wrap))
 
 
 def _fix(facts: Facts, policy: Policy) -> Fix | None:

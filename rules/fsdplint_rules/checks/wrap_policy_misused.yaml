@@ -18,6 +18,9 @@ messages:
   names: >-
     The policy needs classes, not their names, so the wrap crashes with "TypeError: isinstance() arg 2 must be a type".
     Import the classes, and pass those.
+  unset: >-
+    The policy's layer classes are `None`, so the wrap crashes with "TypeError: 'NoneType' object is not iterable". Pass
+    `{{Layer}}`.
   no-match: >-
     This policy matches no layer of the model, so it silently becomes a single unit, and every forward gathers all of it at
     once. Name a layer class that the model has.

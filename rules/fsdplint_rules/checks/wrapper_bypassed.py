@@ -6,7 +6,7 @@ from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Enclose, Fix, Part, Replace
 from fsdplint_rules.payloads import Stored, load_behind, one_file, shared, stored
 from fsdplint_rules.repairs.gathering import gather_instead
-from fsdplint_rules.shards import hidden_from_fabric, loses_shards
+from fsdplint_rules.shards import hidden_from_fabric, loses_shards, root_is_left_gathered
 from fsdplint_rules.wording import wrap_notes
 
 _ROOT_OWNS_PARAMETERS = "some parameter belongs to no nested FSDP unit"
@@ -75,11 +75,13 @@ def _load_into_wrapper(facts: Facts, restore: Restore) -> Fix | None:
 def _used(facts: Facts) -> Iterator[Hit]:
     for use in facts.of(Use):
         model = use.value
-        if not _is_flat(model) or model.has_parameters is False:
+        if not _is_flat(model) or model.has_parameters is False or use.how not in (How.METHOD, How.FORWARD):
+            continue
+        if (use.how is How.METHOD or model.bypassed) and root_is_left_gathered(facts, model, use.at):
             continue
         if use.how is How.METHOD:
             yield Hit("method", use.at, {"name": use.name}, notes=wrap_notes(model), fix=_summon(facts, use))
-        elif use.how is How.FORWARD and model.bypassed and not model.child and model.framework is None:
+        elif model.bypassed and not model.child and model.framework is None:
             assumptions = (_ROOT_OWNS_PARAMETERS,) if model.nested else ()
             yield Hit("called", use.at, notes=wrap_notes(model), assumptions=assumptions)
 

@@ -45,6 +45,11 @@ class Step(Event):
 
 
 @dataclass(frozen=True)
+class Backward(Event):
+    """A backward pass, after which FSDP1's root is sharded again."""
+
+
+@dataclass(frozen=True)
 class Snapshot(Event):
     state: State
 
@@ -73,7 +78,8 @@ class Policy:
     """An FSDP1 wrap policy."""
 
     # "valid"; "called" (a policy function's result); "bare" (a function that still needs arguments);
-    # "collection" (classes where a callable belongs); "class" or "names" (a class, or strings, as the layer set)
+    # "collection" (classes where a callable belongs); "class", "names" or "unset" (a class, strings or None
+    # as the layer set)
     form: str = "valid"
     matches: bool | None = None  # it selects at least one layer
     site: Site | None = None
@@ -91,6 +97,7 @@ class Wrap(Event):
     mixed_unit: bool | None = None  # one unit holds both frozen and trainable parameters
     result_dropped: bool = False  # a framework's wrapper was returned and not kept
     handle: int | None = None
+    unreachable: tuple[int, ...] = ()  # optimizers that were built earlier, and that nothing refers to any more
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,7 @@ class Model:
     config_site: Site | None = None  # the line of a config or launch script that chose the wrapper
     has_parameters: bool | None = None  # False for a loss or an activation
     site: Site | None = None  # where it was built
+    tensor_parallel: bool = False  # its parameters are DTensors, as under FSDP2, but no FSDP2 unit holds them
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,7 @@ class Scheduler:
     class_name: str | None = None  # without its module: "CyclicLR"
     positioned: bool | None = False  # built with `last_epoch`, so it needs no saved state
     site: Site | None = None
+    keeps_rate: bool = False  # its first factor is 1, so its constructor leaves the rate as it is
 
 
 @dataclass(frozen=True)

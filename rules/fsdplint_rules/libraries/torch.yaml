@@ -43,8 +43,11 @@ names:
   torch.nn.Embedding: {effect: module, parameters: true, size: ["0:num_embeddings", "1:embedding_dim"], bases: [torch.nn.Module]}
   torch.nn.ReLU GELU SiLU Tanh Sigmoid LeakyReLU ELU Softmax LogSoftmax Identity Flatten Dropout* *Loss *Pool*:
     {effect: module, parameters: false, bases: [torch.nn.Module]}
+  torch.nn.TransformerEncoderLayer TransformerDecoderLayer:
+    {effect: module, parameters: true, holds: [MultiheadAttention, Linear, LayerNorm, Dropout], bases: [torch.nn.Module]}
   torch.nn.Conv* *Norm* Transformer* MultiheadAttention LSTM* GRU* RNN* Bilinear EmbeddingBag PReLU:
     {effect: module, parameters: true, bases: [torch.nn.Module]}
+  torch.nn.SyncBatchNorm.convert_sync_batchnorm: {effect: same, args: {value: "0:module"}}
   torch.nn.utils.clip_grad_norm_: {effect: clip}
   torch.optim.swa_utils.AveragedModel: {effect: average}
   torchvision.models.resnet* vit_* efficientnet_* convnext_*: {effect: module, parameters: true, bases: [torch.nn.Module], versions: optional}
@@ -61,6 +64,8 @@ names:
   torch.optim.Optimizer.state: {effect: moments, attribute: true, versions: instance}
   torch.optim.Optimizer.add_param_group: {effect: groups}
   torch.optim.lr_scheduler.LRScheduler: {effect: scheduler}
+  torch.optim.lr_scheduler.ConstantLR LinearLR:
+    {effect: scheduler, args: {factor: "1:factor|start_factor"}, bases: [torch.optim.lr_scheduler.LRScheduler]}
   torch.optim.lr_scheduler.[A-Z]*: {effect: scheduler, bases: [torch.optim.lr_scheduler.LRScheduler]}
   torch.optim.lr_scheduler.LRScheduler.step: {effect: step}
   torch.optim.lr_scheduler.LRScheduler.state_dict: {effect: state_dict}

@@ -1,10 +1,16 @@
 # DDP and FSDP, and how state gets out of them and back.
-hints: [distributed, dist, FSDP, FullyShardedDataParallel, parallel, fully_shard, full_tensor]
+hints: [distributed, dist, FSDP, FullyShardedDataParallel, parallel, fully_shard, full_tensor, unshard]
 names:
   torch.nn.parallel.DistributedDataParallel:
     {effect: wrap, wrapper: ddp, prefix: module., args: {group: process_group}, bases: [torch.nn.Module]}
   torch.distributed.fsdp.fully_shard: {effect: wrap, wrapper: fsdp2, args: {ignored: ignored_params}}
   torch.distributed.fsdp.FSDPModule: {effect: marker, wrapper: fsdp2}
+  torch.distributed.fsdp.FSDPModule.unshard: {effect: unshard}
+  torch.nn.Module.unshard: {effect: unshard, versions: instance}
+  torch.distributed.tensor.parallel.parallelize_module: {effect: parallelize}
+  torch.distributed._composable.replicate: &replicate
+    {effect: wrap, wrapper: ddp, in_place: true, args: {group: process_group}}
+  torch.distributed._composable.replicate.replicate: {<<: *replicate, versions: instance}
   torch.distributed.fsdp.FullyShardedDataParallel:
     effect: wrap
     wrapper: fsdp1

@@ -1,0 +1,12 @@
+# Libraries that build, adapt or hold models.
+names:
+  peft.get_peft_model_state_dict: &adapter_state {effect: adapter_state}
+  peft.utils.get_peft_model_state_dict: *adapter_state
+  peft.utils.save_and_load.get_peft_model_state_dict: *adapter_state
+  peft.PeftModel.from_pretrained: {effect: adapt, args: {trains: "3:is_trainable"}}
+  peft.prepare_model_for_kbit_training: {effect: freeze, always: true, args: {model: "0:model"}}
+  ray.train.torch.prepare_model:
+    {effect: wrap_by_name, args: {strategy: "2:parallel_strategy", settings: "3:parallel_strategy_kwargs"}, versions: optional}
+  munch.Munch: &attribute_dict {effect: attribute_dict, versions: optional}
+  easydict.EasyDict: *attribute_dict
+  addict.Dict: *attribute_dict
