@@ -168,7 +168,7 @@ class Evidence:
         commented = " ".join(word for file in files.of("config") for word in commented_words(files.text(file)))
         words.update(re.findall(r"\w+", commented))
         started = [file for file in files.of("python") if re.findall(r"\w+", os.path.basename(file))[0] in words]
-        digest.update(repr((started, sorted(files.code_folders))).encode())
+        digest.update(repr((started, sorted(files.script_folders))).encode())
         return digest.hexdigest()
 
     def _versions_near(self, option: Option | None) -> Mapping[str, SpecifierSet]:

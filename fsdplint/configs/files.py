@@ -91,10 +91,15 @@ class Files:
             yield folder
 
     @functools.cached_property
-    def code_folders(self) -> frozenset[str]:
-        """Those with code in or under them. A folder of configs may have an `__init__.py`, to be packaged."""
+    def script_folders(self) -> frozenset[str]:
+        """Those with code in them. A folder of configs may have an `__init__.py`, to be packaged."""
         code = (file for file in (*self.of("python"), *self.of("notebook")) if not file.endswith("__init__.py"))
-        return frozenset(above for folder in set(map(os.path.dirname, code)) for above in self.folders_up(folder))
+        return frozenset(map(os.path.dirname, code))
+
+    @functools.cached_property
+    def code_folders(self) -> frozenset[str]:
+        """Those with code in or under them."""
+        return frozenset(above for folder in self.script_folders for above in self.folders_up(folder))
 
     def find(self, path: str, folder: str, wanted: str) -> list[str]:
         """The files that a path can mean when it is written in `folder`. The working folder is seldom known."""

@@ -15,6 +15,9 @@ from fsdplint.configs.launch import Launch
 from fsdplint.configs.options import child, count, named, site_of, text_of
 from fsdplint.configs.versions import Versions
 from fsdplint_rules.facts import Option
+from fsdplint_rules.heuristics import Heuristic
+
+CONFIG_BELONGS_TO_ITS_FOLDER = Heuristic("A config that lies beside one program is not for one in a sibling folder.")
 
 MAX_LAUNCHES = 8
 _MATTERS = re.compile(r"fsdp|deepspeed|strategy$|checkpointing|save_only_model|load_best|resume_from")
@@ -118,11 +121,13 @@ class Survey:
         taken = {run.config for run in self.runs if run.start.scripts}
         free = [launch for file, launch in self.launcher_configs.items() if file not in taken]
         free += [run.launch for run in self.runs if run.start.scripts is None and run.launch.wrapper]
+        free = [launch for launch in free if not self._is_anothers(launch, script)]
         by_python = bool(own) and all(run.start.launcher == "python" for run in own)
         others = [] if by_python else [run.launch for run in self.runs if run.start.scripts and run.launch.options]
         accelerate = self._near(free + [replace(launch, arguments=()) for launch in others], script)
         used = {site.file for launch in accelerate for site in (launch.site, launch.layout_site) if site}
-        trainers = [one for one in self._near(self._for_trainers, script) if one.site and one.site.file not in used]
+        for_trainers = [launch for launch in self._for_trainers if not self._is_anothers(launch, script)]
+        trainers = [one for one in self._near(for_trainers, script) if one.site and one.site.file not in used]
         # A config that other scripts are tied to, or that lies among other code, may not be meant for this one.
         meant = any(launch in free and not self._is_apart(launch, script) for launch in accelerate)
         doubtful = by_python or bool(trainers) or not meant
@@ -137,6 +142,12 @@ class Survey:
         depths = [len(os.path.commonpath([launch.site.file, script])) if launch.site else 0 for launch in launches]
         deepest = max(depths, default=0)
         return [launch for launch, depth in zip(launches, depths, strict=True) if depth == deepest]
+
+    def _is_anothers(self, launch: Launch, script: str) -> bool:
+        """The config lies right beside code, in a folder that is neither above nor below the script's."""
+        folder, own = os.path.dirname(launch.site.file if launch.site else script), os.path.dirname(script)
+        apart = os.path.commonpath([folder, own]) not in (folder, own)
+        return CONFIG_BELONGS_TO_ITS_FOLDER(apart and folder in self._files.script_folders)
 
     def _is_apart(self, launch: Launch, script: str) -> bool:
         """The script and the config lie in different folders, each with code of its own."""

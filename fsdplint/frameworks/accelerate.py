@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fsdplint.configs.launch import Launch
+from fsdplint.configs.options import merged, named
 from fsdplint.interpreter import calls, predicates
 from fsdplint.interpreter.values import NONE, Const, External, Obj, Seq, Slot, Value, atoms, pack, positional
 from fsdplint.training import (
@@ -36,13 +37,16 @@ from fsdplint_rules.facts import (
     Optimizer,
     Option,
     Prepare,
-    Restore,
     Save,
     Sink,
     State,
     Wrapper,
 )
+from fsdplint_rules.heuristics import Heuristic
 
+SCRIPT_NAMES_ITS_BACKEND = Heuristic("An Accelerate script that names FSDP or DeepSpeed is also started under it.")
+
+_USUAL_FSDP = "full_shard auto_wrap"
 _TYPES = {Wrapper.DDP: "MULTI_GPU", Wrapper.FSDP1: "FSDP", Wrapper.FSDP2: "FSDP"}
 _ANSWERS = {
     "fsdp": (Wrapper.FSDP1, Wrapper.FSDP2),
@@ -89,7 +93,14 @@ def plugin(run: Trace, call: Invocation) -> Value:
         run.emit(Configured(at, reader, expanded, complete, launch.options))
         read = evidence.trainer_launch if reader == "trainer" else evidence.plugin_launch
         found = read(options, launch, complete=complete)
-        return plans.of_launch(found if found.site or found.wrapper is None else replace(found, site=call.site))
+        plan = plans.of_launch(found if found.site or found.wrapper is None else replace(found, site=call.site))
+        fsdp = named(expanded, "fsdp")
+        if reader != "trainer" or fsdp is None or fsdp.known or found.wrapper not in (None, Wrapper.DDP):
+            return plan
+        # The script passes on an option, so it is meant to run with FSDP too.
+        turned_on = read(merged(options, [replace(fsdp, value=_USUAL_FSDP, known=True)]), launch, complete=complete)
+        sharded = plans.of_launch(replace(turned_on, assumption="`fsdp` is turned on at launch", distributed=True))
+        return run.choose([(predicates.truth(run, call.arguments.keywords["fsdp"].value), sharded), (ALWAYS, plan)])
 
     framework = Framework.TRANSFORMERS if reader == "trainer" else Framework.ACCELERATE
     obj.role = Runner(run.number(), plans.each_launch(run, plan), framework, call.site)
@@ -104,12 +115,31 @@ def backend(run: Trace, call: Invocation) -> Value:
     def answer(plan: Value) -> Value:
         wrapper = plan.launch.wrapper if isinstance(plan, Plan) else None
         if wrapper is None:
-            return Obj(run.key(("backend", question)), question)
+            return _chosen_at_launch(run, question)
         if question == "type":
             return External(f"accelerate.DistributedType.{_TYPES.get(wrapper, 'DEEPSPEED')}")
         return Const(wrapper in _ANSWERS[question])
 
     return run.each(call.runner.plan if call.runner else NONE, answer)
+
+
+def _chosen_at_launch(run: Trace, question: str) -> Obj:
+    return Obj(run.key(("backend", question)), question)
+
+
+def _meet_if_meant_to_shard(run: Trace, call: Invocation, op: str, plan: Plan) -> None:
+    """With no config in view, a script that provides for a sharding backend is taken to be started under it."""
+    if plan.launch.wrapper is not None or plan.single or not run.pc.by_rank:
+        return
+    tested = " ".join(run.tests.names.get(test, "") for test in run.pc.tests).lower()
+    for kind, words in call.option("signs", {}).items():
+        used = next((word for word in words if run.index.ask("word", word, call.site.file)), None)
+        if SCRIPT_NAMES_ITS_BACKEND(used) and kind.lower() not in tested:
+            backend = External(f"accelerate.DistributedType.{kind}")
+            at = run.at(call.site, run.pc & predicates.compare(run, "==", _chosen_at_launch(run, "type"), backend))
+            assumption = f"the script, which uses `{used}`, is started with `distributed_type: {kind}`"
+            run.emit(Collective(replace(at, assumptions=(*at.assumptions, assumption)), op, call.name))
+            return
 
 
 @effect
@@ -224,6 +254,7 @@ def save_state(run: Trace, call: Invocation) -> Value:
     def under(plan: Plan) -> Value:
         runner, launch = call.runner, plan.launch
         ranks.meet(run, call, "save", plan, None if runner and runner.names_checkpoints else plans.SHARDING)
+        _meet_if_meant_to_shard(run, call, "save", plan)
         _run_hooks(run, call, plan, "save")
         payload = _held(run, call)
         event = Save(run.at(call.site), Sink.ACCELERATE, tuple(payload.items), saving.path_of(run, call), call.name)
@@ -242,15 +273,12 @@ def load_state(run: Trace, call: Invocation) -> Value:
         payload, path = _held(run, call), saving.path_of(run, call)
         files.touch(run, call, "read", path)
         ranks.meet(run, call, "load", plan, plans.SHARDING)
+        _meet_if_meant_to_shard(run, call, "load", plan)
         _run_hooks(run, call, plan, "load")
         event = Load(run.at(call.site), run.number(), Sink.ACCELERATE, tuple(payload.items), path, call.name)
         known = call.runner if call.runner and payload.complete else None
         run.emit(replace(event, wrapper=plan.launch.wrapper, handle=known.id if known else None))
-        for item in payload.items:
-            if isinstance(item.value, Model):
-                run.emit(
-                    Restore(run.at(call.site, item.when), item.value, load=event.id, keys=item.keys, via="framework")
-                )
+        plans.restored(run, event)
         return NONE
 
     plans.each(run, call, under)
@@ -272,3 +300,17 @@ def save_model(run: Trace, call: Invocation) -> Value:
         return run.cases([(run.pc & predicates.first("global"), None)], write)
 
     return plans.each(run, call, under)
+
+
+@effect
+def fsdp_files(run: Trace, call: Invocation) -> Value:
+    """The functions through which `save_state` and `load_state` handle one model or optimizer under FSDP."""
+    op, path = call.option("op"), saving.path_of(run, call)
+    items = tuple(payloads.collect(run, call.slot("value"), call.site).items)
+    run.emit(Collective(run.at(call.site), op, call.name, result_dropped=call.arguments.dropped))
+    if op == "save":
+        run.emit(Save(run.at(call.site), Sink.ACCELERATE, items, path, call.name, collective=True))
+    else:
+        plans.restored(run, run.emit(Load(run.at(call.site), run.number(), Sink.ACCELERATE, items, path, call.name)))
+    files.touch(run, call, "write" if op == "save" else "read", path, tolerant=op == "save")
+    return run.unknown()

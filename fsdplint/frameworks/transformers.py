@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 
-from fsdplint.interpreter import attributes, predicates
-from fsdplint.interpreter.values import NONE, Obj, Value
+from fsdplint.interpreter import attributes, containers, predicates
+from fsdplint.interpreter.values import NONE, Arguments, Const, Obj, Slot, Value
 from fsdplint.training import files, modules, plans, ranks, saving, wrapping
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Plan, Runner, WrapRule
 from fsdplint.training.trace import Trace
-from fsdplint_rules.facts import Collective, Configured, Framework, Option, Save, Sink, Wrapper
+from fsdplint_rules.conditions import NEVER
+from fsdplint_rules.facts import Collective, Configured, Framework, KeyRead, Load, Option, Save, Sink, Wrapper
 
 
 @effect
@@ -24,6 +26,7 @@ def hf_trainer(run: Trace, call: Invocation) -> Value:
     if (model := call.given("model")) is not None:
         modules.promote(run, model)
         runner.model = obj.attrs["model"] = model
+    runner.callbacks = containers.members(run, call.given("callbacks") or NONE)
     for when, option in run.split(plan):
         if isinstance(option, Plan) and option.launch.distributed and not option.single:
             run.emit(Collective(run.at(call.site, when), "start"))
@@ -51,10 +54,36 @@ def hf_train(run: Trace, call: Invocation) -> Value:
             names = ("model", "model_wrapped") if plan.launch.wrapper is Wrapper.FSDP1 else ("model_wrapped",)
             for name in names:
                 attributes.write(run, call.receiver, name, wrapped, call.site)
+        _resume(run, call, runner, plan)
         return NONE
 
     plans.each(run, call, under)
+    _call_hooks(run, call, runner)
     return run.unknown()
+
+
+def _resume(run: Trace, call: Invocation, runner: Runner, plan: Plan) -> None:
+    given = call.given("path") or NONE
+    if (when := run.pc & predicates.truth(run, given)) is not NEVER:
+        # `True` stands for the newest checkpoint in the output folder.
+        path = None if isinstance(given, Const) and given.value is True else saving.path_of(run, call)
+        with run.under(when):
+            items = plans.held_state(run, call, _model(call), plan, "model")
+            event = Load(run.at(call.site), run.number(), Sink.TRANSFORMERS, items, path, "Trainer.train")
+            run.emit(replace(event, wrapper=plan.launch.wrapper, handle=runner.id))
+            run.emit(KeyRead(run.at(call.site), event.id, ()))
+
+
+def _model(call: Invocation) -> Value | None:
+    return call.receiver.attrs.get("model") if isinstance(call.receiver, Obj) else None
+
+
+def _call_hooks(run: Trace, call: Invocation, runner: Runner) -> None:
+    trainer = call.receiver or NONE
+    first = [Slot(attributes.read(run, trainer, name, call.site)) for name in ("args", "state", "control")]
+    arguments = Arguments(call.site, first, {"model": Slot(_model(call) or run.unknown())}, more_keywords=True)
+    for name, callback in itertools.product(call.option("hooks"), runner.callbacks):
+        run.each(callback, lambda option: attributes.call_own(run, option, name, arguments) or NONE)  # noqa: B023
 
 
 @effect
@@ -62,7 +91,8 @@ def hf_save(run: Trace, call: Invocation) -> Value:
     def under(plan: Plan) -> Value:
         launch = plan.launch
         ranks.meet(run, call, "save", plan, [name for name in plans.SHARDING if name != "deepspeed"])
-        event = Save(run.at(call.site), Sink.TRANSFORMERS, (), saving.path_of(run, call), "Trainer.save_model")
+        items = plans.held_state(run, call, _model(call), plan, "model")
+        event = Save(run.at(call.site), Sink.TRANSFORMERS, items, saving.path_of(run, call), "Trainer.save_model")
         event = replace(
             event, wrapper=launch.wrapper, layout=launch.layout, layout_site=launch.layout_site or launch.site
         )

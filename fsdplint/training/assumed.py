@@ -68,8 +68,8 @@ def as_wrapper(run: Trace, value: Obj, row: Row, when: Condition, site: Site | N
 
 
 def hook_arguments(run: Trace, receiver: Obj, name: str, unseen: Arguments) -> Arguments:
-    """Lightning gives every hook of a callback the trainer and the module."""
-    row = run.library.row(receiver.kind) if receiver.kind else None
-    if row and row.effect == "callback" and (name.startswith("on_") or name in ("setup", "teardown")):
-        return unseen.after(of_kind(run, TRAINER), of_kind(run, LIGHTNING_MODULE))
-    return unseen
+    """A framework gives every hook of a callback the same first arguments."""
+    rows = filter(None, map(run.library.row, run.library.lineage(receiver.kind) if receiver.kind else ()))
+    kinds = next((row.options["receives"] for row in rows if "receives" in row.options), ())
+    is_hook = name.startswith("on_") or name in ("setup", "teardown")
+    return unseen.after(*(of_kind(run, kind) for kind in kinds if is_hook))

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from fsdplint.configs.launch import Launch
 from fsdplint.interpreter.values import Obj, Value, atoms
+from fsdplint.training import modules
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Plan, Wrapped, Wrapping, WrapRule
 from fsdplint.training.trace import Trace
 from fsdplint_rules import wrappers
-from fsdplint_rules.facts import At, Framework, Layout, Wrapper
+from fsdplint_rules.facts import At, Framework, Item, Layout, Load, Model, Restore, State, Wrapper
 
 WRAPPERS = {wrapper.name.lower(): wrapper for wrapper in Wrapper}
 SHARDING = ["fsdp1", "fsdp2", "deepspeed", "zero3"]
@@ -90,6 +91,24 @@ def each(run: Trace, call: Invocation, action: Callable[[Plan], Value]) -> Value
         return result
 
     return run.each(call.runner.plan if call.runner else Plan(Launch()), under)
+
+
+def held_state(run: Trace, call: Invocation, model: Value | None, plan: Plan, key: str) -> tuple[Item, ...]:
+    """The weights that a framework takes from its own model, in a form that is the framework's affair."""
+    layout = Layout.FULL if plan.launch.layout is Layout.FULL else None
+    return tuple(
+        Item(State(run.number(), view.model, layout, "getter"), key, (key,), call.site, view.when)
+        for view in (modules.views(run, model) if model else ())
+    )
+
+
+def restored(run: Trace, load: Load) -> None:
+    """A framework's own load puts what it reads into the models that it holds."""
+    for item in load.items:
+        if isinstance(item.value, Model):
+            run.emit(
+                Restore(run.at(load.at.site, item.when), item.value, load=load.id, keys=item.keys, via="framework")
+            )
 
 
 @effect

@@ -11,10 +11,13 @@ from fsdplint.training import assumed, files, modules, payloads, plans, ranks, s
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Module, Plan, Runner
 from fsdplint.training.trace import Trace
+from fsdplint_rules import versions
 from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.facts import (
+    Collective,
     Framework,
     Item,
+    Job,
     Layout,
     Load,
     Path,
@@ -25,8 +28,14 @@ from fsdplint_rules.facts import (
     TrainerRun,
     Wrapper,
 )
+from fsdplint_rules.heuristics import Heuristic
+
+HOOK_WAITS_AFTER_READ = Heuristic(
+    "A hook that reads the Trainer's metrics and makes a collective does so in that order."
+)
 
 _HYPERPARAMETERS = "hyper_parameters"
+_REDUCTION = "reduce metrics"
 
 
 @effect
@@ -48,6 +57,7 @@ def trainer(run: Trace, call: Invocation) -> Value:
         event = replace(
             event, policy_site=plan.rule.site if plan.rule else None, clips_by_norm=clips, monitors=monitors
         )
+        event = replace(event, clip_site=getattr(call.arguments.keywords.get("gradient_clip_val"), "site", None))
         if averaging is not None:
             event = replace(event, averaging=averaging.source, averaging_name=(averaging.kind or "").rpartition(".")[2])
         runner.built.append((run.pc, run.emit(event)))
@@ -189,7 +199,8 @@ def _checkpoint(run: Trace, call: Invocation, runner: Runner, plan: Plan, path: 
         for name, slot in recorded.slots.items() if kept and not _may_drop(recorded) else ():
             place = Item(None, f'hparams["{name}"]', (_HYPERPARAMETERS, str(name)), slot.site, hparam=True)
             payload.add(slot.value, place)
-    event = Save(run.at(call.site), Sink.LIGHTNING, tuple(payload.items), path, call.name, not plan.single)
+    items = (*plans.held_state(run, call, runner.model, plan, "state_dict"), *payload.items)
+    event = Save(run.at(call.site), Sink.LIGHTNING, items, path, call.name, not plan.single)
     event = replace(event, wrapper=launch.wrapper, layout=launch.layout, layout_site=launch.layout_site)
     run.emit(replace(event, handle=runner.id, complete=False))
     files.touch(run, call, "write", path, tolerant=True)
@@ -200,6 +211,28 @@ def trainer_save(run: Trace, call: Invocation) -> Value:
     def under(plan: Plan) -> Value:
         if call.runner is not None:
             _checkpoint(run, call, call.runner, plan, saving.path_of(run, call))
-        return ranks.meet(run, call, "save", plan)
+        # Without the barrier, only a strategy that gathers the weights communicates.
+        return ranks.meet(run, call, "save", plan, None if has_barrier else plans.SHARDING)
 
+    job = Job(run.evidence.versions_for(call.site.file))
+    has_barrier = versions.uses(job, "lightning", call.option("barrier_in"))
     return plans.each(run, call, under)
+
+
+@effect
+def reduce_metrics(run: Trace, call: Invocation) -> Value:
+    """The ranks that do not read the metrics reduce them after the hook, so only a collective before that hangs."""
+    functions = (frame.func.function for frame in run.frames if frame.func)
+    hook = next((function for function in functions if function.name in call.option("hooks")), None)
+    if hook is None or ranks.is_single(run, call) or not run.index.ask("anywhere", "sync_dist"):
+        return run.unknown()
+    waits = {row.short for row in run.library.rows.values() if row.effect in ("collective", "trainer_save")}
+    at = run.at(call.site)
+    reads = (event.at for event in run.events if isinstance(event, Collective) and event.op == _REDUCTION)
+    is_cached = any(
+        read.entry == at.entry and read.chain[:-1] == at.chain[:-1] and not read.when.by_rank for read in reads
+    )
+    if HOOK_WAITS_AFTER_READ(not waits.isdisjoint(hook.calls)) and not is_cached:
+        at = replace(at, assumptions=(*at.assumptions, "a metric is logged for this epoch with `sync_dist=True`"))
+        run.emit(Collective(at, _REDUCTION, call.name))
+    return run.unknown()

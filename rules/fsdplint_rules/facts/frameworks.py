@@ -33,6 +33,7 @@ class TrainerBuilt(Event):
     averaging: Site | None = None  # a weight-averaging callback
     averaging_name: str | None = None  # its class
     monitors: tuple[tuple[str, Site | None], ...] = ()  # the metrics that decide when to save
+    clip_site: Site | None = None  # of `gradient_clip_val`, which may be in a config
 
 
 @dataclass(frozen=True)

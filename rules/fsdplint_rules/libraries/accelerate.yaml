@@ -5,6 +5,7 @@ aliases:
   accelerate.AcceleratorState: accelerate.PartialState
   accelerate.utils.dataclasses: accelerate.utils
   accelerate.utils.operations: accelerate.utils
+  accelerate.utils.fsdp_utils: accelerate.utils
   accelerate.utils.other: accelerate.utils
   accelerate.utils.DistributedType: accelerate.DistributedType
   accelerate.utils.FullyShardedDataParallelPlugin: accelerate.FullyShardedDataParallelPlugin
@@ -36,8 +37,11 @@ names:
   accelerate.Accelerator.get_state_dict: {effect: get_state, api: framework, args: {model: "0:model"}}
   accelerate.Accelerator.save: {effect: save, first_only: true, args: {payload: "0:obj", path: "1:f"}}
   accelerate.Accelerator.save_model: {effect: save_model}
-  accelerate.Accelerator.save_state: {effect: save_state}
-  accelerate.Accelerator.load_state: {effect: load_state}
+  accelerate.Accelerator.save_state:
+    effect: save_state
+    # The words by which a script shows that it is meant to run under each `DistributedType`.
+    signs: &signs {DEEPSPEED: [DEEPSPEED, deepspeed_plugin, DeepSpeedPlugin], FSDP: [FSDP, fsdp_plugin, is_fsdp2]}
+  accelerate.Accelerator.load_state: {effect: load_state, signs: *signs}
   accelerate.Accelerator.register_for_checkpointing: {effect: register}
   accelerate.Accelerator.register_save_state_pre_hook: {effect: register, hook: save}
   accelerate.Accelerator.register_load_state_pre_hook: {effect: register, hook: load}
@@ -50,6 +54,11 @@ names:
   accelerate.utils.gather gather_object pad_across_processes: {effect: collective, op: all_gather}
   accelerate.utils.reduce: {effect: collective, op: all_reduce}
   accelerate.utils.broadcast broadcast_object_list: {effect: collective, op: broadcast, args: {shared: "0:tensor|object_list"}}
+  accelerate.utils.save_fsdp_model: {effect: fsdp_files, op: save, args: {value: "2:model", path: "3:output_dir"}}
+  accelerate.utils.load_fsdp_model: {effect: fsdp_files, op: load, args: {value: "2:model", path: "3:input_dir"}}
+  accelerate.utils.save_fsdp_optimizer: {effect: fsdp_files, op: save, args: {value: "2:optimizer", path: "4:output_dir"}}
+  accelerate.utils.load_fsdp_optimizer: {effect: fsdp_files, op: load, args: {value: "2:optimizer", path: "4:input_dir"}}
+  accelerate.utils.merge_fsdp_weights: {effect: collective, op: barrier}
   accelerate.utils.extract_model_from_parallel: {effect: unwrap}
   accelerate.notebook_launcher debug_launcher: {effect: spawn, first: nothing, args: {function: "0:function", args: "1:args"}}
   accelerate.init_empty_weights: {effect: on_meta}

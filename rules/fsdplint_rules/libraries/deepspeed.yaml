@@ -8,7 +8,7 @@ names:
   deepspeed.DeepSpeedEngine: {effect: wrap, wrapper: deepspeed, prefix: module., args: {model: "1:model"}, bases: [torch.nn.Module]}
   deepspeed.DeepSpeedEngine.global_rank: {effect: rank, attribute: true}
   deepspeed.DeepSpeedEngine.local_rank: {effect: rank, scope: local, attribute: true}
-  deepspeed.DeepSpeedEngine.save_checkpoint: {effect: collective, op: save}
-  deepspeed.DeepSpeedEngine.load_checkpoint: {effect: collective, op: load}
+  deepspeed.DeepSpeedEngine.save_checkpoint: {effect: engine_save}
+  deepspeed.DeepSpeedEngine.load_checkpoint: {effect: engine_load}
   deepspeed.DeepSpeedEngine.save_16bit_model: {effect: engine_export}
   deepspeed.zero.GatheredParameters: {effect: gathered, args: {model: "0:params"}}

@@ -89,7 +89,10 @@ names:
   lightning.pytorch.Trainer.model: {effect: trainer_part, part: model, attribute: true}
   lightning.pytorch.Trainer.lightning_module: {effect: trainer_part, part: module, attribute: true}
   lightning.pytorch.Trainer.checkpoint_callback: {effect: part, kind: lightning.pytorch.callbacks.ModelCheckpoint, attribute: true}
-  lightning.pytorch.Trainer.save_checkpoint: {effect: trainer_save}
+  lightning.pytorch.Trainer.save_checkpoint: {effect: trainer_save, barrier_in: ">=2.1"}
+  # After an epoch's last batch, the first read reduces each metric that was logged for the epoch with `sync_dist`.
+  lightning.pytorch.Trainer.callback_metrics logged_metrics progress_bar_metrics:
+    {effect: reduce_metrics, attribute: true, hooks: [on_train_epoch_end, on_validation_epoch_end, on_test_epoch_end]}
   # Hooks in the order of their first call: those before the wrap, then those after.
   lightning.pytorch.Trainer.fit:
     effect: trainer_run
@@ -127,14 +130,14 @@ names:
   lightning.pytorch.LightningDataModule.prepare_data: {effect: first_only}
   lightning.pytorch.LightningDataModule.save_hyperparameters: {effect: record_arguments}
 
-  lightning.pytorch.callbacks.Callback: {effect: callback}
-  lightning.pytorch.callbacks.ModelCheckpoint: {effect: callback, args: {monitor: "2:monitor"}}
+  lightning.pytorch.callbacks.Callback: {effect: callback, receives: [lightning.pytorch.Trainer, lightning.pytorch.LightningModule]}
+  lightning.pytorch.callbacks.ModelCheckpoint: {effect: callback, bases: &callback [lightning.pytorch.callbacks.Callback], args: {monitor: "2:monitor"}}
   lightning.pytorch.callbacks.ModelCheckpoint.best_model_path last_model_path:
     {effect: trainer_part, part: best_path, attribute: true, versions: instance}
-  lightning.pytorch.callbacks.StochasticWeightAveraging WeightAveraging EMAWeightAveraging: {effect: callback, averages: true}
-  lightning.pytorch.callbacks.[A-Z]*: {effect: callback}
+  lightning.pytorch.callbacks.StochasticWeightAveraging WeightAveraging EMAWeightAveraging: {effect: callback, averages: true, bases: *callback}
+  lightning.pytorch.callbacks.[A-Z]*: {effect: callback, bases: *callback}
 
-  fsdplint.runtime.GuardCallback: {effect: callback, sanitizes: true}
+  fsdplint.runtime.GuardCallback: {effect: callback, sanitizes: true, bases: *callback}
 
   torchmetrics.Metric: {effect: new, versions: optional}
   torchmetrics.[A-Z]*: {effect: new, fields: true, bases: [torchmetrics.Metric], versions: optional}

@@ -6,6 +6,7 @@ aliases:
   transformers.modeling_utils: transformers
   transformers.optimization: transformers
   transformers.trainer_callback: transformers
+  transformers.hf_argparser: transformers
 names:
   transformers.PreTrainedModel: {effect: module, parameters: true, args: {config: "0:config"}, bases: [torch.nn.Module]}
   transformers.PreTrainedModel.from_pretrained: {effect: module, parameters: true, pretrained: true, bases: [transformers.PreTrainedModel]}
@@ -29,7 +30,8 @@ names:
   transformers.Adafactor: {effect: optimizer, bases: [torch.optim.Optimizer]}
   peft.get_peft_model: {effect: adapt}
 
-  transformers.TrainingArguments.should_save should_log: {effect: is_first, attribute: true}
+  transformers.TrainingArguments.should_save: {effect: is_first, attribute: true}
+  transformers.TrainingArguments.should_log: {effect: is_first, scope: local, attribute: true}
   transformers.TrainingArguments.process_index: {effect: rank, attribute: true}
   transformers.TrainingArguments.local_rank local_process_index: {effect: rank, scope: local, attribute: true}
   transformers.TrainingArguments.world_size: {effect: world_size, attribute: true}
@@ -42,10 +44,17 @@ names:
   transformers.Trainer.is_local_process_zero: {effect: is_first, scope: local, attribute: true, anywhere: true}
   transformers.Trainer.accelerator: {effect: part, kind: accelerate.Accelerator, attribute: true, versions: instance}
   transformers.Trainer.args: {effect: part, kind: transformers.TrainingArguments, attribute: true, versions: instance}
+  transformers.Trainer.state: {effect: part, kind: transformers.TrainerState, attribute: true, versions: instance}
   transformers.Trainer.is_fsdp_enabled: {effect: backend, question: fsdp, attribute: true, versions: instance}
   transformers.Trainer.is_deepspeed_enabled: {effect: backend, question: deepspeed, attribute: true, versions: instance}
   transformers.Trainer._save: {effect: first_only}
-  transformers.Trainer.train: {effect: hf_train}
+  transformers.Trainer.train:
+    {effect: hf_train, hooks: [on_train_begin, on_epoch_begin, on_step_begin, on_step_end, on_save, on_epoch_end, on_train_end]}
   transformers.Trainer.evaluate predict: {effect: collective, op: evaluate}
   transformers.Trainer.save_model: {effect: hf_save}
   transformers.Trainer._save_checkpoint: {effect: collective, op: save, under: [fsdp1, fsdp2, deepspeed, zero3]}
+
+  transformers.TrainerCallback: {effect: callback, receives: [transformers.TrainingArguments, transformers.TrainerState]}
+  transformers.TrainerState: {effect: new}
+  transformers.TrainerState.is_world_process_zero: {effect: is_first, attribute: true}
+  transformers.TrainerState.is_local_process_zero: {effect: is_first, scope: local, attribute: true}
