@@ -11,7 +11,7 @@ from fsdplint.configs.launch import Launch
 from fsdplint.configs.options import child, mapping, merged
 from fsdplint.configs.words import UNKNOWN
 from fsdplint.interpreter import calls, strings
-from fsdplint.interpreter.values import Arguments, Const, Func, Native, Obj, Value, atoms
+from fsdplint.interpreter.values import Arguments, Const, Native, Obj, Value, atoms
 from fsdplint.training import configured, plans
 from fsdplint.training.configured import Builder, Node, Variants
 from fsdplint.training.invocation import Invocation, effect
@@ -27,7 +27,7 @@ def _config(run: Trace, call: Invocation, variants: Variants, fixed: bool = Fals
 
 @effect
 def configured_main(run: Trace, call: Invocation) -> Value:
-    """A decorator, or a call that makes one, which hands a function the config that the script was started with."""
+    """Gives a decorator that hands a function the config that the script was started with."""
 
     def decorate(arguments: Arguments) -> Value:
         function = next(iter(arguments.all()), None)
@@ -38,7 +38,7 @@ def configured_main(run: Trace, call: Invocation) -> Value:
             return calls.call(run, function, given)  # Hydra passes a caller's own config through
         return calls.call(run, function, Arguments(given.site).after(_config(run, call, _launched(run, call))))
 
-    return decorate(call.arguments) if isinstance(call.get("function"), Func | Native) else Native(decorate)
+    return Native(decorate)
 
 
 def _launched(run: Trace, call: Invocation) -> Variants:

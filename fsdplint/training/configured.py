@@ -59,7 +59,7 @@ class Node(Handled):
         if name == "copy":
             return Native(lambda _: holder)
         if name in ("items", "keys", "values"):
-            return containers.attribute(run, self._entries(run, holder, site), name, site)
+            return containers.attribute(run, self.entries(run, holder, site), name, site)
         return self.item(run, holder, Const(name), site)
 
     def item(self, run: Trace, holder: Obj, key: Value, site: Site) -> Value | None:
@@ -72,7 +72,7 @@ class Node(Handled):
             # `**config["params"]`, in an `instantiate` that the project wrote itself.
             def given(target: str, variants: Variants) -> Value:
                 inner = value_of(run, run.key((holder.key, target)), name, _below(variants, name), holder.kind)
-                return inner.role._entries(run, inner, site) if isinstance(inner.role, Node) else inner
+                return inner.role.entries(run, inner, site) if isinstance(inner.role, Node) else inner
 
             return each_class(run, holder.key, self.variants, hydra.TARGET_KEYS, given)
         below, identity = _below(self.variants, name), run.key((holder.key, name))
@@ -90,7 +90,7 @@ class Node(Handled):
         holder.attrs[name] = found
         return found
 
-    def _entries(self, run: Trace, holder: Obj, site: Site) -> Dict:
+    def entries(self, run: Trace, holder: Obj, site: Site) -> Dict:
         keys = dict.fromkeys(option.key for node in self.variants for option in node.children or ())
         return Dict({key: Slot(containers.read(run, holder, Const(key), site)) for key in keys}, True, run.pc)
 

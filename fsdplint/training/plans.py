@@ -59,7 +59,8 @@ def from_outside(run: Trace, framework: Framework) -> Value:
             return of_launch(run.evidence.trainer_launch(launch.arguments, launch))
         mine = "accelerate" if framework is Framework.ACCELERATE else "lightning"
         if launch.via not in (mine, "setting"):
-            wrapper = Wrapper.DDP if launch.via == "command" and launch.distributed and mine == "accelerate" else None
+            started = launch.via == "command" and launch.distributed and not launch.assumption
+            wrapper = Wrapper.DDP if started and mine == "accelerate" else None
             return Plan(Launch(wrapper, distributed=launch.distributed))
         if launch.layout is None and mine == "lightning" and launch.wrapper is not None:
             whole = launch.wrapper is Wrapper.DDP or (launch.wrapper.flat and framework is Framework.LIGHTNING)

@@ -233,6 +233,7 @@ def reduce_metrics(run: Trace, call: Invocation) -> Value:
         read.entry == at.entry and read.chain[:-1] == at.chain[:-1] and not read.when.by_rank for read in reads
     )
     if HOOK_WAITS_AFTER_READ(not waits.isdisjoint(hook.calls)) and not is_cached:
-        at = replace(at, assumptions=(*at.assumptions, "a metric is logged for this epoch with `sync_dist=True`"))
+        pending = "a metric is logged for this epoch with `sync_dist=True`, and no earlier callback has read it"
+        at = replace(at, assumptions=(*at.assumptions, pending))
         run.emit(Collective(at, _REDUCTION, call.name))
     return run.unknown()

@@ -16,7 +16,7 @@ EFFECTS = {
     "trainer_part": effect(options="!part=trainer,model,module,best_path"),
     "trainer_cli": effect("model=0:model_class defaults=trainer_defaults run=run", interest=2),
     "instantiate": effect("config=0:config", "targets", interest=1),
-    "configured_main": effect("function folder name", "kind"),
+    "configured_main": effect("folder name", "kind"),
     "read_config": effect("path", "kind"),
     "merge_configs": effect(options="kind"),
     "dataclass_parser": effect("classes=0:dataclass_types"),
@@ -42,7 +42,7 @@ EFFECTS = {
     "engine": effect(
         "model=1:model optimizer=2:optimizer scheduler=5:lr_scheduler config=config|config_params", interest=2
     ),
-    "engine_save": effect("path=0:save_dir", interest=2),
-    "engine_load": effect("path=0:load_dir", interest=2),
+    "engine_save": effect("engine=self path=0:save_dir", interest=2),
+    "engine_load": effect("engine=self path=0:load_dir", interest=2),
     "engine_export": effect("path=0:save_dir", interest=2),
 }
