@@ -10,6 +10,7 @@ SLOW = (
     "tests/cli/test_example.py::test_it_",
     "tests/cli/test_listings.py",
     "tests/fixing/test_audit.py",
+    "tests/library/test_collectives.py",
     "tests/library/test_library.py::test_every_name_is_in_its_installed_library",
     "tests/proofs/test_proofs.py::test_the_",
     "tests/proofs/test_respelling.py",
