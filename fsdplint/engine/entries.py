@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from fsdplint.index.seeds import EVENT, SETUP
+from fsdplint.index.seeds import EVENT, MAYBE, SETUP
 from fsdplint.interpreter import attributes, calls, classes, escapes, functions, imports, predicates
 from fsdplint.interpreter.values import Arguments, Class, Func, Obj, Scope, Value, atoms
 from fsdplint.training import assumed, modules
@@ -50,7 +50,7 @@ def _starts(run: Trace, scope: Scope) -> Iterator[tuple[Func, Callable[[], Value
 
 
 def _methods(run: Trace, cls: Class) -> list[Func]:
-    if not run.index.reach(cls.scope.file, f"{cls.node.name}.") & EVENT:
+    if not run.index.reach(cls.scope.file, f"{cls.node.name}.") & (EVENT | MAYBE):
         return []
     members = classes.members(run, cls).values()
     found = [member for member in members if isinstance(member, Func) and functions.matters(run, member, 2)]

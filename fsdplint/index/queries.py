@@ -10,10 +10,11 @@ from functools import cached_property
 from typing import Protocol
 
 from fsdplint.index.collected import holds_tests
-from fsdplint.index.reach import Reach
+from fsdplint.index.reach import Reach, module_name
 from fsdplint.index.top_levels import TopLevel
 from fsdplint.syntax import ir
 from fsdplint_rules.library import Library
+from fsdplint_rules.places import Site
 
 _OF_PATHS = ("file\n", "top\n", "dotted\n")  # the questions whose answers follow from the list of files
 _OF_REACH = ("bits\n", "name\n", "method\n")
@@ -41,6 +42,8 @@ class Index:
         self._reach: Reach = previous._reach if previous else Reach(library)
         self._answers: dict[str, str] = {}
         self._asked: dict[str, str] = {}
+        self.sites: dict[ir.Expr | ir.Stmt, Site] = {}  # that walks have made, for the next
+        self.plain_calls = self._reach.plain_calls
         self._parsed: dict[str, dict[str, int]] = {}
         self._top_levels: dict[str, TopLevel] = previous._top_levels if previous else {}
         same_files = previous is not None and previous._files == self._files
@@ -88,7 +91,7 @@ class Index:
         return self._answers[question]
 
     def reach(self, file: str, name: str) -> int:
-        """What a `function`, a `Class.method`, any method of a `Class.`, or the `TOP_LEVEL` may do."""
+        """What a `function`, a `Class.method`, any method of a `Class.`, may do, or the `TOP_LEVEL` does itself."""
         answer = self.ask("bits", file)
         if answer not in self._parsed:
             self._parsed[answer] = {key: int(bits) for key, bits in map(str.split, answer.splitlines())}
@@ -108,7 +111,7 @@ class Index:
 
     def importers(self, file: str) -> list[str]:
         """The files that may import this one."""
-        name = os.path.basename(os.path.splitext(file)[0].removesuffix(os.sep + "__init__"))
+        name = module_name(file)
         holders = (other for other, outline in self._outlines.items() if name in outline.words and other != file)
         return [other for other in holders if any(name in t.split(".") for _, t in self._outlines[other].imports)]
 

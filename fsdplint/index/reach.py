@@ -1,27 +1,29 @@
 """The project's call graph, and what each function may do through it. It errs towards too many edges.
 
-A name leads to the file's own definition, or else to every top-level one of that name. An attribute leads to every
-method of that name. But `x.update()` is mostly a dict's, so an attribute that Python's or torch's own objects have
-leads only to the classes that the file mentions, and to their bases and subclasses.
+A name leads to the file's own definition, or else to every top-level one of that name in a file that is imported. An
+attribute leads to the methods of that name in the classes that the file mentions, and in their bases and subclasses.
+Any other method of that name only `MAYBE` is meant, and not even that if Python's or torch's own objects have one.
 """
 
 from __future__ import annotations
 
+import builtins
 import functools
 import io
 import logging
 import operator
+import os
 import pathlib
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from fsdplint.index.seeds import CONTEXT, EVENT, RANK, SETUP, VALUE, Seeds
+from fsdplint.index.seeds import CONTEXT, EVENT, MAYBE, RANK, SETUP, Seeds
 from fsdplint.syntax import ir
 from fsdplint_rules.library import Library
 
-FOREIGN = 32  # it uses a package that has no model, or tensors; this bit alone does not pass to callers
+FOREIGN = 64  # it uses a package that has no model, or tensors; this bit alone does not pass to callers
 TOP_LEVEL = "<module>"
 
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
@@ -51,6 +53,8 @@ class _File:
         self._imports = dict(outline.imports)
         self._defined = {each.name for each in outline.definitions if not each.owner}
         self._defined |= {each.name for each in outline.classes} | {name for name, _ in outline.variables}
+        self.imported_modules = frozenset(part for _, target in outline.imports for part in target.split("."))
+        self.exports = False  # another file may import it
         self.nodes = list(self._nodes())
 
     def _nodes(self) -> Iterator[_Node]:
@@ -78,11 +82,9 @@ class _File:
         others = (names - self._defined).union(originals.values())
         called = calls.union(original for bound, original in originals.items() if bound in calls)
         inside = packages & self._project
-        # A module of the project may pass on any library's names.
-        table = self._seeds.table(
-            self._hints, packages - inside | ({"torch"} if inside and "torch" in names else set())
-        )
-        direct = table.bits(others, called, imported=True) | table.bits(attributes, calls, imported=False)
+        outside = {originals[bound]: target for bound, target in targets.items()}
+        direct = self._seeds.of_imported(others, called, outside, frozenset(packages))
+        direct |= self._seeds.of_attributes(attributes, calls, self._hints)
         direct |= RANK if not self._library.guesses.keys().isdisjoint(attributes) else 0
         direct |= FOREIGN if not (packages - inside) <= sys.stdlib_module_names else 0
         imported = others if inside or "*" in self._imports else _NOTHING
@@ -97,6 +99,7 @@ class Reach:
         self._seeds = Seeds(library)
         of_modules = (row.short for name, row in library.rows.items() if name.startswith("torch.nn.Module."))
         self.common = frozenset(of_modules).union(*map(dir, _COMMON_TYPES))
+        self.plain_calls = frozenset(dir(builtins)).union(*map(dir, (dict, list, set, str)))
         self._files: dict[str, _File] = {}
         self._packages = _NOTHING
         self._top: dict[str, int] = {}
@@ -126,7 +129,7 @@ class Reach:
         """By `function`, `Class.method`, or `Class.` for all of a class's methods."""
         found: defaultdict[str, int] = defaultdict(int)
         for node in self._files[path].nodes if path in self._files else ():
-            if bits := node.bits | node.direct:
+            if bits := node.direct if node.name == TOP_LEVEL else node.bits | node.direct:
                 found[f"{node.owner}.{node.name}" if node.owner else node.name] |= bits
                 if node.owner:
                     found[f"{node.owner}."] |= node.bits
@@ -142,13 +145,17 @@ class Reach:
     def joins(self, path: str) -> bool:
         """Whether a walk that starts in this file can find what those in the files that it calls do not."""
         file = self._files[path]
+        starts = file.outline.is_script or not file.exports
+        guesses = RANK if not file.outline.words.isdisjoint(self._library.guesses) else 0
         for node in file.nodes:
-            if node.bits & EVENT:
-                if node.direct & (EVENT | RANK) or node.name == TOP_LEVEL or file.outline.is_script:
-                    return True
-                callees = [bits for bits in self._callees(file, node) if bits & (EVENT | RANK | SETUP)]
-                guesses = not file.outline.words.isdisjoint(self._library.guesses)
-                if len(callees) > 1 or node.direct & CONTEXT or guesses:
+            if node.direct & EVENT or (starts and node.bits & EVENT):
+                return True
+            if node.bits & (EVENT | MAYBE) and node.name != TOP_LEVEL:
+                callees = [*self._callees(file, node), node.direct, guesses]
+                others = RANK | SETUP if node.bits & EVENT else RANK
+                events = [index for index, bits in enumerate(callees) if bits & (EVENT | MAYBE)]
+                beside = (bits for index, bits in enumerate(callees) if events != [index])
+                if any(bits & others for bits in beside) or (node.direct & CONTEXT and node.bits & EVENT):
                     return True
         return False
 
@@ -158,13 +165,14 @@ class Reach:
         def edges(each: _File) -> list[object]:
             top, methods = self._top.keys(), self._methods.keys()
             found: list[object] = [(cls.name, cls.bases) for cls in each.outline.classes]
+            found.append(each.imported_modules & self._packages)
             found.append(each.outline.words & (self._bases.keys() | self._subclasses.keys()))
             for node in each.nodes:
                 found.append((node.name, node.owner, node.direct, node.own, node.imported & top))
                 found.append(node.attributes & methods)
             return found
 
-        file.top = old.top
+        file.top, file.exports = old.top, old.exports
         for node, before in zip(file.nodes, old.nodes, strict=False):
             node.bits = before.bits
         return edges(file) == edges(old)
@@ -174,8 +182,9 @@ class Reach:
         self._bases.clear()
         self._subclasses.clear()
         changed: set[str] = set()
-        for file in self._files.values():
-            file.top = {}
+        imported = frozenset[str]().union(*(file.imported_modules for file in self._files.values()))
+        for path, file in self._files.items():
+            file.top, file.exports = {}, module_name(path) in imported
             for cls in file.outline.classes:
                 self._bases[cls.name].update(cls.bases)
                 for base in cls.bases:
@@ -201,8 +210,10 @@ class Reach:
         if bits & ~node.bits:
             node.bits |= bits
             changed.add(node.name)
+            if node.name == TOP_LEVEL:
+                return
             if node.owner is None:
-                tables = file.top, self._top
+                tables = file.top, self._top if file.exports else {}
             else:
                 by_class = self._methods.setdefault(node.name, {})
                 by_class[node.owner] = by_class.get(node.owner, 0) | bits
@@ -214,11 +225,10 @@ class Reach:
         found = [file.top[name] for name in node.own if name in file.top]
         found += [self._top[name] for name in node.imported if name in self._top]
         for name in node.attributes:
-            if name in self._any_method:
-                found.append(self._any_method[name] & ~VALUE)
-            elif name in self._methods and name != "__init__":
+            if name in self._methods and name != "__init__":
                 words = file.outline.words
                 found += [bits for cls, bits in self._methods[name].items() if not words.isdisjoint(self._family(cls))]
+                found += [MAYBE] if self._any_method.get(name, 0) & EVENT else []
         if node.owner and "super" in file.outline.words and node.name in node.attributes:
             by_class = self._methods.get(node.name, {})
             found += [by_class[base] for base in _closure(node.owner, self._bases) - {node.owner} if base in by_class]
@@ -229,6 +239,10 @@ class Reach:
             related = _closure(cls, self._bases) | _closure(cls, self._subclasses)
             self._families[cls] = frozenset(related & self._bases.keys())
         return self._families[cls]
+
+
+def module_name(path: str) -> str:
+    return os.path.basename(os.path.splitext(path)[0].removesuffix(os.sep + "__init__"))
 
 
 def _closure(start: str, edges: Mapping[str, set[str]]) -> set[str]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from fsdplint_rules.effects import EFFECTS
 from fsdplint_rules.library import Library, Row
@@ -16,6 +17,7 @@ CONTEXT = 2  # do something that bears on an event: touch a file, step an optimi
 EVENT = 4  # wrap, save, load or communicate
 RANK = 8  # ask which rank it is on
 SETUP = 16  # wrap a model, or build what trains it
+MAYBE = 32  # make an event, if an object of unknown class is of one of the project's
 
 _PLAIN_PYTHON = ("builtin", "same", "partial", "exit", "progress", "copy", "tolerate", "exit_stack")
 _OF_RANKS = ("rank", "is_first", "first_only", "environment")
@@ -43,46 +45,63 @@ class Seeds:
                 self._patterns[_package(row)].append((re.compile(fnmatch.translate(row.short)), row))
             else:
                 self._rows[row.short].append(row)
-        self._tables: dict[tuple[frozenset[str], frozenset[str]], Table] = {}
+        self.modules = self.hints | {_module(row) for row in library.rows.values()}  # words that tell which is meant
+        self._known: dict[tuple[object, ...], dict[str, tuple[int, int]]] = {}
 
-    def table(self, hints: frozenset[str], packages: Iterable[str]) -> Table:
-        """For code in a file with these hints, that uses imports from these packages."""
-        key = hints, frozenset(packages)
-        if key not in self._tables:
-            self._tables[key] = Table(self, *key)
-        return self._tables[key]
+    def of_imported(
+        self, names: frozenset[str], called: frozenset[str], targets: Mapping[str, str], packages: frozenset[str]
+    ) -> int:
+        """`targets` are the imports that the code uses, by their last names."""
+        bits, library = 0, self._library
+        for name, target in targets.items():
+            row = library.row(library.canonical(target))
+            bits |= _both([row])[name in called] if row else 0
+        packages = frozenset(library.join("", package).partition(".")[0] for package in packages)
+        modules = (names | packages) & self.modules
+        return bits | self._lookup((modules, packages), names, called, partial(self._members, modules, packages))
 
-    def rows(self, name: str, hints: frozenset[str], packages: frozenset[str], *, imported: bool) -> list[Row]:
-        """What a name may mean: as it is imported, or else as an attribute of an object."""
-        library, found = self._library, []
-        packages = frozenset(library.join("", package).partition(".")[0] for package in packages) | {"builtins"}
+    def of_attributes(self, names: frozenset[str], called: frozenset[str], hints: frozenset[str]) -> int:
+        return self._lookup((hints,), names, called, partial(self._methods, hints))
+
+    def _lookup(
+        self, key: tuple[object, ...], names: frozenset[str], called: frozenset[str], rows: Callable[[str], list[Row]]
+    ) -> int:
+        known, bits = self._known.setdefault(key, {}), 0
+        for name in names:
+            if name in self._rows or (len(key) > 1 and name in called):
+                if name not in known:
+                    known[name] = _both(rows(name))
+                bits |= known[name][name in called]
+        return bits
+
+    def _members(self, modules: frozenset[str], packages: frozenset[str], name: str) -> list[Row]:
+        """What a name may mean that is read off a module. The project's own modules may pass on a library's."""
+        found = [row for package in packages for pattern, row in self._patterns.get(package, ()) if pattern.match(name)]
         for row in self._rows.get(name, ()):
-            hinted = not row.hints.isdisjoint(hints) or row.name in library.user
-            if imported:
-                found += [row] if hinted or _package(row) in packages else []
-            elif row.name in library.user or library.row(row.name.rpartition(".")[0]):
-                found += [row] if (hinted or row.anywhere or not row.hints) and _bits(row) != VALUE else []
-        for package in packages if imported else ():
-            found += [row for pattern, row in self._patterns.get(package, ()) if pattern.match(name)]
+            near = _module(row) in modules or _module(row) == "builtins" or not row.hints.isdisjoint(modules)
+            if near or row.name in self._library.user or (name[0].isupper() and _package(row) in packages):
+                found.append(row)
         return found
 
+    def _methods(self, hints: frozenset[str], name: str) -> list[Row]:
+        library = self._library
+        rows = (row for row in self._rows[name] if row.name in library.user or library.row(row.name.rpartition(".")[0]))
+        likely = (row for row in rows if row.anywhere or not row.hints or not row.hints.isdisjoint(hints))
+        return [row for row in likely if _bits(row) != VALUE]
 
-class Table:
-    def __init__(self, seeds: Seeds, hints: frozenset[str], packages: frozenset[str]) -> None:
-        self._seeds, self._hints, self._packages = seeds, hints, packages
-        self._known: dict[bool, dict[str, tuple[int, int]]] = {True: {}, False: {}}
 
-    def bits(self, names: Iterable[str], called: frozenset[str], *, imported: bool) -> int:
-        known, bits = self._known[imported], 0
-        for name in names:
-            if name not in known:
-                mentioned = when_called = 0
-                for row in self._seeds.rows(name, self._hints, self._packages, imported=imported):
-                    when_called |= _bits(row)
-                    mentioned |= _bits(row) if row.attribute or (imported and row.effect in _BY_MENTION) else 0
-                known[name] = mentioned, when_called
-            bits |= known[name][name in called]
-        return bits
+def _both(rows: list[Row]) -> tuple[int, int]:
+    """The bits for a mention, and for a call."""
+    mentioned = called = 0
+    for row in rows:
+        called |= _bits(row)
+        is_function = not row.name.rpartition(".")[0].rpartition(".")[2][:1].isupper()
+        mentioned |= _bits(row) if row.attribute or (is_function and row.effect in _BY_MENTION) else 0
+    return mentioned, called
+
+
+def _module(row: Row) -> str:
+    return row.name.split(".")[-2]
 
 
 def _package(row: Row) -> str:

@@ -56,8 +56,9 @@ def test(run: Run, node: ir.Expr) -> tuple[Condition, tuple[Guard, ...]]:
     site = run.site(node)
     run.guess, run.tests.site, run.saw_rank = None, site, False
     run.tests.one_sided = False
+    outside, run.testing = run.testing, True
     value = evaluate(run, node)
-    run.tests.site = site
+    run.tests.site, run.testing = site, outside
     passes = predicates.truth(run, value)
     run.tests.one_sided = False
     return passes, (run.guard(site),) if passes.by_rank or (run.saw_rank and run.pc.by_rank) else ()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from fsdplint.index.reach import FOREIGN
-from fsdplint.index.seeds import CONTEXT, EVENT, VALUE
+from fsdplint.index.seeds import CONTEXT, EVENT, MAYBE, VALUE
 from fsdplint.interpreter import calls, decorators, dispatch, escapes, expressions, hints, limits, statements, summaries
 from fsdplint.interpreter.state import Frame, Run
 from fsdplint.interpreter.values import (
@@ -32,6 +32,7 @@ from fsdplint.interpreter.values import (
     sample,
 )
 from fsdplint.syntax import ir
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.places import Site
 
@@ -97,20 +98,22 @@ def reach(run: Run, func: Func) -> int:
 
 
 def matters(run: Run, func: Func, interest: int) -> bool:
-    return bool(reach(run, func) & (EVENT if interest > 1 else CONTEXT))
+    return bool(reach(run, func) & (EVENT | MAYBE if interest > 1 else CONTEXT))
 
 
 def _can_tell(run: Run, func: Func, arguments: Arguments) -> bool:
     """Whether walking it can bear on an event."""
     bits = reach(run, func)
-    if bits & (EVENT | CONTEXT | RANK) or func.scope.parent is not None:
+    if bits & (EVENT | CONTEXT | RANK) or func.scope.parent is not None or (bits & MAYBE and run.pc.by_rank):
         return True
     values = arguments.all()
     receiver = values[0] if func.owner and values and isinstance(values[0], Obj) else None
     if receiver is not None and receiver.role is not None and func.function.name == "__init__":
         return True
-    if (receiver is not None or not arguments.dropped) and (bits & VALUE or not bits & FOREIGN):
+    if bits & VALUE and (receiver is not None or not arguments.dropped):
         return True
+    if not bits & FOREIGN and (run.testing or func.function.calls <= run.index.plain_calls):
+        return True  # a predicate, a getter or a setter
     if receiver is not None:
         words = func.function.words
         values = [*values[1:], *(value for name, value in receiver.attrs.items() if name in words)]
@@ -126,7 +129,7 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
         return False
     if run.summarising and func.scope.parent is None and function not in run.rank_helpers:
         return False
-    if function in run.rank_helpers or (bits & EVENT and run.pc.by_rank) or func.scope.parent is not None:
+    if function in run.rank_helpers or (bits & (EVENT | MAYBE) and run.pc.by_rank) or func.scope.parent is not None:
         return spent.used < limits.RESERVE  # findings come from these
     if bits & EVENT:
         return spent.used < 1 and spent.costs.get(function, 0) < limits.PER_FUNCTION
@@ -135,7 +138,11 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
     if bits & RANK and not arguments.dropped and function.name != "__init__":
         return spent.used < limits.RESERVE
     building = sum(isinstance(frame.receiver, Obj) and frame.receiver.role is not None for frame in run.frames)
-    if function.name == "__init__" and building > limits.NESTED_OBJECTS:
+    if (
+        function.name == "__init__"
+        and building
+        and (building > limits.NESTED_OBJECTS or run.breadth > 2 or function in spent.costs and building > 1)
+    ):
         return False
     return spent.used < 1 and run.breadth <= limits.BREADTH and len(run.frames) <= limits.DEPTH_FOR_VALUES
 
@@ -152,6 +159,8 @@ def skip(run: Run, func: Func, arguments: Arguments, inert: bool | None = None) 
         arguments = replace(arguments, values=arguments.values[1:])
     else:
         identity = function
+    if inert is None and heuristics.UNRESOLVED_METHOD(reach(run, func) & (EVENT | MAYBE) == MAYBE):
+        run.hooks.may_communicate(arguments.site)
     return calls.opaque(
         run, function.name, identity, arguments, not reach(run, func) & EVENT if inert is None else inert
     )
@@ -164,10 +173,11 @@ def enter(run: Run, func: Func, arguments: Arguments, on_yield: Callable[[Value]
     if outer.file != run.file:
         run.entered.add(Site(outer.file, code.node))
     steps = run.limits.steps
-    before, guards = run.pc, run.guards
+    before, guards, testing, run.testing = run.pc, run.guards, run.testing, False
     frame = Frame(Scope(outer.file, outer, before, rebound=outer.rebound), func, arguments.site, on_yield=on_yield)
     if arguments.site.node < 0:
         frame.site = None
+    frame.tested = testing
     run.frames.append(frame)
     _bind(run, func, code, arguments)
     if func.owner and code.parameters:
@@ -175,7 +185,7 @@ def enter(run: Run, func: Func, arguments: Arguments, on_yield: Callable[[Value]
     statements.body(run, code.body)
     if not run.pc.implies(frame.raised):
         frame.returns.append((run.pc, NONE))
-    run.pc, run.guards = before, guards
+    run.pc, run.guards, run.testing = before, guards, testing
     if code.yields:
         result: Value = sample(*frame.yields)
     else:

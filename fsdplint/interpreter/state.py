@@ -69,6 +69,7 @@ class Frame:
     returns: list[tuple[Condition, Value]] = field(default_factory=list)
     yields: list[Value] = field(default_factory=list)
     on_yield: Callable[[Value], None] | None = None
+    tested: bool = False  # what it returns decides a test
     raised: Condition = NEVER
     loops: list[Exits] = field(default_factory=list)
 
@@ -98,6 +99,7 @@ class Run:
         self.modules: dict[str, Scope] = {}
         self.globals_set: list[tuple[Scope, str]] = []  # by functions, in this entry
         self.supposed: tuple[str, ...] = ()  # what the current call chain rests on
+        self.testing = False  # the current expression decides a test
         self.saw_rank = False  # set when a test reads a value that differs by rank
         self.guess: str | None = None  # set when a test uses a guessed rank
         self.tests = Tests(self.limits)
@@ -106,7 +108,7 @@ class Run:
         self.tolerant = 0  # how many blocks around here catch a file's errors
         self.lenient = 0  # and a missing key
         self._numbers: Iterator[int] = itertools.count(1)
-        self._sites: dict[ir.Expr | ir.Stmt, Site] = {}
+        self._sites = index.sites
         self._keys: dict[Hashable, int] = {}
         self._fatal: dict[Test | None, list[Condition]] = {}
 

@@ -119,7 +119,9 @@ def _delete(run: Run, node: ir.Delete) -> None:
 
 
 def _return(run: Run, node: ir.Return) -> None:
+    run.testing = run.frame.tested
     value = expressions.evaluate(run, node.value) if node.value else NONE
+    run.testing = False
     if run.frame.site in run.exit_statuses and isinstance(value, Const) and type(value.value) is int and value.value:
         return abort(run)  # the process ends with a failing status
     run.frame.returns.append((run.pc, value))
