@@ -145,10 +145,11 @@ class Reach:
     def joins(self, path: str) -> bool:
         """Whether a walk that starts in this file can find what those in the files that it calls do not."""
         file = self._files[path]
-        starts = file.outline.is_script or not file.exports
         guesses = RANK if not file.outline.words.isdisjoint(self._library.guesses) else 0
         for node in file.nodes:
-            if node.direct & EVENT or (starts and node.bits & EVENT):
+            if node.direct & EVENT or (
+                node.bits & EVENT and (file.outline.is_script or (node.name == TOP_LEVEL and not file.exports))
+            ):
                 return True
             if node.bits & (EVENT | MAYBE) and node.name != TOP_LEVEL:
                 callees = [*self._callees(file, node), node.direct, guesses]

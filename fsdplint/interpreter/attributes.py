@@ -232,6 +232,8 @@ def _write(run: Run, holder: Value, name: str, value: Value, site: Site) -> Valu
         old = holder.attrs.get(name)
         if old is None and not holder.built and run.pc is not holder.born and holder.cls is None:
             old = unknown(run, holder, name)
+        elif old is None and holder.cls and run.pc is not holder.born:
+            old = default if isinstance(default := classes.find(run, holder.cls, name), Const) else None
         holder.attrs[name] = run.store(old, _lasting(run, name, value), holder.born)
     return NONE
 

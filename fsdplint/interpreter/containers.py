@@ -254,7 +254,8 @@ def _list_method(run: Run, sequence: Seq, name: str, arguments: Arguments) -> Va
         extend(run, sequence, arguments.values[0].value)
     elif name in ("pop", "popleft"):
         sequence.open = True
-        return sequence.slots[0].value if sequence.slots else run.unknown()
+        end = 0 if arguments.values or name == "popleft" else -1
+        return sequence.slots[end].value if sequence.slots else run.unknown()
     elif name == "copy":
         return Seq(list(sequence.slots), sequence.open, sequence.kind, run.pc)
     else:

@@ -115,6 +115,8 @@ def _can_tell(run: Run, func: Func, arguments: Arguments) -> bool:
     if not bits & FOREIGN and (run.testing or func.function.calls <= run.index.plain_calls):
         return True  # a predicate, a getter or a setter
     if receiver is not None:
+        if receiver.cls and (receiver.cls.reach or 0) & EVENT and not bits & FOREIGN:
+            return True  # such an object keeps futures and flags for its events
         words = func.function.words
         values = [*values[1:], *(value for name, value in receiver.attrs.items() if name in words)]
     handed = (value.callee if isinstance(value, Bound | Partial) else value for value in values)
@@ -138,12 +140,10 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
     if bits & RANK and not arguments.dropped and function.name != "__init__":
         return spent.used < limits.RESERVE
     building = sum(isinstance(frame.receiver, Obj) and frame.receiver.role is not None for frame in run.frames)
-    if (
-        function.name == "__init__"
-        and building
-        and (building > limits.NESTED_OBJECTS or run.breadth > 2 or function in spent.costs and building > 1)
-    ):
-        return False
+    if function.name == "__init__" and building:
+        again = function in spent.costs and building > 1
+        if again or building > limits.NESTED_OBJECTS or run.breadth > limits.NESTED_BREADTH:
+            return False
     return spent.used < 1 and run.breadth <= limits.BREADTH and len(run.frames) <= limits.DEPTH_FOR_VALUES
 
 

@@ -12,6 +12,7 @@ DEPTH = 64  # of calls
 DEPTH_FOR_VALUES = 16  # of calls that can make no event
 BREADTH = 6  # alternatives for which such a call is walked
 NESTED_OBJECTS = 3  # constructors of modules inside one another
+NESTED_BREADTH = 2  # alternatives for which those are walked
 # Statements, with those of the calls that it makes, that one function may cost in one entry.
 PER_FUNCTION = 3_000
 PER_FUNCTION_FOR_VALUES = 200

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from fsdplint.interpreter import classes
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     ANY_RANK,
@@ -107,6 +108,8 @@ def _truth(run: Run, value: Value) -> Condition:
     if isinstance(value, Obj):
         if value.role and (filled := run.hooks.filled(value)):
             return filled
+        if value.built and value.cls and any(classes.find(run, value.cls, name) for name in ("__bool__", "__len__")):
+            return run.tests.new(("true", value.key))
         return ALWAYS if value.built else _is_set(run, value)
     if isinstance(value, Seq | Dict):
         slots = value.slots if isinstance(value, Seq) else value.slots.values()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from fsdplint.interpreter import (
@@ -164,6 +164,19 @@ def variable(run: Run, key: Value) -> Value:
     return Obj(run.key(("environment", predicates.key_of(run, key))), name, hints.name_taint(name))
 
 
+def _replace(run: Run, call: LibraryCall) -> Value:
+    def one(old: Value) -> Value:
+        changes: dict[Hashable, Value] = {name: slot.value for name, slot in call.arguments.keywords.items()}
+        known = isinstance(old, Obj) and not call.arguments.more_keywords
+        return (
+            replace(old, key=run.number(), attrs={**old.attrs, **changes})
+            if known and isinstance(old, Obj)
+            else run.unknown()
+        )
+
+    return run.each(call.need("value"), one)
+
+
 def _import_module(run: Run, call: LibraryCall) -> Value:
     def one(name: Value) -> Value:
         known = isinstance(name, Const) and isinstance(name.value, str) and name.value[:1].isidentifier()
@@ -175,6 +188,7 @@ def _import_module(run: Run, call: LibraryCall) -> Value:
 HANDLERS: dict[str, Callable[[Run, LibraryCall], Value]] = {
     "builtin": lambda run, call: builtins.builtin(run, call),
     "exit": _exit,
+    "replace": _replace,
     "import_module": _import_module,
     "option": lambda run, call: options.add(run, call),
     "options": lambda run, call: options.parse(run, call),

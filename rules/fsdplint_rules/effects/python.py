@@ -14,6 +14,7 @@ EFFECTS = {
     "environment": effect("name=0:key"),
     "unstable": effect("moment", "!source=clock,random,process", interest=1),
     "import_module": effect("name=0:name"),
+    "replace": effect("value=0"),
     "option": effect(),
     "options": effect(options="rest"),
     "submit": effect(),

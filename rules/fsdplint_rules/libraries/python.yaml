@@ -54,6 +54,7 @@ names:
   typing.cast: {effect: same, args: {value: 1}}
   tqdm.tqdm: {effect: progress}
   dataclasses.asdict: {effect: builtin}
+  dataclasses.replace: {effect: replace}
   itertools.chain: {effect: builtin}
   builtins.filter: {effect: same, args: {value: 1}}
   collections.OrderedDict: {effect: builtin}
