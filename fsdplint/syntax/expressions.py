@@ -37,6 +37,7 @@ OPERATORS = {
     "IsNot": "is not",
 }
 _SINGLETONS = {"True": True, "False": False, "None": None}
+_NAMED = (ir.Name, ir.Attribute)
 _KINDS = {"ListComp": "list", "SetComp": "set", "GeneratorExp": "generator"}
 
 
@@ -75,7 +76,7 @@ class Expressions:
                 self.number(p), self.word(p.name), kind, self.optional(p.default), self.annotation(p.annotation)
             )
             for p, kind in kinds
-            if isinstance(p, cst.Param)
+            if type(p) is cst.Param
         )
 
     def arguments(self, nodes: Sequence[cst.Arg]) -> tuple[tuple[ir.Expr, ...], tuple[tuple[str | None, ir.Expr], ...]]:
@@ -104,9 +105,9 @@ class Expressions:
     def _call(self, node: cst.Call) -> ir.Expr:
         number, callee = self.number(node), self.expr(node.func)
         call = ir.Call(number, callee, *self.arguments(node.args))
-        if isinstance(callee, ir.Name | ir.Attribute):
+        if isinstance(callee, _NAMED):
             self.calls.append(callee.name)
-            if callee.name == "partial" and call.args and isinstance(call.args[0], ir.Name | ir.Attribute):
+            if callee.name == "partial" and call.args and isinstance(call.args[0], _NAMED):
                 self.calls.append(call.args[0].name)
         return call
 
@@ -118,7 +119,7 @@ class Expressions:
     def _string(self, node: cst.BaseExpression) -> ir.Expr:
         number = self.number(node)
         pieces: list[Any] = []
-        while isinstance(node, cst.ConcatenatedString):
+        while type(node) is cst.ConcatenatedString:
             pieces.append(node.left)
             node = node.right
         pieces.append(node)

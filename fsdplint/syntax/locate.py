@@ -33,6 +33,7 @@ class Located:
         self._cuts = {cut.key: cut for cut in self._layout.cuts}
         self._trees: dict[_Tree, Piece] = {}
         self._lent = {piece.text: tree for tree, piece in earlier._trees.items()} if earlier else {}
+        self._homes: dict[int, _Tree] = {}  # by the key of their piece
         self._nodes: dict[int, list[libcst.CSTNode]] = {}
         self._stubs: dict[int, libcst.FunctionDef] = {}
         self._roots: dict[libcst.CSTNode, int] = {}
@@ -40,7 +41,7 @@ class Located:
     @cached_property
     def module(self) -> libcst.Module:
         """The file, in which a top-level function or a method may be a stub, `def name():pass`; see `whole`."""
-        module = self._parse(skeleton_piece(self.source.unix_text, self._layout))
+        module = self._parse(SKELETON, skeleton_piece(self.source.unix_text, self._layout))
         walk = Skeleton(self._keep_stub)
         on_big_stack(lambda: walk.block(module.body))
         self._nodes[SKELETON] = walk.nodes
@@ -61,7 +62,8 @@ class Located:
         return self._numbered(key)[ordinal]
 
     def span(self, node_id: int) -> Span:
-        return self.span_of(self.cst(node_id))
+        node, key = self.cst(node_id), node_id >> ORDINAL_BITS
+        return self._span(node, self._homes[key if key in self._cuts else SKELETON])
 
     def parent(self, node: libcst.CSTNode) -> libcst.CSTNode | None:
         """None for the module. The parent of a function lists its stub."""
@@ -74,6 +76,9 @@ class Located:
         """Without the node's own parentheses."""
         node = self.whole(node)
         tree = next(tree for tree in self._trees if node is tree.module or node in tree.parents)
+        return self._span(node, tree)
+
+    def _span(self, node: libcst.CSTNode, tree: _Tree) -> Span:
         start, end = map(self._trees[tree].offset_in_file, tree.offsets(node))
         return Span(*self.source.position(start), *self.source.position(end))
 
@@ -81,7 +86,7 @@ class Located:
         if key in self._nodes:
             return self._nodes[key]
         if key in self._cuts:
-            function = function_in(self._parse(function_piece(self.source.unix_text, self._cuts[key])))
+            function = function_in(self._parse(key, function_piece(self.source.unix_text, self._cuts[key])))
             self._roots[function] = key
         else:
             _ = self.module
@@ -92,9 +97,9 @@ class Located:
         on_big_stack(lambda: walk.define(function))
         return self._nodes.setdefault(key, walk.nodes)
 
-    def _parse(self, piece: Piece) -> libcst.Module:
+    def _parse(self, key: int, piece: Piece) -> libcst.Module:
         tree = self._lent.pop(piece.text, None) or _Tree(*on_big_stack(lambda: parse(self.source.file, piece.text)))
-        self._trees[tree] = piece
+        self._trees[tree], self._homes[key] = piece, tree
         return tree.module
 
     def _keep_stub(self, key: int, owner: str | None, node: libcst.FunctionDef) -> ir.Function:

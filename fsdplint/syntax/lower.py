@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Callable
+from dataclasses import is_dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fsdplint.syntax import ir
+from fsdplint.syntax.codec import Codec, Form
 from fsdplint.syntax.mask import code_lines, without_remarks
 from fsdplint.syntax.pieces import ORDINAL_BITS, SKELETON, Cut, Layout, function_piece, skeleton_piece
-from fsdplint.syntax.plain import from_plain, to_plain
 from fsdplint.syntax.scan import listing
 from fsdplint.syntax.source import Source, SourceError
 from fsdplint.syntax.stack import on_big_stack
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import libcst as cst
 
 Shelf = dict[int, list[str]]  # by key: a piece's digest, and its tree as JSON
+_CLASSES: list[type] = [kind for kind in vars(ir).values() if isinstance(kind, type) and is_dataclass(kind)]
 
 
 def lower(source: Source) -> ir.Module:
@@ -76,15 +77,21 @@ class Lowered:
             return self._parse(key)
         digest, stored = self._shelf.get(key, ("", ""))
         if digest == self.digest(key):
-            return from_plain(json.loads(stored), self._cut_function)
+            return self._codec.loads(stored)
         lowered = self._parse(key)
-        self._new[key] = [self.digest(key), json.dumps(to_plain(lowered), separators=(",", ":"), check_circular=False)]
+        self._new[key] = [self.digest(key), self._codec.dumps(lowered)]
         return lowered
 
     def take_new(self) -> Shelf:
         """The pieces that were parsed since the last call, for the shelf."""
         new, self._new = self._new, {}
         return new
+
+    @cached_property
+    def _codec(self) -> Codec:
+        """A function that is parsed apart is stored as its key."""
+        cut = Form("cut", lambda function: (function.key,), self._cut_function)
+        return Codec(_CLASSES.index, _CLASSES.__getitem__, {"Function": _NESTED_FUNCTION, "_CutFunction": cut})
 
     def _text(self, key: int) -> str:
         text = self.source.unix_text
@@ -120,33 +127,43 @@ class Lowered:
         return _CutFunction(self, self._cuts[key])
 
 
-class _CutFunction(ir.Function):
-    """Leaves the fields of a `Function` unset, so that each read of one comes to `__getattr__`."""
+_NESTED_FUNCTION = Form(
+    "def",
+    lambda function: (function.name, function.words, function.calls, function.lines, function.code()),
+    lambda name, words, calls, lines, code: ir.Function(name, words, calls, lines, lambda: code),
+)
 
-    __slots__ = ("_code", "_cut", "_file", "_outline", "key")
+
+def _reported(name: str, compute: Callable[[_CutFunction], object]) -> Any:
+    """A field that is computed on its first read, and whose every read is reported."""
+
+    def read(function: _CutFunction) -> object:
+        function.file.on_read(function.key)
+        if name not in function.known:
+            function.known[name] = compute(function)
+        return function.known[name]
+
+    return property(read)
+
+
+class _CutFunction(ir.Function):
+    __slots__ = ("_code", "cut", "file", "key", "known")
+
+    words = _reported("words", lambda self: frozenset(self.cut.words.split()))
+    calls = _reported("calls", lambda self: frozenset(self.cut.calls.split()))
+    lines = _reported("lines", lambda self: code_lines(self.file.source.unix_text[self.cut.start : self.cut.end]))
 
     def __init__(self, file: Lowered, cut: Cut) -> None:
         self.name = cut.name
         self.code = self._read_code
         self.key = cut.key
-        self._file = file
-        self._cut = cut
+        self.file: Lowered = file
+        self.cut: Cut = cut
+        self.known: dict[str, object] = {}
         self._code: ir.Code | None = None
-        self._outline: dict[str, object] = {}
-
-    def __getattr__(self, field: str) -> object:
-        if field not in ("words", "calls", "lines"):
-            raise AttributeError(field)
-        self._file.on_read(self.key)
-        if field not in self._outline:
-            if field == "lines":
-                self._outline[field] = code_lines(self._file.source.unix_text[self._cut.start : self._cut.end])
-            else:
-                self._outline[field] = frozenset(getattr(self._cut, field).split())
-        return self._outline[field]
 
     def _read_code(self) -> ir.Code:
-        self._file.on_read(self.key)
+        self.file.on_read(self.key)
         if self._code is None:
-            self._code = on_big_stack(lambda: self._file.piece(self.key))
+            self._code = on_big_stack(lambda: self.file.piece(self.key))
         return self._code

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from typing import Any
 
 import libcst as cst
 
@@ -40,14 +40,16 @@ def function_in(module: cst.Module) -> cst.FunctionDef:
     return cst.ensure_type(statement, cst.FunctionDef)
 
 
-def children(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+def children(node: cst.CSTNode) -> list[cst.CSTNode]:
     """Many times faster than `node.children`, which runs a visitor."""
+    found: list[cst.CSTNode] = []
     for field in node.__dataclass_fields__:
-        value = getattr(node, field, None)
-        if isinstance(value, list | tuple):
-            yield from (item for item in value if isinstance(item, cst.CSTNode))
-        elif isinstance(value, cst.CSTNode):
-            yield value
+        value: Any = getattr(node, field, None)
+        if type(value) in (list, tuple):
+            found += value
+        elif hasattr(value, "__dataclass_fields__"):  # `isinstance` is slow for an abstract class
+            found.append(value)
+    return found
 
 
 def _refusal(file: str, error: Exception) -> SourceError:
