@@ -66,8 +66,8 @@ class Outlines:
 
     def layout(self, file: str) -> Layout:
         """Of a valid file."""
-        cuts, is_cut, rebound = self.rows[file][1][1]
-        return Layout(tuple([Cut(*cut) for cut in cuts]), is_cut, _names(rebound))
+        (definitions, *_), (cuts, is_cut, rebound) = self.rows[file][1]
+        return Layout(tuple(map(_cut, definitions, cuts)), is_cut, _names(rebound))
 
     def is_valid(self, file: str) -> bool:
         return file in self.rows and self.rows[file][1] is not None
@@ -86,7 +86,7 @@ def _reader(contents: Contents) -> Callable[[str], Row]:
             outline, layout = listing(read_source(file, contents))
         except Exception as error:
             return _refusal(contents.digest(file), problem_from(error, file))
-        cuts = [[cut.key, cut.name, cut.start, cut.end, cut.indent, cut.words, cut.calls] for cut in layout.cuts]
+        cuts = list(map(_packed_cut, outline.definitions, layout.cuts))
         return [contents.digest(file), [_packed(outline), [cuts, layout.is_cut, " ".join(layout.rebound)]], None]
 
     return read
@@ -114,6 +114,17 @@ def _packed(found: ir.Outline) -> list[Any]:
         *map(join, (found.calls, found.words, found.names, found.attributes)),
         *(join(map("=".join, pairs)) for pairs in (found.aliases, found.imports)),
     ]
+
+
+def _packed_cut(definition: ir.Definition, cut: Cut) -> list[Any]:
+    """Without what the definition holds already."""
+    other_words = set(cut.words.split()).difference(definition.calls, definition.names, definition.attributes)
+    return [cut.key, cut.start, cut.end, cut.indent, " ".join(other_words)]
+
+
+def _cut(definition: list[Any], packed: list[Any]) -> Cut:
+    (name, _, calls, _, names, attributes, _), (key, start, end, indent, other_words) = definition, packed
+    return Cut(key, name, start, end, indent, f"{other_words} {calls} {names} {attributes}", calls)
 
 
 def _unpacked(

@@ -3,6 +3,7 @@
 import pytest
 
 from fsdplint.engine.sources import Sources
+from fsdplint.syntax.lower import lower
 from fsdplint.syntax.scan import listing
 from fsdplint.syntax.source import Source
 
@@ -83,6 +84,16 @@ def test_aliases(outline):
 )
 def test_a_script_tests_its_name(outline, test, is_script):
     assert outline(f"if {test}: main()").is_script is is_script
+
+
+def test_the_cached_listing_gives_a_function_its_words(tmp_path):
+    text = "import m\n@d\ndef f(a):\n    b = m.c(a.e, g=h)  # i\n    a.j = b\n"
+    file = tmp_path / "a.py"
+    file.write_text(text)
+    for module in (Sources(str(tmp_path), [str(file)]).module(str(file)), lower(Source.of_text("/a.py", text))):
+        function = module.body[1].function
+        assert (function.words, function.calls, function.lines) == (set("abcdefghjm"), {"c"}, 4)
+        assert module.rebound == {"j"}
 
 
 def test_a_cut_is_whole_lines_from_the_first_decorator():
