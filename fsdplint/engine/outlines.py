@@ -101,11 +101,7 @@ def _packed(found: ir.Outline) -> list[Any]:
     join = " ".join
     return [
         [
-            [
-                each.name,
-                each.owner,
-                *map(join, (each.calls, each.mentions, each.names, each.attributes, each.decorators)),
-            ]
+            [each.name, each.owner, *map(join, (each.calls, each.names, each.attributes, each.decorators))]
             for each in found.definitions
         ],
         [[each.name, join(each.bases), join(each.decorators)] for each in found.classes],
@@ -123,7 +119,7 @@ def _packed_cut(definition: ir.Definition, cut: Cut) -> list[Any]:
 
 
 def _cut(definition: list[Any], packed: list[Any]) -> Cut:
-    (name, _, calls, _, names, attributes, _), (key, start, end, indent, other_words) = definition, packed
+    (name, _, calls, names, attributes, _), (key, start, end, indent, other_words) = definition, packed
     return Cut(key, name, start, end, indent, f"{other_words} {calls} {names} {attributes}", calls)
 
 
@@ -146,11 +142,9 @@ def _unpacked(
 
 
 def _definition(
-    name: str, owner: str | None, calls: str, mentions: str, names: str, attributes: str, decorators: str
+    name: str, owner: str | None, calls: str, names: str, attributes: str, decorators: str
 ) -> ir.Definition:
-    return ir.Definition(
-        name, owner, _names(calls), _listed(mentions), _names(names), _names(attributes), _listed(decorators)
-    )
+    return ir.Definition(name, owner, _names(calls), _names(names), _names(attributes), _listed(decorators))
 
 
 def _names(joined: str) -> frozenset[str]:

@@ -291,7 +291,6 @@ class Definition:
     name: str
     owner: str | None  # the class
     calls: frozenset[str]
-    mentions: tuple[str, ...]  # the classes and top-level names that it uses without calling them
     # The bare names that it loads, but for its parameters and plain locals, and the attributes that it reads off a name
     # that the file imports: `utils.io.save` gives all three.
     names: frozenset[str]

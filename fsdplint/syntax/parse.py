@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from typing import Any
 
@@ -15,6 +16,7 @@ _LONE_BACKSLASHES = re.compile(r"^([ \t]*)\\\n(?:[ \t]*\\\n)*[ \t]*", re.MULTILI
 _BRACKETED_TARGET = re.compile(r"^[ \t]*(\([ \t]*([\w.]+)[ \t]*\))[ \t]*:(?!=)", re.MULTILINE)
 _ADJACENT_STRINGS = re.compile(r'(?:\w{0,2}"[^"]*"[\s\\]*)+')
 _MOST_ADJACENT = 2000
+_FIELDS: dict[type, tuple[str, ...]] = {}
 
 
 def parse(file: str, text: str) -> tuple[cst.Module, str]:
@@ -43,13 +45,19 @@ def function_in(module: cst.Module) -> cst.FunctionDef:
 def children(node: cst.CSTNode) -> list[cst.CSTNode]:
     """Many times faster than `node.children`, which runs a visitor."""
     found: list[cst.CSTNode] = []
-    for field in node.__dataclass_fields__:
-        value: Any = getattr(node, field, None)
+    for field in _fields(type(node)):
+        value: Any = getattr(node, field)
         if type(value) in (list, tuple):
             found += value
         elif hasattr(value, "__dataclass_fields__"):  # `isinstance` is slow for an abstract class
             found.append(value)
     return found
+
+
+def _fields(kind: Any) -> tuple[str, ...]:
+    if kind not in _FIELDS:
+        _FIELDS[kind] = tuple(field.name for field in dataclasses.fields(kind))
+    return _FIELDS[kind]
 
 
 def _refusal(file: str, error: Exception) -> SourceError:

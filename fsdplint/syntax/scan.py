@@ -49,7 +49,7 @@ def _listing(source: Source) -> tuple[ir.Outline, Layout]:
         elif owner is None and isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and node.value:
             assignments.append(node)
     imported = {name for name, _ in facts.imports}
-    definitions = tuple([_definition(*function, outside, imported) for function in functions])
+    definitions = tuple([_definition(*function, imported) for function in functions])
     called = outside.calls.union(*[uses.calls for _, _, uses in functions])
     names, attributes = outside.names_and_attributes(imported)
     outline = ir.Outline(
@@ -80,10 +80,9 @@ def _outside_functions(body: list[Any]) -> Iterator[tuple[ast.AST, str | None]]:
             pending += reversed([(each, owner) for block in _BLOCKS for each in getattr(node, block, ())])
 
 
-def _definition(node: Any, owner: str | None, uses: Uses, outside: Uses, imported: set[str]) -> ir.Definition:
-    mentions = tuple([word for word in uses.words - uses.calls if word[0].isupper() or word in outside.words])
+def _definition(node: Any, owner: str | None, uses: Uses, imported: set[str]) -> ir.Definition:
     names, attributes = uses.names_and_attributes(imported)
-    return ir.Definition(node.name, owner, frozenset(uses.calls), mentions, names, attributes, decorator_names(node))
+    return ir.Definition(node.name, owner, frozenset(uses.calls), names, attributes, decorator_names(node))
 
 
 def _aliases(facts: Facts, assignments: list[Any], called: set[str]) -> tuple[tuple[str, str], ...]:

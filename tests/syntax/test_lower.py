@@ -129,6 +129,16 @@ def test_the_outline_sees_code_and_not_strings(text):
     assert not {"hidden", "between", "not_a_function"} & found.words
 
 
+def test_the_parents_of_every_call_lead_to_the_module():
+    located = Located(source(AWKWARD))
+    for call in (node for node in walk(lower(source(AWKWARD)).body) if isinstance(node, ir.Call)):
+        node = located.cst(call.node)
+        assert located.span_of(node) == located.span(call.node)
+        while (parent := located.parent(node)) is not None:
+            node = parent
+        assert node is located.module
+
+
 def test_columns_count_characters():
     assert call_spans("größe = '𝄞'; save(größe)") == {(1, 14, 1, 25)}
 
