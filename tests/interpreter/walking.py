@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from fsdplint.engine.sources import Sources
 from fsdplint.index.queries import Index
+from fsdplint.index.reach import TOP_LEVEL
+from fsdplint.index.seeds import EVENT
 from fsdplint.interpreter import imports, predicates
 from fsdplint.interpreter.hooks import Hooks
 from fsdplint.interpreter.state import Run
@@ -17,6 +19,13 @@ from fsdplint_rules.library import load_library
 
 LIBRARY = load_library()
 UNKNOWN = ...
+
+
+class FollowingEverything(Index):
+    """Says of every function that it may lead to an event, so that the walk enters each one."""
+
+    def reach(self, file, name):
+        return super().reach(file, name) | (0 if name == TOP_LEVEL else EVENT)
 
 
 @dataclass
@@ -61,12 +70,11 @@ def write(folder, files):
         (folder / name).write_text(textwrap.dedent(text))
 
 
-def walk(folder):
+def walk(folder, index=FollowingEverything):
     def work():
         sources = Sources(str(folder), sorted(map(str, folder.rglob("*.py"))))
-        run = Run(Index(sources, LIBRARY), str(folder / "main.py"), Hooks())
-        run.budget = 20_000
-        return Walk(run, imports.scope_of(run, run.file))
+        run = Run(index(sources, LIBRARY), str(folder / "main.py"), Hooks())
+        return Walk(run, imports.run_script(run))
 
     return on_big_stack(work)
 
