@@ -14,6 +14,7 @@ from fsdplint.configs.options import child, constant
 from fsdplint.interpreter import attributes, calls, classes, containers, imports, predicates
 from fsdplint.interpreter.values import (
     NONE,
+    NUMBER,
     Arguments,
     Class,
     Const,
@@ -76,6 +77,11 @@ class Node(Handled):
 
             return each_class(run, holder.key, self.variants, hydra.TARGET_KEYS, given)
         below, identity = _below(self.variants, name), run.key((holder.key, name))
+        if below and all(type(constant(node)) is int for node in below):
+            number = attributes.unknown(run, holder, name)
+            if isinstance(number, Obj) and not number.taint:
+                number.kind = NUMBER  # an override changes its value, not its type
+            return number
         if not any(map(hydra.names_class, below)):
             return None
         found: Value

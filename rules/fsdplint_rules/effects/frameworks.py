@@ -15,7 +15,7 @@ EFFECTS = {
     "reduce_metrics": effect(options="!hooks"),
     "trainer_part": effect(options="!part=trainer,model,module,best_path"),
     "trainer_cli": effect("model=0:model_class defaults=trainer_defaults run=run", interest=2),
-    "instantiate": effect("config=0:config", "targets", interest=1),
+    "instantiate": effect("config=0:config", "targets", interest=2),  # what it builds may do anything
     "configured_main": effect("folder name", "kind"),
     "read_config": effect("path", "kind"),
     "merge_configs": effect(options="kind"),
