@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import posixpath
 from dataclasses import replace
+from typing import Any
 
 from fsdplint.interpreter import predicates, strings
 from fsdplint.interpreter.values import (
     ANY_RANK,
     CLOCK,
+    DATA,
     ELEMENT,
     LOCAL_RANK,
     MAYBE_RANK,
@@ -17,19 +19,23 @@ from fsdplint.interpreter.values import (
     RANK,
     Arguments,
     Const,
+    Dict,
     External,
     Flag,
     Native,
     Obj,
+    Seq,
     Text,
     Value,
+    atoms,
     sample,
+    taint_of,
 )
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Stream
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import Test, holds
-from fsdplint_rules.facts import FileOp, Path
+from fsdplint_rules.facts import At, FileOp, Path
 from fsdplint_rules.places import Site
 
 
@@ -48,11 +54,10 @@ def path(run: Trace, call: Invocation) -> Value:
     return strings.concatenate(run, parts, "~" if op == "derive" else "/", is_path=is_method or op == "make")
 
 
-def touch(
-    run: Trace, call: Invocation, op: str, target: Path | None, source: Path | None = None, tolerant: bool = False
-) -> None:
+def touch(run: Trace, call: Invocation, op: str, target: Path | None, tolerant: bool = False, **details: Any) -> None:
+    """`details` are further fields of the `FileOp`."""
     if target is not None:
-        run.emit(FileOp(run.at(call.site), op, target, call.name, source, tolerant or run.tolerant > 0))
+        run.emit(FileOp(run.at(call.site), op, target, call.name, tolerant=tolerant or run.tolerant > 0, **details))
 
 
 @effect
@@ -60,15 +65,31 @@ def file(run: Trace, call: Invocation) -> Value:
     op, value = call.option("op"), call.given("path")
     target = path_of(run, value, call.site_of("path"))
     if op == "list":
-        folder = strings.text_of(run, value or Const("."))
-        found = f"{{{run.number()}}}" if call.row.short == "listdir" else f"{folder.text}/{{{run.number()}}}"
-        return sample(Text(found, folder.taint, folder.source, call.receiver is not None))
+        folder, name = strings.text_of(run, value or Const(".")), f"{{{run.number()}}}"
+        entry = Text(f"{folder.text}/{name}", folder.taint, folder.source, call.receiver is not None)
+        touch(run, call, op, path_of(run, entry, call.site_of("path")))
+        return sample(replace(entry, text=name) if call.row.short == "listdir" else entry)
     tolerant = call.option("tolerant") or predicates.decided(run, call.get("tolerant"), False) is not False
-    touch(run, call, op, target, path_of(run, call.given("source"), call.site_of("source")), tolerant)
     if op == "test" and target is not None and value is not None:
-        hidden = bool(strings.text_of(run, value).taint & ANY_RANK)
-        return Flag(holds(Test(call.site, hidden, "file", target.text)))
+        exists = holds(Test(call.site, bool(strings.text_of(run, value).taint & ANY_RANK), "file", target.text))
+        touch(run, call, op, target, exists=None if call.option("not_folder") else exists)
+        return Flag(exists)
+    source = path_of(run, call.given("source"), call.site_of("source"))
+    exclusive, differs = bool(call.option("exclusive")), op == "write" and differs_by_rank(call.given("source"))
+    refusal = _refusal(run, value) if op == "mkdir" and value is not None else None
+    touch(run, call, op, target, tolerant, source=source, exclusive=exclusive, differs=differs, refused_by=refusal)
     return run.unknown()
+
+
+def _refusal(run: Trace, value: Value) -> At | None:
+    """The test in `if exists(path): raise`, if the walk has passed one for this path."""
+    names = {target.text: when for when, option in run.split(value) if (target := path_of(run, option))}
+    for test in reversed(run.events):
+        if isinstance(test, FileOp) and test.exists and test.path.text in names and test.at.entry == run.entry:
+            passed = names[test.path.text].on_some_rank & test.at.when
+            if passed.meets(test.exists) and not run.survives(passed & test.exists):
+                return test.at
+    return None
 
 
 @effect
@@ -77,17 +98,37 @@ def open_(run: Trace, call: Invocation) -> Value:
     stream = Stream(name)
     if isinstance(mode, Const) and isinstance(mode.value, str):
         op = "read" if mode.value.startswith("r") else "write"
-        touch(run, call, op, path_of(run, name, call.site_of("path")), tolerant="a" in mode.value)
-        stream.event = len(run.events) - 1
+        position = len(run.events)
+        touch(run, call, op, path_of(run, name, call.site_of("path")), "a" in mode.value, exclusive="x" in mode.value)
+        stream.event = position if position < len(run.events) else None
     return Obj(run.number(), role=stream, built=True)
 
 
-def content_written(run: Trace, stream: Stream, content: Value) -> None:
-    """A file such as `latest` may name a checkpoint."""
-    index = stream.event
-    event = run.events[index] if index is not None and index >= 0 else None
-    if index is not None and isinstance(event, FileOp) and event.op == "write" and event.source is None:
-        run.amend(index, replace(event, source=path_of(run, content)))
+@effect
+def dump(run: Trace, call: Invocation) -> Value:
+    content_written(run, call.need("path"), call.need("payload"))
+    return NONE
+
+
+def content_written(run: Trace, opened: Value, content: Value, names: Path | None = None) -> None:
+    """Say what goes into an open file. A file such as `latest` names a checkpoint."""
+    index = opened.role.event if isinstance(opened, Obj) and isinstance(opened.role, Stream) else None
+    event = run.events[index] if index is not None and index < len(run.events) else None
+    if index is not None and isinstance(event, FileOp) and event.op == "write":
+        differs = event.differs or differs_by_rank(content)
+        run.amend(index, replace(event, source=event.source or names, differs=differs))
+
+
+def differs_by_rank(content: Value | None) -> bool:
+    pending, seen = [content] if content else [], set[Value]()
+    while pending:
+        for value in atoms(pending.pop()):
+            if isinstance(value, Dict | Seq) and value not in seen:
+                seen.add(value)
+                pending += [slot.value for slot in (value.slots if isinstance(value, Seq) else value.slots.values())]
+            elif taint_of(value) & (RANK | LOCAL_RANK | DATA):
+                return True
+    return False
 
 
 def is_open(value: Value | None) -> bool:
@@ -108,7 +149,8 @@ def stream_attribute(run: Trace, holder: Obj, stream: Stream, name: str) -> Valu
         return None
 
     def write(arguments: Arguments) -> Value:
-        content_written(run, stream, arguments.all()[0] if arguments.values else NONE)
+        content = arguments.values[0].value if arguments.values else NONE
+        content_written(run, holder, content, path_of(run, content))
         return NONE
 
     return Native(write)

@@ -35,8 +35,10 @@ def save(run: Trace, call: Invocation) -> Value:
         sink = _SINKS[call.option("sink", "torch")]
         items = tuple(payload.items)
         run.emit(Save(run.at(call.site), sink, items, path, call.name, layout=Layout.FULL, complete=payload.complete))
-        if not files.is_open(call.given("path")):
-            files.touch(run, call, "write", path)
+        if files.is_open(call.given("path")):
+            files.content_written(run, call.need("path"), call.need("payload"))
+        else:
+            files.touch(run, call, "write", path, differs=files.differs_by_rank(call.given("payload")))
         return NONE
 
     return run.cases([(run.pc & predicates.first("global") if call.option("first_only") else run.pc, None)], write)

@@ -1,16 +1,35 @@
 from collections.abc import Iterator
 
 from fsdplint_rules.conditions import Rank, any_of
-from fsdplint_rules.facts import At, Facts, FileOp, Layout, Save, State, Wrap
+from fsdplint_rules.facts import (
+    At,
+    Facts,
+    FileOp,
+    Layout,
+    Load,
+    Model,
+    Optimizer,
+    Parameter,
+    PerRank,
+    Save,
+    State,
+    Wrap,
+)
 from fsdplint_rules.findings import Hit
+from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.intents import Enclose, Fix
-from fsdplint_rules.payloads import stored
+from fsdplint_rules.payloads import Stored, restores_of, same_file
 from fsdplint_rules.preconditions import process_group
-from fsdplint_rules.races import CHANGES, meetings_around, reaches_all, takes_turns
+from fsdplint_rules.races import CHANGES, meetings_around, reaches_all, synchronized, takes_turns
 from fsdplint_rules.repairs.process_group import HAS_GROUP, RANK, with_group
-from fsdplint_rules.timeline import together
+from fsdplint_rules.timeline import before, together
 
-_ERRORS = {"mkdir": "`FileExistsError`", "link": "`FileExistsError`"}
+STATE_DICT_IS_A_MODELS = Heuristic("In a whole program, the `state_dict()` of an unknown object is a model's.")
+NODES_WRITE_A_COPY = Heuristic(
+    "Equal weights that each node writes are for its own disk or do no harm, unless the program loads that path."
+)
+GUARDS_SHOW_RANKS = Heuristic("A function that guards its other writes by rank is run by several ranks.")
+
 _MAX_WRAPS = 6  # a union of many conditions can grow without bound
 _CALLED_BY_ALL = "every rank calls this function, with the same path"
 
@@ -21,7 +40,7 @@ def check(facts: Facts) -> Iterator[Hit]:
     reported: set[tuple[int, str]] = set()
     for op in facts.of(FileOp):
         names = {(op.at.entry, path.text) for path in (op.path, op.source) if path}
-        if op.op in CHANGES and not op.tolerant and _is_shared(op) and (hit := _hit(facts, op)):
+        if op.op in CHANGES and _is_shared(op) and (hit := _hit(facts, op) or _refused(facts, op)):
             # Writing a temporary file and renaming it is one fault.
             if reported.isdisjoint(names):
                 yield hit
@@ -36,10 +55,12 @@ def _is_shared(op: FileOp) -> bool:
         return False
     if op.op == "rename" and op.source and (op.source.per_rank is not False or op.source.unstable):
         return False  # each rank publishes a whole file of its own
-    return op.at.whole or not op.path.nameless
+    return op.at.whole or not op.path.nameless or op.refused_by is not None
 
 
 def _hit(facts: Facts, op: FileOp) -> Hit | None:
+    if op.tolerant or (harm := _harm(facts, op)) is None:
+        return None
     at, when = op.at, op.at.when
     main = when.on(Rank.MAIN)
     twin = when.by_rank and _twin(facts, op) and main.possible
@@ -47,30 +68,94 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
     per_node = main.possible and when.on(Rank.REMOTE) is main and not when.on(Rank.PEER).possible
     if not (everyone or per_node) or takes_turns(facts, at):
         return None
-    values = {"call": op.call or op.op, "error": _ERRORS.get(op.op, "`FileNotFoundError`")}
-    cause = ("write", at.site)
+    error = "`FileNotFoundError`" if op.op in ("rename", "delete") else "`FileExistsError`"
+    values, cause = {"call": op.call or op.op, "error": error}, ("write", at.site)
     if not everyone or op.path.per_local_rank:
-        return Hit("per-node", at, values, warning=True, cause=cause) if op.op != "mkdir" or everyone else None
+        spared = NODES_WRITE_A_COPY(harm == "write" and not op.differs and not _is_used_again(facts, op))
+        if spared or (op.op == "mkdir" and not everyone):
+            return None
+        return Hit("per-node", at, values, warning=True, cause=cause)
     meetings = meetings_around(facts, at)
-    if not meetings and not twin and not _tells_ranks_apart(facts, at):
+    if not meetings and not twin and not GUARDS_SHOW_RANKS(_tells_ranks_apart(facts, at)):
         return None
-    saved = any(save.at.site == at.site for save in facts.of(Save))
-    parts = [
-        entry for entry in stored(facts, State) if entry.at.site == at.site and entry.value.layout is Layout.SHARDED
-    ]
-    if parts and at.whole:
-        return Hit("shards", at, values, cause=parts[0].cause)
+    if harm == "shards" and at.whole:
+        return Hit(harm, at, values, cause=_parts(facts, op)[0].cause)
     certain = twin or any(when.implies(met.at.when) or met.at.when.implies(when) for met in meetings)
+    read = _read_back(facts, op) if harm == "read" else None
     return Hit(
-        "write" if op.op == "write" else "change",
+        harm,
         at,
         values,
-        notes=tuple((met.at.site, "all ranks run this code") for met in meetings[:1]),
-        warning=not certain or (op.op == "write" and not saved),
-        fix=_guard(facts, at) if saved else None,
+        notes=(
+            *([(read.at.site, "it is read here")] if read else []),
+            *((met.at.site, "all ranks run this code") for met in meetings[:1]),
+        ),
+        warning=not certain or harm == "read" or facts.job.live,
+        fix=_guard(facts, at) if harm == "write" and any(s.at.site == at.site for s in facts.of(Save)) else None,
         cause=cause,
         assumptions=() if at.whole else (_CALLED_BY_ALL,),
     )
+
+
+def _harm(facts: Facts, op: FileOp) -> str | None:
+    """The message for what happens if two ranks do this. Equal bytes that nobody reads meanwhile harm nobody."""
+    if op.op != "write" or op.exclusive:
+        return "change"
+    if _parts(facts, op):
+        return "shards"
+    held = [item.value for save in _saves(facts, op) for item in save.items if item.when.meets(save.at.when)]
+    if any(isinstance(value, PerRank) and value.what == "RNG state" for value in held):
+        return "own"
+    owners = [value.owner if isinstance(value, State) else value for value in held if value is not None]
+    trained = any(isinstance(owner, Model | Optimizer | Parameter) for owner in owners)
+    resumed = any(restores_of(facts, load) for load in _loads(facts, op))
+    if trained or resumed or STATE_DICT_IS_A_MODELS(op.at.whole and None in owners):
+        return "write"
+    # `watch` sees only the writes of `torch.save` and `save_file`, and does not say what they hold.
+    return "read" if _read_back(facts, op) else "write" if facts.job.live else None
+
+
+def _saves(facts: Facts, op: FileOp) -> list[Save]:
+    """What fills the file. A save that is given an open file is another call than the one that truncates it."""
+    saves = (save for save in facts.of(Save) if same_file(save.path, op.path) and not save.collective)
+    return [save for save in saves if save.at.entry == op.at.entry and save.at.when.meets(op.at.when)]
+
+
+def _loads(facts: Facts, op: FileOp) -> list[Load]:
+    return [load for load in facts.of(Load) if same_file(load.path, op.path)]
+
+
+def _parts(facts: Facts, op: FileOp) -> list[Stored[State]]:
+    return [
+        Stored(save, item, item.value)
+        for save in _saves(facts, op)
+        for item in save.items
+        if isinstance(item.value, State) and item.value.layout is Layout.SHARDED and item.when.meets(save.at.when)
+    ]
+
+
+def _read_back(facts: Facts, op: FileOp) -> FileOp | None:
+    """A read that can find the file truncated by a slower rank, or filled with another rank's values."""
+    for read in (other for other in facts.of(FileOp) if other.op == "read" and same_file(other.path, op.path)):
+        if before(op.at, read.at) and (op.differs or not (read.tolerant or synchronized(facts, op.at, read.at))):
+            return read
+    return None
+
+
+def _is_used_again(facts: Facts, op: FileOp) -> bool:
+    moves = (other.source for other in facts.of(FileOp) if other.op == "rename")
+    return bool(_loads(facts, op)) or any(same_file(source, op.path) for source in moves)
+
+
+def _refused(facts: Facts, op: FileOp) -> Hit | None:
+    """Every rank raises if the folder exists, and one that has passed that test makes it."""
+    test = op.refused_by
+    if test is None or not reaches_all(test) or synchronized(facts, test, op.at) or takes_turns(facts, op.at):
+        return None
+    meetings = meetings_around(facts, op.at)
+    notes = ((test.site, "every rank raises if it exists"), *((m.at.site, "all ranks run this code") for m in meetings))
+    assumptions = () if op.at.whole else (_CALLED_BY_ALL,)
+    return Hit("refused", op.at, {"call": op.call}, notes=notes[:2], assumptions=assumptions) if meetings else None
 
 
 def _lets_sharded_ranks_in(facts: Facts, at: At) -> bool:

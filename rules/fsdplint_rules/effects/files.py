@@ -4,7 +4,10 @@ from fsdplint_rules.effects.effect import effect
 
 EFFECTS = {
     "path": effect("path=0", "!op=make,join,same,parent,derive"),
-    "file": effect("path=0 source tolerant", "!op=write,read,test,mkdir,link,rename,delete,list tolerant", 1),
+    "file": effect(
+        "path=0 source tolerant", "!op=write,read,test,mkdir,link,rename,delete,list tolerant exclusive not_folder", 1
+    ),
+    "dump": effect("payload=0 path=1"),
     "open": effect("path=0:file mode=1:mode", interest=1),
     "per_rank": effect(options="!what foreign", interest=1),
     "save": effect("payload=0 path=1", "sink=torch,tensors first_only", 2),

@@ -5,8 +5,10 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
+from fsdplint_rules.conditions import Condition
 from fsdplint_rules.facts.events import Event
 from fsdplint_rules.facts.things import (
+    At,
     Item,
     Layout,
     Wrapper,
@@ -101,11 +103,15 @@ class KeyRead(Event):
 
 @dataclass(frozen=True)
 class FileOp(Event):
-    op: str  # "write", "read", "test", "mkdir", "link", "rename" or "delete"; saves and loads have one too
-    path: Path  # for "link" and "rename", the new name
+    op: str  # "write", "read", "test", "list", "mkdir", "link", "rename" or "delete"; saves and loads have one too
+    path: Path  # for "link" and "rename", the new name; for "list", any entry
     call: str = ""
     source: Path | None = None  # for "link" and "rename"; for "write", a path that the content names
     tolerant: bool = False  # a second rank doing the same does no harm: `exist_ok`, a caught error, append, a lock
+    exclusive: bool = False  # a "write" that raises if the path exists: `copytree`, mode "x"
+    differs: bool = False  # what it writes is made from the rank, or from the rank's own data
+    exists: Condition | None = None  # the answer of a "test" that a folder passes
+    refused_by: At | None = None  # an earlier test that ends the program if the path exists
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ names:
   os.path.join: {effect: path, op: join}
   os.path.abspath expanduser normpath realpath: {effect: path, op: same}
   os.path.dirname: {effect: path, op: parent}
-  os.path.exists isfile isdir islink lexists: {effect: file, op: test}
+  os.path.exists isdir lexists: {effect: file, op: test}
+  os.path.isfile islink: {effect: file, op: test, not_folder: true}
   os.makedirs: {effect: file, op: mkdir, args: {path: "0:name", tolerant: "2:exist_ok"}}
   os.mkdir: {effect: file, op: mkdir}
   os.remove unlink rmdir: {effect: file, op: delete}
@@ -22,7 +23,10 @@ names:
   glob.glob iglob: {effect: file, op: list}
   shutil.rmtree: {effect: file, op: delete, args: {path: "0:path", tolerant: "1:ignore_errors"}}
   shutil.move: {effect: file, op: rename, args: {source: "0:src", path: "1:dst"}}
-  shutil.copy copy2 copyfile copytree: {effect: file, op: write, args: {source: "0:src", path: "1:dst"}}
+  shutil.copy copy2 copyfile: {effect: file, op: write, args: {source: "0:src", path: "1:dst"}}
+  shutil.copytree: {effect: file, op: write, exclusive: true, args: {source: "0:src", path: "1:dst", tolerant: "6:dirs_exist_ok"}}
+  json.dump: {effect: dump, args: {payload: "0:obj", path: "1:fp"}}
+  fsspec.open: {effect: open, args: {path: "0:urlpath"}, versions: optional}
   numpy.save savez: {effect: file, op: write}
   omegaconf.OmegaConf.save: {effect: file, op: write, args: {path: "1:f"}, versions: optional}
 
@@ -32,7 +36,8 @@ names:
   pathlib.Path.parent: {effect: path, op: parent, args: {path: self}, attribute: true}
   pathlib.Path.with_suffix with_name: {effect: path, op: derive, args: {path: self}, anywhere: true}
   pathlib.Path.open: {effect: open, args: {path: self, mode: "0:mode"}}
-  pathlib.Path.is_file is_dir is_symlink: {effect: file, op: test, args: {path: self}, anywhere: true}
+  pathlib.Path.is_dir: {effect: file, op: test, args: {path: self}, anywhere: true}
+  pathlib.Path.is_file is_symlink: {effect: file, op: test, not_folder: true, args: {path: self}, anywhere: true}
   pathlib.Path.exists: {effect: file, op: test, args: {path: self}}
   pathlib.Path.mkdir: {effect: file, op: mkdir, args: {path: self, tolerant: "2:exist_ok"}}
   pathlib.Path.unlink rmdir: {effect: file, op: delete, args: {path: self, tolerant: "0:missing_ok"}, anywhere: true}
