@@ -6,12 +6,17 @@ from fsdplint.interpreter.values import Arguments, Native, Obj, Value
 from fsdplint.training.objects import Future
 from fsdplint.training.trace import Trace
 from fsdplint_rules.facts import Wait
+from fsdplint_rules.heuristics import Heuristic
+
+RESULT_AWAITS_LAST_ROUND = Heuristic(
+    "In a loop, a function that mentions `result` may find the last round's future in an attribute that starts as None."
+)
 
 
 def may_await_last_round(run: Trace) -> bool:
-    """An attribute that is None in a loop's first round can hold the last round's future in the others."""
+    """A loop's body is walked once, as its first round."""
     func = run.frame.func
-    return bool(run.loops) and func is not None and "result" in func.function.words
+    return RESULT_AWAITS_LAST_ROUND(run.loops and func is not None and "result" in func.function.words)
 
 
 def attribute(run: Trace, holder: Obj, name: str) -> Value | None:

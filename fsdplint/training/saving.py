@@ -4,14 +4,27 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fsdplint.interpreter import attributes, predicates
-from fsdplint.interpreter.values import NONE, TRUE, Obj, Seq, Slot, Value, positional
-from fsdplint.training import facts, files, modules, payloads, ranks, snapshots
+from fsdplint.interpreter import attributes, calls, predicates
+from fsdplint.interpreter.values import (
+    NONE,
+    SHARED,
+    TRUE,
+    Const,
+    Func,
+    Obj,
+    Partial,
+    Seq,
+    Slot,
+    Value,
+    atoms,
+    positional,
+)
+from fsdplint.training import facts, files, groups, modules, payloads, ranks, snapshots
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Future, Loaded, RankOwn, Stream
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import NEVER
-from fsdplint_rules.facts import Collective, Layout, Load, Path, PerRank, Save, Sink, Wrapper
+from fsdplint_rules.facts import Collective, Foreign, Layout, Load, Path, PerRank, Save, Sink, Wrapper
 
 _SINKS = {"torch": Sink.TORCH, "tensors": Sink.TENSORS}
 
@@ -60,7 +73,7 @@ def load(run: Trace, call: Invocation) -> Value:
 def _takes_all_ranks(run: Trace, call: Invocation, op: str) -> bool:
     together = predicates.decided(run, call.get("alone"), False) is False
     # An asynchronous save is given a group of its own, but still one of all ranks.
-    whole = ranks.whole_job(run, call.get("group"))
+    whole = groups.whole_job(run, call.get("group"))
     everyone = run.pc.meets(whole)
     if together and everyone:
         ranks.flag_below_guard(run)
@@ -77,7 +90,10 @@ def save_sharded(run: Trace, call: Invocation) -> Value:
     event = Save(run.at(call.site), Sink.DCP, tuple(payload.items), path, call.name, together, layout=Layout.SHARDED)
     event = replace(event, complete=payload.complete, result_dropped=call.arguments.dropped)
     if call.option("background"):
-        event = replace(event, future=run.number(), own_group=call.get("group") is not None)
+        backend = groups.backend_of(run, call.get("group")) or ""
+        # With a backend for each device, the save talks over the CPU's while training uses the other.
+        apart = not groups.is_default(call.get("group")) or "," in backend
+        event = replace(event, future=run.number(), own_group=apart, lacks_cpu_backend=backend in ("nccl", "cuda:nccl"))
     run.emit(event)
     files.touch(run, call, "write", path, tolerant=True)
     return Obj(run.number(), role=Future(event.future), built=True) if event.future else run.unknown()
@@ -108,10 +124,24 @@ def restore_stateful(run: Trace, call: Invocation, payload: payloads.Payload, lo
 def save_pretrained(run: Trace, call: Invocation) -> Value:
     model, path = call.need("model"), path_of(run, call)
     views = modules.views(run, model)
+    if not views:
+        # It may be a tokenizer or a config, which unlike a model writes on every rank that asks.
+        items = tuple(payloads.collect(run, call.slot("state"), call.site).items)
+        run.emit(Save(run.at(call.site), Sink.TENSORS, items, path, "save_pretrained", complete=False))
+        files.touch(run, call, "write", path, tolerant=True)
+        return run.unknown()
     state = call.get("state") or snapshots.of_model(run, call, modules.core_of(model))
     if call.get("state") is None:
         for view in views:
             if view.model.wrapper is Wrapper.FSDP2 and view.net.adapted:
+                modules.communicate(run, view, "state_dict", call.name, call.arguments)
+            elif (
+                view.model.wrapper is Wrapper.FSDP1
+                and view.model.child
+                and view.model.nested
+                and not view.model.gathered
+            ):
+                run.assumed.append("the wrap policy makes units inside this model")
                 modules.communicate(run, view, "state_dict", call.name, call.arguments)
     # Adapters are gathered by their library under FSDP2, and whole under FSDP1 when they sit in nested units.
     whole = any(view.net.adapted and (view.model.nested or view.model.wrapper is Wrapper.FSDP2) for view in views)
@@ -128,7 +158,72 @@ def save_pretrained(run: Trace, call: Invocation) -> Value:
 
 
 @effect
+def save_model(run: Trace, call: Invocation) -> Value:
+    """safetensors takes the state dict itself."""
+    state = Slot(snapshots.of_model(run, call, call.need("model")), call.site_of("model"))
+    items, path = tuple(payloads.collect(run, state, call.site).items), path_of(run, call)
+    run.emit(Save(run.at(call.site), Sink.TENSORS, items, path, call.name, layout=Layout.FULL))
+    files.touch(run, call, "write", path)
+    return NONE
+
+
+@effect
+def load_model(run: Trace, call: Invocation) -> Value:
+    path = path_of(run, call)
+    files.touch(run, call, "read", path)
+    event = run.emit(Load(run.at(call.site), run.number(), Sink.TENSORS, (), path, call.name, layout=Layout.FULL))
+    restore = attributes.read(run, call.need("model"), "load_state_dict", call.site)
+    return calls.call(run, restore, positional(call.site, Obj(run.number(), role=Loaded(event.id))))
+
+
+def _given_to_guard(run: Trace, call: Invocation) -> payloads.Payload:
+    """The guard turns paths, namespaces, arrays and the like into plain data. It refuses code."""
+    if run.world_size != 1:
+        ranks.flag_below_guard(run)
+        run.emit(Collective(run.at(call.site), "guard", call.name, result_dropped=call.arguments.dropped))
+    payload = payloads.collect(run, call.slot("payload"), call.site, converts=True)
+    code = [item for item, value in payload.objects if isinstance(value, Func | Partial) and not item.inside]
+    payload.items = [
+        replace(item, value=None) if isinstance(item.value, Foreign) and item not in code else item
+        for item in payload.items
+    ]
+    return payload
+
+
+@effect
+def guard_save(run: Trace, call: Invocation) -> Value:
+    payload, path = _given_to_guard(run, call), path_of(run, call)
+    run.emit(
+        Save(run.at(call.site), Sink.GUARD, tuple(payload.items), path, call.name, True, complete=payload.complete)
+    )
+    if not call.option("rehearses"):
+        files.touch(run, call, "write", path, tolerant=True)
+    return run.unknown(SHARED)
+
+
+@effect
+def guard_load(run: Trace, call: Invocation) -> Value:
+    path = path_of(run, call)
+    files.touch(run, call, "read", path)
+    payload = _given_to_guard(run, call)
+    event = Load(run.at(call.site), run.number(), Sink.GUARD, tuple(payload.items), path, call.name)
+    run.emit(replace(event, template_site=call.site_of("payload")))
+    payloads.mark_filled(run, call.need("payload"), payload, event.id, in_place=True)
+    restore_stateful(run, call, payload, event.id)
+    return run.unknown(SHARED)
+
+
+def _reads_by_index(loader: Value | None) -> bool:
+    """Only a map-style dataset takes these. Its loader's position is a count of batches, which all ranks share."""
+    options = loader.attrs if isinstance(loader, Obj) else {}
+    given = (value for name in ("sampler", "batch_sampler", "shuffle") for value in atoms(options.get(name, NONE)))
+    return any(not isinstance(value, Const) or value.value for value in given)
+
+
+@effect
 def per_rank(run: Trace, call: Invocation) -> Value:
+    if _reads_by_index(call.receiver):
+        return snapshots.state_dict(run, call)
     found = Obj(run.number(), role=RankOwn(PerRank(call.option("what"))))
     foreign = call.option("foreign")
     return Seq([Slot(found), Slot(Obj(run.number(), kind=foreign))], kind="tuple") if foreign else found

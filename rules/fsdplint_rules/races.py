@@ -3,28 +3,53 @@
 from __future__ import annotations
 
 from fsdplint_rules.conditions import Rank
-from fsdplint_rules.facts import At, Collective, Facts, Step, TrainerRun
+from fsdplint_rules.facts import At, Collective, Facts, How, Step, TrainerRun, Use
+from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.timeline import together
+
+TRAINING_WAITS = Heuristic("A forward pass and a step, or a loop of steps or reductions, make the host wait somewhere.")
+HELPERS_RUN_APART = Heuristic("In a function with no callers, one helper's collective says nothing of another helper.")
+LATE_START_IS_APART = Heuristic("A function with no callers is one process until a helper of it starts the ranks.")
+HELPER_SERVES_ONE_PROCESS = Heuristic(
+    "A reduction in a helper, or a barrier over two calls down, may serve a script of one process too."
+)
 
 CHANGES = ("write", "mkdir", "link", "rename", "delete")
 
 
 def synchronized(facts: Facts, first: At, second: At) -> bool:
     """Whether the ranks may meet between two events. A training step counts, since it averages gradients."""
-    return any(
-        first.order < event.at.order < second.order and together(event.at.when, first.when, second.when)
-        for event in (*facts.of(Collective), *facts.of(Step))
-    )
+    return any(_is_between(first, event.at, second) for event in (*facts.of(Collective), *facts.of(Step)))
+
+
+def holds_back(facts: Facts, first: At, second: At) -> bool:
+    """As `synchronized`, but by something that stops the host too. NCCL's reductions only queue work on the device."""
+    events = [event for event in facts.events if _is_between(first, event.at, second)]
+    if any(isinstance(event, Collective) and event.blocks_host for event in events):
+        return True
+    forward = any(isinstance(event, Use) and event.how is How.FORWARD for event in events)
+    rounds = (event for event in events if isinstance(event, Collective | Step))
+    return TRAINING_WAITS(any(event.at.loops or (forward and isinstance(event, Step)) for event in rounds))
+
+
+def _is_between(first: At, at: At, second: At) -> bool:
+    return first.order < at.order < second.order and together(at.when, first.when, second.when)
 
 
 def takes_turns(facts: Facts, at: At) -> bool:
-    """Whether an event lies between the two barriers of "rank 0 goes first"."""
+    """Whether an event lies between a barrier at which the others wait, and the one with which rank 0 releases them."""
     halves = [
-        event.at.order
+        event.at
         for event in facts.of(Collective)
         if event.op == "barrier" and event.at.entry == at.entry and event.at.when.by_rank
     ]
-    return sum(order < at.order for order in halves) % 2 == 1 and any(order > at.order for order in halves)
+    waiting = [half.when for half in halves if half.order < at.order][-1:]
+    releasing = [half.when for half in halves if half.order > at.order][:1]
+    return any(
+        Rank.PEER in wait.ranks and Rank.MAIN in release.ranks and not wait.meets(release)
+        for wait in waiting
+        for release in releasing
+    )
 
 
 def is_before_launch(facts: Facts, at: At) -> bool:
@@ -36,10 +61,7 @@ def is_before_launch(facts: Facts, at: At) -> bool:
 
 
 def meetings_around(facts: Facts, at: At) -> list[Collective]:
-    """Collectives that show that several ranks get to an event.
-
-    Most in a helper do not: such helpers also serve scripts of one process.
-    """
+    """Collectives that show that several ranks get to an event."""
     if is_before_launch(facts, at):
         return []
     collectives = [event for event in facts.of(Collective) if event.at.entry == at.entry and event.op != "?"]
@@ -52,11 +74,13 @@ def meetings_around(facts: Facts, at: At) -> list[Collective]:
 
 def _tells(event: Collective, at: At) -> bool:
     depth = len(set(event.at.chain) - set(at.chain))
-    if not at.whole and depth and len(set(at.chain) - set(event.at.chain)) > 1:
-        return False  # two helpers of a function that may itself run in one process
+    if HELPERS_RUN_APART(not at.whole and depth and len(set(at.chain) - set(event.at.chain)) > 1):
+        return False
     if event.op in ("start", "launch"):
-        return at.whole or depth == 0 or event.at.order < at.order
-    return event.op == "wrap" or event.model is not None or depth <= (2 if event.op in ("barrier", "evaluate") else 0)
+        return not LATE_START_IS_APART(not at.whole and depth and event.at.order > at.order)
+    if event.op == "wrap" or event.model is not None:
+        return True
+    return not HELPER_SERVES_ONE_PROCESS(depth > (2 if event.op in ("barrier", "evaluate") else 0))
 
 
 def reaches_all(at: At) -> bool:

@@ -1,12 +1,17 @@
+import re
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import At, Collective, Facts, FileOp, Path, Save, Wait
+from fsdplint_rules.facts import At, Collective, Facts, FileOp, Path, Save, Shutdown, Wait
 from fsdplint_rules.findings import Hit
+from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.intents import Fix, Insert, Intent, Part, Require
 from fsdplint_rules.places import Site
 from fsdplint_rules.repairs.parts import first_of, rewrite
 from fsdplint_rules.timeline import before, can_follow, shares_loop, surely_together
 
+ROTATION_KEEPS_TWO = Heuristic("Code that picks what to delete from a folder's listing spares a complete checkpoint.")
+
+_UNKNOWN_PART = re.compile(r"\{\d+\}")
 _WRITTEN_BY_DCP = (".metadata", ".distcp", ".safetensors", ".safetensors.index.json")
 # With a stager, which a storage writer can be too, the result may hold two futures in place of being one.
 _NO_STAGER = "only:state_dict,checkpoint_id,planner,process_group,async_checkpointer_type,no_dist,use_collectives"
@@ -21,6 +26,8 @@ def check(facts: Facts) -> Iterator[Hit]:
 
 def _judge(facts: Facts, save: Save) -> Hit | None:
     fix, cause = _wait_at_once(save.at.site), ("future", save.at.site)
+    if save.lacks_cpu_backend:
+        return Hit("backend", save.at, cause=cause)
     if save.result_dropped:
         return Hit("dropped", save.at, fix=fix, cause=cause)
     waits = [wait.at for wait in facts.of(Wait) if wait.future in (save.future, None)]
@@ -30,11 +37,14 @@ def _judge(facts: Facts, save: Save) -> Hit | None:
         if _needs_checkpoint(op, save.path) and surely_together(save.at.when, op.at.when):
             return Hit("early", op.at, {"call": op.call or op.op}, notes=started, fix=fix, cause=cause)
     for op in running:
-        if op.op in ("delete", "link") and not _unrelated(op.source or op.path, save.path):
+        if _prunes(facts, op, save.path) or (op.op == "link" and not _unrelated(op.source or op.path, save.path)):
             message = "pruned" if op.op == "delete" else "early"
             return Hit(message, op.at, {"call": op.call or op.op}, notes=started, warning=True, fix=fix, cause=cause)
     if save.at.whole and not any(can_follow(save.at, wait) for wait in waits):
         return Hit("never", save.at, fix=fix, cause=cause)
+    if save.at.whole and not any(before(save.at, wait) for wait in waits):
+        ends = [(end.at.site, "the process group ends here") for end in facts.of(Shutdown) if before(save.at, end.at)]
+        return Hit("last", save.at, notes=tuple(ends[:1]), warning=not ends, fix=fix, cause=cause)
     for other in facts.of(Collective) if save.own_group is False else ():
         if other.at.site != save.at.site and _is_running(save, waits, other.at):
             notes = ((other.at.site, "this uses the same group meanwhile"),)
@@ -56,6 +66,16 @@ def _needs_checkpoint(op: FileOp, saved: Path | None) -> bool:
         return False
     name = used.text[len(saved.text) :].strip("/").partition("/")[0]
     return not name or "{" in name or name.endswith(_WRITTEN_BY_DCP)
+
+
+def _prunes(facts: Facts, op: FileOp, saved: Path | None) -> bool:
+    """It deletes a name that is built as the checkpoint's is."""
+    if op.op != "delete" or saved is None or (op.path.nameless and op.path.text != saved.text):
+        return False
+    alike = _UNKNOWN_PART.sub("{}", op.path.text) == _UNKNOWN_PART.sub("{}", saved.text)
+    entries = (listing.path.text.rpartition("/")[2] for listing in facts.of(FileOp) if listing.op == "list")
+    listed = any(entry in op.path.text for entry in entries)
+    return not _unrelated(op.path, saved) and not ROTATION_KEEPS_TWO() if listed else alike
 
 
 def _unrelated(path: Path, saved: Path | None) -> bool:

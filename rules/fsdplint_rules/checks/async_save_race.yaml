@@ -1,6 +1,6 @@
 code: FSDP206
 name: async-save-race
-summary: An asynchronous save is dropped, published early, or shares the training group.
+summary: An asynchronous save is dropped, published early, or has no CPU backend of its own.
 runs: [static, watch]
 messages:
   dropped: >-
@@ -9,6 +9,12 @@ messages:
   never: >-
     Nothing waits for this asynchronous save. The job can end while the checkpoint has no `.metadata`, and a failed write
     raises nothing. Call `.result()` on the future before the next save and at exit.
+  last: >-
+    Each asynchronous save is waited for before the next, but nothing waits for the last. The job can end while that
+    checkpoint has no `.metadata`, and a failed write raises nothing. Call `.result()` on the future at exit too.
+  backend: >-
+    The process group has only NCCL, so the first checkpoint crashes with "A CPU backend must be enabled for async save".
+    Start it with `backend="cpu:gloo,cuda:nccl"`, or pass `process_group=dist.new_group(backend="gloo")`, made once.
   early: >-
     `{call}` uses the checkpoint while the asynchronous save is still writing it. A reader, or a resume after a crash, finds
     a folder with no `.metadata`. Call `.result()` on the future first.
@@ -19,9 +25,12 @@ messages:
     This save runs its collectives from a background thread, on the process group that training goes on using. The two can
     interleave differently on each rank, and hang. Pass `process_group=dist.new_group(backend="gloo")`, made once.
 what: |
-  A `dcp.async_save` whose future is dropped or never waited for; a `latest` link, a rename, a read or a deletion that
-  comes before the wait; and a save that overlaps training on the same process group. Pruning and the shared group are
-  risks rather than certain failures, and are warnings.
+  A `dcp.async_save` on a group that has only NCCL; one whose future is dropped, or not waited for at exit; a `latest`
+  link, a rename, a read or the deletion of an earlier checkpoint that comes before the wait; and a save that overlaps
+  training on the same gloo group. Pruning and the shared group are risks rather than certain failures, and are warnings.
+
+  Not reported: a group with a backend for each device, and pruning that picks from a listing of the folder, which is
+  taken to keep two checkpoints or more.
 why: |
   The call returns once the tensors are staged in memory. The files, and last of all `.metadata`, appear later, and errors
   reach only the future. Until then, the folder is not a checkpoint.

@@ -2,19 +2,30 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fsdplint_rules.conditions import ALWAYS, Condition
-from fsdplint_rules.facts import At, Facts, FileOp, How, Restore, Sink, State, Use, Wrap
+from fsdplint_rules.facts import At, Collective, Facts, FileOp, How, Restore, Sink, State, TrainerRun, Use, Wrap
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Enclose, Fix, Part, Replace
 from fsdplint_rules.payloads import shared, stored
 from fsdplint_rules.places import Site
 from fsdplint_rules.preconditions import ONLY_MENDS
 from fsdplint_rules.repairs.parts import first_of
-from fsdplint_rules.timeline import before, same
+from fsdplint_rules.timeline import before, same, together
 from fsdplint_rules.wording import who
 
 
 def check(facts: Facts) -> Iterator[Hit]:
-    return (hit for hit in _uses(facts) if facts.job.world_size != 1 or hit.message == "always")
+    for hit in _uses(facts):
+        if hit.message == "always":
+            yield hit
+        elif facts.job.world_size != 1:
+            yield hit if _has_ranks(facts, hit.at) else replace(hit, assumptions=("several ranks run this code",))
+
+
+def _has_ranks(facts: Facts, at: At) -> bool:
+    """The gather itself shows nothing: a library's code also makes it for callers of one process."""
+    starts = [event for event in facts.of(Collective) if event.op in ("start", "launch")]
+    signs = (event.at for event in (*starts, *facts.of(Wrap), *facts.of(TrainerRun)))
+    return facts.job.live or any(sign.entry == at.entry and together(sign.when, at.when) for sign in signs)
 
 
 def _uses(facts: Facts) -> Iterator[Hit]:

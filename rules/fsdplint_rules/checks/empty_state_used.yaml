@@ -20,6 +20,8 @@ what: |
   A state that is gathered to rank 0 alone, and then loaded, indexed or written on other ranks. It comes from
   `rank0_only=True`, `full_state_dict=True` with `cpu_offload=True`, `accelerator.get_state_dict`, or the `checkpoint` of
   Lightning's `on_save_checkpoint`. The `weights` list of an Accelerate save hook is empty on every rank under FSDP.
+
+  It is a warning where no wrap, Trainer run or start of a process group shows that several ranks run the code.
 why: |
   To spare memory, these calls return an empty dict on all ranks but one. The code works in a single process and under
   DDP, and fails at the first checkpoint under FSDP.

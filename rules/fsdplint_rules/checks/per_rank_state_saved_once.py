@@ -13,7 +13,7 @@ def check(facts: Facts) -> Iterator[Hit]:
     for entry in stored(facts, PerRank):
         all_ranks = entry.save.collective and not entry.at.when.by_rank and facts.job.world_size != 1
         if entry.save.sink is Sink.DCP and all_ranks and entry.item.keyed_by_rank is False:
-            # Ranks that draw from one distributed sampler are all at the same position.
+            # The loader may read a map-style dataset, in which all ranks are at the same position.
             risk = entry.value.what == "data position"
             yield entry.hit("one-key", warning=risk, fix=_key_by_rank(facts, entry), what=entry.value.what)
 

@@ -8,7 +8,8 @@ messages:
     so after a resume every rank silently has the same. Put the rank in the key.
 what: |
   A plain value that differs by rank, such as the result of `torch.get_rng_state()`, under a key that does not hold the
-  rank, in a `torch.distributed.checkpoint` save.
+  rank, in a `torch.distributed.checkpoint` save. A `StatefulDataLoader`'s position is a warning, unless the loader has a
+  sampler or shuffles: it then counts batches, and all ranks have the same.
 why: |
   DCP writes each plain value once, from a rank of its choice. After a resume all ranks draw the same dropout masks, or
   read the same data.

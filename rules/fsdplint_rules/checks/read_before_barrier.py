@@ -3,13 +3,18 @@ from collections.abc import Iterator
 from fsdplint_rules.conditions import Rank
 from fsdplint_rules.facts import At, Collective, Facts, FileOp
 from fsdplint_rules.findings import Hit
+from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.intents import Fix, Insert
 from fsdplint_rules.payloads import shared
 from fsdplint_rules.preconditions import ONLY_MENDS, process_group
-from fsdplint_rules.races import is_before_launch, meetings_around, synchronized, takes_turns
+from fsdplint_rules.races import holds_back, is_before_launch, meetings_around, synchronized, takes_turns
 from fsdplint_rules.repairs.process_group import HAS_GROUP, with_group
 from fsdplint_rules.timeline import before
 from fsdplint_rules.wording import who
+
+POLLING_WAITS = Heuristic("A loop that looks at any file, between the write and the read, waits for the write.")
+
+_NO_HOST_READ = "no value is read from the device in between"
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -21,8 +26,9 @@ def check(facts: Facts) -> Iterator[Hit]:
         for later in files:
             follows = _needs(later, write) and before(write.at, later.at)
             if follows and _has_ranks(facts, write, later) and not _waits(facts, write, later):
+                queued = synchronized(facts, write.at, later.at)
                 yield Hit(
-                    "folder" if write.op == "mkdir" else "read",
+                    "folder" if write.op == "mkdir" else "queued" if queued else "read",
                     later.at,
                     {"who": who(write.at.when), "call": later.call or later.op},
                     notes=(
@@ -31,7 +37,7 @@ def check(facts: Facts) -> Iterator[Hit]:
                     ),
                     warning=write.op == "mkdir",
                     fix=_barrier(facts, write, later),
-                    assumptions=(*write.at.assumptions, *_doubts(facts, write.at, later.at)),
+                    assumptions=(*write.at.assumptions, *_doubts(facts, write.at, later.at), *[_NO_HOST_READ] * queued),
                 )
                 break
 
@@ -68,9 +74,9 @@ def _waits(facts: Facts, write: FileOp, later: FileOp) -> bool:
         if op.at.entry == write.at.entry and op.at.order < later.at.order and op.at.when.on(Rank.PEER).possible:
             looks = op.op == "test" or (op.op == "read" and op.tolerant)
             polls = looks and op.at.order > write.at.order and set(op.at.loops) - set(later.at.loops)
-            if polls or (op.op == "mkdir" and op.path.within(write.path)):
+            if POLLING_WAITS(polls) or (op.op == "mkdir" and op.path.within(write.path)):
                 return True
-    return synchronized(facts, write.at, later.at) or takes_turns(facts, write.at)
+    return holds_back(facts, write.at, later.at) or takes_turns(facts, write.at)
 
 
 def _barrier(facts: Facts, write: FileOp, later: FileOp) -> Fix | None:

@@ -66,7 +66,8 @@ class Save(Event):
     handle: int | None = None  # the framework object that saves
     future: int | None = None  # set for an asynchronous save; `Wait` and `Use` refer to it
     result_dropped: bool = False
-    own_group: bool | None = None  # it has a process group apart from training's
+    own_group: bool | None = None  # it has a process group, or a backend, apart from training's
+    lacks_cpu_backend: bool = False  # its process group is known to be NCCL's alone
     complete: bool = True  # `items` is everything in the payload
 
 

@@ -7,6 +7,12 @@ names:
   pickle.load: {effect: load, weights_only: false, args: {path: "0:file"}}
   safetensors.torch.save_file: {effect: save, sink: tensors, args: {payload: "0:tensors", path: "1:filename"}}
   safetensors.torch.load_file: {effect: load, sink: tensors, args: {path: "0:filename"}}
+  safetensors.torch.save_model: {effect: save_model}
+  safetensors.safe_open: {effect: file, op: read, args: {path: "0:filename"}}
+  safetensors.torch.load_model: {effect: load_model}
+  joblib.dump: {effect: save, args: {payload: "0:value", path: "1:filename"}, versions: optional}
+  joblib.load: {effect: load, weights_only: false, args: {path: "0:filename"}, versions: optional}
+  huggingface_hub.ModelHubMixin.save_pretrained: {effect: save_pretrained, anywhere: true}
 
   os.fspath: {effect: path, op: same}
   os.path.join: {effect: path, op: join}

@@ -1,5 +1,7 @@
 # Distributed checkpoints, and the guard.
-hints: [distributed, dist, FSDP, FullyShardedDataParallel, parallel, fully_shard, full_tensor]
+hints: [distributed, dist, FSDP, FullyShardedDataParallel, parallel, fully_shard, full_tensor, fsdplint, torchdata]
+aliases:
+  torch.distributed.checkpoint.hf_storage: torch.distributed.checkpoint
 names:
   torch.distributed.checkpoint.save:
     {effect: save_sharded, args: &save {payload: "0:state_dict", path: checkpoint_id, writer: storage_writer, group: process_group, alone: no_dist}}
@@ -11,4 +13,11 @@ names:
   torch.distributed.checkpoint.load_state_dict:
     {effect: load_sharded, args: {payload: "0:state_dict", path: "", writer: "1:storage_reader", group: "2:process_group", alone: "4:no_dist"}}
   torch.distributed.checkpoint.FileSystemWriter FileSystemReader: {effect: storage}
-  fsdplint.runtime.save load preflight sanitize: {effect: collective, op: guard}
+  torch.distributed.checkpoint.HuggingFaceStorageWriter HuggingFaceStorageReader: {effect: storage}
+  # Its keywords are kept, since they say whether its position differs by rank.
+  torchdata.stateful_dataloader.StatefulDataLoader: {effect: new, stateful: data loader, fields: true, versions: optional}
+
+  fsdplint.runtime.save: {effect: guard_save}
+  fsdplint.runtime.preflight: {effect: guard_save, rehearses: true, args: {path: "1:directory"}}
+  fsdplint.runtime.sanitize: {effect: guard_save, rehearses: true, args: {path: ""}}
+  fsdplint.runtime.load: {effect: guard_load}
