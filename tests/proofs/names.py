@@ -66,9 +66,10 @@ class _Program:
     def options(self):
         flags = [call.args[0].value for call in self.of(cst.Call) if m.matches(call, _OPTION)]
         names = [flag.evaluated_value.lstrip("-").replace("-", "_") for flag in flags]
+        elsewhere = self.in_files | {each.evaluated_value for each in self.of(cst.SimpleString)}
         for name in dict.fromkeys(names):
             uses = [each for each in self.attributes if each.attr.value == name]
-            if name not in self.in_files and all(_last_name(each.value).endswith("args") for each in uses):
+            if name not in elsewhere and all(_last_name(each.value).endswith("args") for each in uses):
                 declared = [flag for flag, other in zip(flags, names, strict=True) if other == name]
                 if all(flag.evaluated_value.startswith("--") for flag in declared):
                     yield OwnName([*declared, *(each.attr for each in uses)], set(names))
