@@ -105,6 +105,7 @@ class Reach:
         self._top: dict[str, int] = {}
         self._methods: dict[str, dict[str, int]] = {}  # by name, then by class
         self._any_method: dict[str, int] = {}
+        self._holders: set[str] = set()  # the classes that have an event in a method with a common name
         self._families: dict[str, frozenset[str]] = {}
         self._bases: defaultdict[str, set[str]] = defaultdict(set)
         self._subclasses: defaultdict[str, set[str]] = defaultdict(set)
@@ -147,11 +148,12 @@ class Reach:
         file = self._files[path]
         guesses = RANK if not file.outline.words.isdisjoint(self._library.guesses) else 0
         for node in file.nodes:
-            if node.direct & EVENT or (
-                node.bits & EVENT and (file.outline.is_script or (node.name == TOP_LEVEL and not file.exports))
-            ):
+            starts = file.outline.is_script or (node.name == TOP_LEVEL and not file.exports)
+            if node.direct & EVENT or (starts and node.bits & EVENT):
                 return True
-            if node.bits & (EVENT | MAYBE) and node.name != TOP_LEVEL:
+            if node.direct & RANK and not self._holders.isdisjoint(node.own | node.imported):
+                return True
+            if node.bits & (EVENT | MAYBE) and (starts or node.name != TOP_LEVEL):
                 callees = [*self._callees(file, node), node.direct, guesses]
                 others = RANK | SETUP if node.bits & EVENT else RANK
                 events = [index for index, bits in enumerate(callees) if bits & (EVENT | MAYBE)]
@@ -169,7 +171,9 @@ class Reach:
             found.append(each.imported_modules & self._packages)
             found.append(each.outline.words & (self._bases.keys() | self._subclasses.keys()))
             for node in each.nodes:
-                found.append((node.name, node.owner, node.direct, node.own, node.imported & top))
+                found.append(
+                    (node.name, node.owner, node.direct, node.own, node.imported & top, node.imported & self._holders)
+                )
                 found.append(node.attributes & methods)
             return found
 
@@ -180,6 +184,7 @@ class Reach:
 
     def _solve(self) -> None:
         self._top, self._methods, self._any_method, self._families = {}, {}, {}, {}
+        self._holders.clear()
         self._bases.clear()
         self._subclasses.clear()
         changed: set[str] = set()
@@ -218,6 +223,8 @@ class Reach:
             else:
                 by_class = self._methods.setdefault(node.name, {})
                 by_class[node.owner] = by_class.get(node.owner, 0) | bits
+                if bits & EVENT and node.name in self.common and not node.name.startswith("__"):
+                    self._holders.add(node.owner)
                 tables = {}, {} if node.name in self.common else self._any_method
             for table in tables:
                 table[node.name] = table.get(node.name, 0) | bits

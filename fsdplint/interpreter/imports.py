@@ -40,7 +40,8 @@ def scope_of(run: Run, file: str) -> Scope:
     if file not in run.modules:
         top = run.index.top_level(file)
         scope = _new_scope(run, file, top)
-        if top and run.index.reach(file, TOP_LEVEL) & EVENT and not run.index.ask("script", file):
+        acts = run.index.reach(file, TOP_LEVEL) & EVENT and not run.index.ask("script", file)
+        if top and acts and not run.summarising:
             _evaluate(run, scope, top.module.body)  # importing it may start the job
         elif top:
             scope.pending = set(top.names)

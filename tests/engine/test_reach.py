@@ -2,10 +2,12 @@
 
 import pytest
 
+from fsdplint.engine import Checker
+from fsdplint.project.settings import Settings
 from tests.engine.projects import check, write
 
 HEAD = "import functools\nimport torch\nimport torch.distributed as dist\n"
-FILLER = "".join(f"    x{number} = {number}\n" for number in range(45))  # or the function is followed for being short
+FILLER = "".join(f"    x{number} = {number}\n" for number in range(45))
 GUARDED = "def main():\n    if dist.get_rank() == 0:\n        {}\n\n\nmain()\n"
 WAITS = f"{HEAD}def wait():\n{FILLER}    dist.barrier()\n"
 CALLS = {
@@ -55,3 +57,18 @@ def test_a_walk_starts_in_scripts_and_not_in_plain_files_that_only_call_on(tmp_p
     write(tmp_path, files)
     assert [each.code for each in check(tmp_path).diagnostics] == ["FSDP201"]
     assert analysed == ["glue.py", "job.py", "other.py"]
+
+
+def test_a_script_that_nothing_imports_is_checked_alone(tmp_path, analysed):
+    script = f"{HEAD}from other import wait\n" + GUARDED.format("wait()")
+    write(tmp_path, {"one.py": script, "two.py": script, "other.py": WAITS})
+    checker = Checker(Settings(str(tmp_path)), cache=False, jobs=1)
+    assert [each.code for each in checker.check([tmp_path / "one.py"]).diagnostics] == ["FSDP201"]
+    assert analysed == ["one.py"]
+    assert len(checker.check([tmp_path / "other.py"]).diagnostics) == 2
+
+
+def test_a_setting_makes_tests_entry_points(tmp_path):
+    write(tmp_path, {"test_it.py": HEAD + "def test_it():\n    if dist.get_rank() == 0:\n        dist.barrier()\n"})
+    found = [Checker(Settings(str(tmp_path), check_tests=asked)).check([tmp_path]) for asked in (False, True)]
+    assert [len(report.diagnostics) for report in found] == [0, 1]
