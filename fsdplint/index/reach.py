@@ -19,7 +19,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from fsdplint.index.seeds import CONTEXT, EVENT, MAYBE, RANK, SETUP, Seeds
+from fsdplint.index.seeds import CONTEXT, EVENT, MAYBE, RANK, SETUP, VALUE, Seeds
 from fsdplint.syntax import ir
 from fsdplint_rules.library import Library
 
@@ -56,6 +56,8 @@ class _File:
         self.imported_modules = frozenset(part for _, target in outline.imports for part in target.split("."))
         self.exports = False  # another file may import it
         self.nodes = list(self._nodes())
+        classes = {cls.name for cls in outline.classes}
+        self.classes = {node.name: (node,) for node in self.nodes if node.owner is None and node.name in classes}
 
     def _nodes(self) -> Iterator[_Node]:
         outline = self.outline
@@ -223,6 +225,8 @@ class Reach:
             else:
                 by_class = self._methods.setdefault(node.name, {})
                 by_class[node.owner] = by_class.get(node.owner, 0) | bits
+                for cls in file.classes.get(node.owner, ()) if bits & EVENT else ():
+                    self._raise(file, cls, VALUE, changed)  # so that what builds one is followed
                 if bits & EVENT and node.name in self.common and not node.name.startswith("__"):
                     self._holders.add(node.owner)
                 tables = {}, {} if node.name in self.common else self._any_method

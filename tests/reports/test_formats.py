@@ -68,7 +68,7 @@ def test_full():
         "      |         --------- wrapped here",
         "  Unsafe fix: Gather on all ranks",
         "",
-        "Checked 1 file: 1 error.",
+        "Checked 1 file: 1 error. Saw no wrap, save or load.",
         "1 can be fixed with --fix --unsafe-fixes.",
     ]
 
@@ -90,7 +90,7 @@ def test_concise_and_the_summary():
     assert text_of("concise", results).splitlines() == [
         "train.py:3:8: FSDP408 error: It goes wrong.",
         "Fixed 2 findings.",
-        "Checked 1 file: 1 error left.",
+        "Checked 1 file: 1 error left. Saw no wrap, save or load.",
         "1 can be fixed with --fix --unsafe-fixes.",
         "Not shown: 1 finding in the baseline.",
         "Not shown: 3 findings fixed in the library versions in use.",
