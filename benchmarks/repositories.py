@@ -96,7 +96,7 @@ def understood(results: Iterable[Checked], *kinds: str) -> str:
         for site in checked.sites:
             if site["kind"] in kinds:
                 key = checked.repo, *place(site), site["location"]["column"], site["kind"]
-                calls[key].append(site.get("understood", False))
+                calls[key].append(site["understood"])
     return f"{sum(map(all, calls.values()))} of {len(calls)}"
 
 
