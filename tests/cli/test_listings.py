@@ -30,6 +30,17 @@ def test_sites(project):
     assert (finished.status, finished.out.startswith("b.py:4:1: save: ")) == (0, True)
 
 
+def test_sites_and_the_closing_line_say_what_was_not_understood(project):
+    saver = "import torch\ndef save(payload, path):\n    torch.save(payload, path)\n"
+    project.write({"saver.py": saver})
+    [site] = json.loads(project.run("sites", "--output-format", "json").out)
+    assert not site["understood"]
+    assert "annotate the parameter" in site["reason"]
+    assert "0 of 1 saves and loads; `fsdplint sites` shows the rest." in project.run("check").out
+    project.write({"train.py": "import torch, saver\nsaver.save(torch.nn.Linear(2, 2).state_dict(), 'a.pt')\n"})
+    assert project.run("check").out.endswith("no findings. Understood 0 of 0 wraps and 1 of 1 saves and loads.\n")
+
+
 def test_inspect_sets_the_status(project):
     torch.save({"weight": torch.ones(2)}, "sound.pt")
     torch.save({"model": torch.nn.Linear(2, 2)}, "pickled.pt")
