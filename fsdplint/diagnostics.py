@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import operator
+from dataclasses import astuple, dataclass
 
 from fsdplint_rules.places import Span
 
@@ -38,3 +39,16 @@ class Diagnostic:
     span: Span
     related: tuple[Related, ...] = ()
     repair: Repair | None = None
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How many sites there are, and how many of them are understood."""
+
+    wraps: int = 0
+    wraps_understood: int = 0
+    checkpoints: int = 0  # saves and loads
+    checkpoints_understood: int = 0
+
+    def __add__(self, other: Coverage) -> Coverage:
+        return Coverage(*map(operator.add, astuple(self), astuple(other)))

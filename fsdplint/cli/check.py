@@ -15,7 +15,7 @@ from fsdplint.cli.baselines import Baselines
 from fsdplint.cli.lint import Linted, lint
 from fsdplint.cli.options import Options
 from fsdplint.cli.projects import Project, existing_paths, projects
-from fsdplint.engine.results import Coverage
+from fsdplint.diagnostics import Coverage
 from fsdplint.project.discovery import kind
 from fsdplint.project.documents import Documents
 from fsdplint.reports.results import Results

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 from fsdplint.cli import terminal
 from fsdplint.cli.options import Options
 from fsdplint.cli.projects import Project
-from fsdplint.diagnostics import Diagnostic
+from fsdplint.diagnostics import Coverage, Diagnostic
 from fsdplint.engine import Checker
-from fsdplint.engine.results import Coverage
 from fsdplint.project.discovery import is_excluded
 from fsdplint.project.documents import Documents
 from fsdplint.reports.formats import WITH_FIXES

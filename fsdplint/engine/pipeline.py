@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
 
-from fsdplint.diagnostics import Diagnostic
+from fsdplint.diagnostics import Coverage, Diagnostic
 from fsdplint.engine.contents import Contents, digest_of
 from fsdplint.engine.faults import Problem, problem_from
 from fsdplint.engine.outcome import Outcome, merge
@@ -15,7 +15,7 @@ from fsdplint.engine.outlines import Outlines, Row
 from fsdplint.engine.outside import Outside
 from fsdplint.engine.placing import Placer, unchecked
 from fsdplint.engine.program import Program
-from fsdplint.engine.results import Coverage, Report, Sighted
+from fsdplint.engine.results import Report, Sighted
 from fsdplint.engine.schedule import Schedule
 from fsdplint.engine.scope import Scope
 from fsdplint.engine.sources import Sources

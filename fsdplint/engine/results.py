@@ -2,24 +2,10 @@
 
 from __future__ import annotations
 
-import operator
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, field
 
-from fsdplint.diagnostics import Diagnostic
+from fsdplint.diagnostics import Coverage, Diagnostic
 from fsdplint_rules.places import Span
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """How many sites there are, and how many of them are understood."""
-
-    wraps: int = 0
-    wraps_understood: int = 0
-    checkpoints: int = 0  # saves and loads
-    checkpoints_understood: int = 0
-
-    def __add__(self, other: Coverage) -> Coverage:
-        return Coverage(*map(operator.add, astuple(self), astuple(other)))
 
 
 @dataclass(frozen=True)
@@ -29,7 +15,7 @@ class Report:
     diagnostics: tuple[Diagnostic, ...] = ()
     fixed_in_version: tuple[Diagnostic, ...] = ()  # would be reported, but for the versions in use
     files: tuple[str, ...] = ()  # that were checked
-    coverage: Coverage = Coverage()
+    coverage: Coverage = field(default_factory=Coverage)
 
 
 @dataclass(frozen=True, order=True)

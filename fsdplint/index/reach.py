@@ -67,7 +67,9 @@ class _File:
             if each.owner and each.name in _CONSTRUCTORS:
                 yield self._node(each.owner, None, each.names, each.attributes, each.calls)
         for cls in outline.classes:
-            yield self._node(cls.name, None, frozenset(cls.bases), _NOTHING, frozenset(cls.bases))
+            node = self._node(cls.name, None, frozenset(cls.bases), _NOTHING, frozenset(cls.bases))
+            node.direct |= VALUE if cls.bases else 0  # a base may be a library's
+            yield node
         for name, names in outline.variables:
             if names:
                 yield self._node(name, None, names, _NOTHING, names)

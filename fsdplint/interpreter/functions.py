@@ -144,7 +144,7 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
         again = function in spent.costs and building > 1
         if again or building > limits.NESTED_OBJECTS or run.breadth > limits.NESTED_BREADTH:
             return False
-    return spent.used < 1 and run.breadth <= limits.BREADTH and len(run.frames) <= limits.DEPTH_FOR_VALUES
+    return spent.used < 1 and run.breadth <= limits.BREADTH
 
 
 def skip(run: Run, func: Func, arguments: Arguments, inert: bool | None = None) -> Value:

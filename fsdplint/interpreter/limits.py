@@ -9,8 +9,7 @@ from fsdplint.syntax import ir
 from fsdplint_rules.conditions import work
 
 DEPTH = 64  # of calls
-DEPTH_FOR_VALUES = 16  # of calls that can make no event
-BREADTH = 6  # alternatives for which such a call is walked
+BREADTH = 6  # alternatives for which a call that can make no event is walked
 NESTED_OBJECTS = 3  # constructors of modules inside one another
 NESTED_BREADTH = 2  # alternatives for which those are walked
 # Statements, with those of the calls that it makes, that one function may cost in one entry.

@@ -5,7 +5,6 @@ A summary is made once, from the function's own body and the summaries of what i
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import dataclass
 
 from fsdplint.index.seeds import EVENT, SETUP
@@ -25,23 +24,26 @@ class Summary:
 
 def apply(run: Run, func: Func, arguments: Arguments) -> Value:
     """Stand in for a call that a bound keeps from being walked."""
+    if any(frame.func and frame.func.function is func.function for frame in run.frames):
+        return functions.skip(run, func, arguments)  # the walk that is under way has its events
     summary = of(run, func)
-    active = any(frame.func and frame.func.function is func.function for frame in run.frames)
-    if summary.replay is None and not active and functions.reach(run, func) & EVENT:
+    if summary.replay is None and functions.reach(run, func) & EVENT:
         run.left_out[arguments.site] = f"`{func.function.name}` is too tangled to summarise"
     elif summary.replay is not None:
         if functions.reach(run, func) & EVENT:
             run.hooks.summarised(func, arguments)
         summary.replay(run, arguments.site)
-    unknown = functions.skip(run, func, arguments, inert=None if active else not functions.reach(run, func) & SETUP)
+    unknown = functions.skip(run, func, arguments, inert=not functions.reach(run, func) & SETUP)
     return summary.result or unknown
 
 
 def of(run: Run, func: Func) -> Summary:
     if func.function not in run.summaries:
-        run.summaries[func.function] = Summary()  # for a function that calls itself
-        with contextlib.suppress(TooComplex):
+        run.summaries[func.function] = Summary(None, lambda run, site: None)  # a call of itself adds nothing
+        try:
             run.summaries[func.function] = _summarise(run, func)
+        except TooComplex:
+            run.summaries[func.function] = Summary()
     return run.summaries[func.function]
 
 

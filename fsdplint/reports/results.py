@@ -8,8 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
 
-from fsdplint.diagnostics import Diagnostic
-from fsdplint.engine.results import Coverage
+from fsdplint.diagnostics import Coverage, Diagnostic
 from fsdplint.project.discovery import kind
 from fsdplint.project.documents import Documents
 from fsdplint.project.notebooks import Notebook

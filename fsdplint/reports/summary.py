@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fsdplint.engine.results import Coverage
+from fsdplint.diagnostics import Coverage
 from fsdplint.reports.paint import Paint
 from fsdplint.reports.results import Results
 

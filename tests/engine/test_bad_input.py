@@ -97,7 +97,4 @@ def test_a_name_that_is_not_text_survives_the_cache(tmp_path):
 def test_endless_programs_end(tmp_path, code):
     other = "from train import *\nfrom train import gone\nclass B(A): pass\n"
     write(tmp_path, {"train.py": SINGLE + code, "other.py": other})
-    first, *left_out = places(check(tmp_path), tmp_path)
-    assert first == ("FSDP201", "train.py", 10)
-    # A bound may say where it ended the walk, but only within the endless part.
-    assert all(rule == "FSDP003" and row > SINGLE.count("\n") for rule, _, row in left_out)
+    assert places(check(tmp_path), tmp_path) == [("FSDP201", "train.py", 10)]
