@@ -133,15 +133,10 @@ def save_pretrained(run: Trace, call: Invocation) -> Value:
     state = call.get("state") or snapshots.of_model(run, call, modules.core_of(model))
     if call.get("state") is None:
         for view in views:
-            if view.model.wrapper is Wrapper.FSDP2 and view.net.adapted:
-                modules.communicate(run, view, "state_dict", call.name, call.arguments)
-            elif (
-                view.model.wrapper is Wrapper.FSDP1
-                and view.model.child
-                and view.model.nested
-                and not view.model.gathered
-            ):
-                run.assumed.append("the wrap policy makes units inside this model")
+            held = view.model
+            holds_units = held.wrapper is Wrapper.FSDP1 and held.child and held.nested and not held.gathered
+            run.assumed += ["the wrap policy makes units inside this model"] if holds_units else []
+            if holds_units or (held.wrapper is Wrapper.FSDP2 and view.net.adapted):
                 modules.communicate(run, view, "state_dict", call.name, call.arguments)
     # Adapters are gathered by their library under FSDP2, and whole under FSDP1 when they sit in nested units.
     whole = any(view.net.adapted and (view.model.nested or view.model.wrapper is Wrapper.FSDP2) for view in views)

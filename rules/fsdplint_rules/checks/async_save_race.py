@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 
 from fsdplint_rules.facts import At, Collective, Facts, FileOp, Path, Save, Shutdown, Wait
@@ -11,7 +10,6 @@ from fsdplint_rules.timeline import before, can_follow, shares_loop, surely_toge
 
 ROTATION_KEEPS_TWO = Heuristic("Code that picks what to delete from a folder's listing spares a complete checkpoint.")
 
-_UNKNOWN_PART = re.compile(r"\{\d+\}")
 _WRITTEN_BY_DCP = (".metadata", ".distcp", ".safetensors", ".safetensors.index.json")
 # With a stager, which a storage writer can be too, the result may hold two futures in place of being one.
 _NO_STAGER = "only:state_dict,checkpoint_id,planner,process_group,async_checkpointer_type,no_dist,use_collectives"
@@ -37,7 +35,7 @@ def _judge(facts: Facts, save: Save) -> Hit | None:
         if _needs_checkpoint(op, save.path) and surely_together(save.at.when, op.at.when):
             return Hit("early", op.at, {"call": op.call or op.op}, notes=started, fix=fix, cause=cause)
     for op in running:
-        if _prunes(facts, op, save.path) or (op.op == "link" and not _unrelated(op.source or op.path, save.path)):
+        if _prunes(facts, op, save) or (op.op == "link" and not _unrelated(op.source or op.path, save.path)):
             message = "pruned" if op.op == "delete" else "early"
             return Hit(message, op.at, {"call": op.call or op.op}, notes=started, warning=True, fix=fix, cause=cause)
     if save.at.whole and not any(can_follow(save.at, wait) for wait in waits):
@@ -68,14 +66,12 @@ def _needs_checkpoint(op: FileOp, saved: Path | None) -> bool:
     return not name or "{" in name or name.endswith(_WRITTEN_BY_DCP)
 
 
-def _prunes(facts: Facts, op: FileOp, saved: Path | None) -> bool:
-    """It deletes a name that is built as the checkpoint's is."""
-    if op.op != "delete" or saved is None or (op.path.nameless and op.path.text != saved.text):
+def _prunes(facts: Facts, op: FileOp, save: Save) -> bool:
+    """It may delete the last complete checkpoint. An unknown path can be that of the loop's previous round."""
+    if op.op != "delete" or _unrelated(op.path, save.path) or (op.path.nameless and not shares_loop(save.at, op.at)):
         return False
-    alike = _UNKNOWN_PART.sub("{}", op.path.text) == _UNKNOWN_PART.sub("{}", saved.text)
     entries = (listing.path.text.rpartition("/")[2] for listing in facts.of(FileOp) if listing.op == "list")
-    listed = any(entry in op.path.text for entry in entries)
-    return not _unrelated(op.path, saved) and not ROTATION_KEEPS_TWO() if listed else alike
+    return not ROTATION_KEEPS_TWO(any(entry in op.path.text for entry in entries))
 
 
 def _unrelated(path: Path, saved: Path | None) -> bool:

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fsdplint_rules.conditions import ALWAYS, Condition
+from fsdplint_rules.conditions import ALWAYS, Condition, Rank
 from fsdplint_rules.facts import At, Collective, Facts, FileOp, How, Restore, Sink, State, TrainerRun, Use, Wrap
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Enclose, Fix, Part, Replace
@@ -18,7 +18,10 @@ def check(facts: Facts) -> Iterator[Hit]:
         if hit.message == "always":
             yield hit
         elif facts.job.world_size != 1:
-            yield hit if _has_ranks(facts, hit.at) else replace(hit, assumptions=("several ranks run this code",))
+            doubts = () if _has_ranks(facts, hit.at) else ("several ranks run this code",)
+            if hit.message == "written" and Rank.PEER not in hit.at.when.ranks:
+                doubts += ("the nodes share a file system",)
+            yield replace(hit, assumptions=doubts)
 
 
 def _has_ranks(facts: Facts, at: At) -> bool:

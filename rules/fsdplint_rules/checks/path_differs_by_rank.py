@@ -29,4 +29,4 @@ def _each_rank_writes(save: Save) -> bool:
     """Lightning and Fabric are left out, because they send rank 0's path to all."""
     if save.sink is Sink.ACCELERATE:
         return save.layout is Layout.SHARDED
-    return save.collective and save.sink in (Sink.DCP, Sink.GUARD)
+    return save.collective and save.sink in (Sink.DCP, Sink.GUARD, Sink.TRANSFORMERS)

@@ -28,6 +28,7 @@ STATE_DICT_IS_A_MODELS = Heuristic("In a whole program, the `state_dict()` of an
 NODES_WRITE_A_COPY = Heuristic(
     "Equal weights that each node writes are for its own disk or do no harm, unless the program loads that path."
 )
+SIDE_FILE_OF_ONE_PROCESS = Heuristic("A side file is one process's, if it can be written in a run with no collective.")
 GUARDS_SHOW_RANKS = Heuristic("A function that guards its other writes by rank is run by several ranks.")
 
 _MAX_WRAPS = 6  # a union of many conditions can grow without bound
@@ -81,6 +82,8 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
     if harm == "shards" and at.whole:
         return Hit(harm, at, values, cause=_parts(facts, op)[0].cause)
     certain = twin or any(when.implies(met.at.when) or met.at.when.implies(when) for met in meetings)
+    if SIDE_FILE_OF_ONE_PROCESS(harm == "read" and not certain):
+        return None
     read = _read_back(facts, op) if harm == "read" else None
     return Hit(
         harm,
