@@ -18,7 +18,7 @@ def check(facts: Facts) -> Iterator[Hit]:
         if hit.message == "always":
             yield hit
         elif facts.job.world_size != 1:
-            doubts = () if _has_ranks(facts, hit.at) else ("several ranks run this code",)
+            doubts: tuple[str, ...] = () if _has_ranks(facts, hit.at) else ("several ranks run this code",)
             if hit.message == "written" and Rank.PEER not in hit.at.when.ranks:
                 doubts += ("the nodes share a file system",)
             yield replace(hit, assumptions=doubts)
