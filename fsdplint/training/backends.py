@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Iterable, Iterator
 
 from fsdplint.interpreter.values import Const, External, Value
 from fsdplint.training.objects import Wrapping
@@ -73,9 +74,21 @@ def _contradicts(run: Trace, test: Test, passes: bool, backend: str, wrapper: Wr
     return test.rough or backend.endswith("version") or _fits(backend, wrapper) != passes
 
 
-def needs_unused_wrapper(run: Trace, tests: list[Test]) -> bool:
+def settled(when: Condition, tests: Iterable[Test]) -> Iterator[tuple[Test, bool]]:
+    """Those of the tests that go one way wherever a condition holds, and that way. It looks into summed-up tests."""
+    for test in sorted(tests, key=lambda test: test.level):
+        passes = when.implies(holds(test))
+        if not passes and when.meets(holds(test)):
+            continue
+        if test.meaning is None:
+            yield test, passes
+        else:
+            yield from settled(test.meaning if passes else ~test.meaning, test.meaning.tests)
+
+
+def needs_unused_wrapper(run: Trace, tests: Iterable[Test]) -> bool:
     """Whether the path needs a flag to be set that is named after a wrapper, where the program has used only others."""
-    passed = (test for test in tests if not (test.rough or is_none_test(run, test)) and run.pc.implies(holds(test)))
+    passed = (test for test, passes in settled(run.pc, tests) if passes and not is_none_test(run, test))
     needed = [backend for test in passed for word in words_of(run, test)[-1:] if (backend := named(word))]
     if not needed or not run.whole:
         return False

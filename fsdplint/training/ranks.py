@@ -26,7 +26,7 @@ from fsdplint.training.groups import whole_job as whole_job
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Plan
 from fsdplint.training.trace import Trace
-from fsdplint_rules.conditions import ALWAYS, Condition, Test, holds
+from fsdplint_rules.conditions import ALWAYS, Condition, Test
 from fsdplint_rules.facts import Collective, Shutdown
 from fsdplint_rules.heuristics import Heuristic
 
@@ -59,11 +59,11 @@ def shutdown(run: Trace, call: Invocation) -> Value:
     return NONE
 
 
-def _tests_below_guard(run: Trace) -> list[Test]:
+def _tests_below_guard(run: Trace) -> frozenset[Test]:
     """The tests on this path that helpers made after their caller's rank test."""
     if not run.rank_tests or len(run.frames) <= (guard := run.rank_tests[-1]).depth:
-        return []
-    return sorted(run.pc.tests - guard.outer.tests, key=lambda test: test.level)
+        return frozenset()
+    return run.pc.tests - guard.outer.tests
 
 
 def flag_below_guard(run: Trace) -> None:
@@ -76,8 +76,9 @@ def flag_below_guard(run: Trace) -> None:
     if SHARD_TEST_MAY_FAIL(_SHARD_TESTS.intersection(words)):
         run.assumed.append("this caller's tensors are sharded")
     # A test of a value's truth also asks whether it is None, and is no test for an optional value.
-    others = {word for test in below if not backends.is_none_test(run, test) for word in backends.words_of(run, test)}
-    present = (test for test in below if backends.is_none_test(run, test) and not run.pc.meets(holds(test)))
+    settled = dict(backends.settled(run.pc, below))
+    others = {word for test in settled if not backends.is_none_test(run, test) for word in backends.words_of(run, test)}
+    present = (test for test, is_none in settled.items() if backends.is_none_test(run, test) and not is_none)
     needed = [word for test in present for word in backends.words_of(run, test) if word not in others]
     if not run.assumed and OPTIONAL_MAY_BE_ABSENT(needed):
         run.assumed.append(f"`{needed[0]}` is not None for this caller")
