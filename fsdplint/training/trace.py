@@ -94,11 +94,12 @@ class Trace(Run):
         """Say more about an earlier event."""
         self._events[position] = event
 
-    def revise(self, old: Event, new: Event) -> None:
-        """As `amend`, for an event whose position is not known. One that was taken back stays out."""
-        positions = (index for index in reversed(range(len(self._events))) if self._events[index].at is old.at)
-        if (position := next(positions, None)) is not None:
-            self._events[position] = new
+    def awaited(self, event: Collective) -> None:
+        """The host waits for an earlier collective. One that was taken back stays out."""
+        for position in reversed(range(len(self._events))):
+            if isinstance(current := self._events[position], Collective) and current.at is event.at:
+                self._events[position] = replace(current, blocks_host=True)
+                return
 
     def use_backend(self, name: str | None) -> None:
         self._backends.add(name)

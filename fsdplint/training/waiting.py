@@ -25,7 +25,7 @@ class Work(Handled):
     def attribute(self, run: Trace, holder: Obj, name: str, site: Site) -> Value | None:
         def wait(_: Arguments) -> Value:
             for event in () if self.on_device else self.events:  # NCCL's `wait` only makes the stream wait
-                run.revise(event, replace(event, blocks_host=True))
+                run.awaited(event)
             return run.unknown()
 
         return Native(wait) if name in ("wait", "is_completed", "get_future") else None
@@ -45,7 +45,7 @@ def wait_for_device(run: Trace, call: Invocation) -> Value:
     """To read any tensor's value waits for all that is queued before it."""
     if run.queued and run.pc.on(Rank.PEER).possible:
         for event in run.queued:
-            run.revise(event, replace(event, blocks_host=True))
+            run.awaited(event)
         run.queued.clear()
     if not isinstance(tensor := call.receiver, Obj):
         return run.unknown()

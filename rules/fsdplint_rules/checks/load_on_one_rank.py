@@ -17,9 +17,12 @@ from fsdplint_rules.facts import (
     Wrapper,
 )
 from fsdplint_rules.findings import Hit
+from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.intents import Fix, Hoist
 from fsdplint_rules.timeline import before, can_follow, escapes, same, training_steps
 from fsdplint_rules.wording import who, wrap_notes
+
+BROADCAST_SENDS_WEIGHTS = Heuristic("Any broadcast between a load on one rank and the next step sends those weights.")
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -47,11 +50,15 @@ def _weight_loads(facts: Facts) -> Iterator[tuple[Model, At]]:
 
 
 def _broadcast_later(facts: Facts, model: Model, at: At) -> bool:
-    sent = [event.at for event in facts.of(Collective) if event.op.startswith("broadcast")]
-    sent += [restore.at for restore in facts.of(Restore) if restore.broadcast and same(restore.target, model)]
+    sent = [restore.at for restore in facts.of(Restore) if restore.broadcast and same(restore.target, model)]
     sent += [use.at for use in facts.of(Use) if use.how is How.ESCAPE and same(use.value, model)]
     steps = [step.at for step in training_steps(facts, model.id) if before(at, step.at)]
-    return any(before(at, other) and not any(before(step, other) for step in steps) for other in sent)
+    broadcasts = (event.at for event in facts.of(Collective) if event.op.startswith(("broadcast", "distribute_tensor")))
+
+    def in_time(other: At) -> bool:
+        return before(at, other) and not any(before(step, other) for step in steps)
+
+    return any(map(in_time, sent)) or BROADCAST_SENDS_WEIGHTS(any(map(in_time, broadcasts)))
 
 
 def _diverges(facts: Facts, model: Model, at: At) -> Iterator[Hit]:

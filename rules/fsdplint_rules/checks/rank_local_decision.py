@@ -1,9 +1,13 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
-from fsdplint_rules.conditions import Test, holds
+from fsdplint_rules.conditions import Condition, Test, holds, spelled_out
 from fsdplint_rules.facts import Collective, Facts, FileOp
 from fsdplint_rules.findings import Hit
+from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.races import CHANGES, synchronized
+
+SUBGROUP_SHARES_DATA = Heuristic("The members of a subgroup share their batch and their files.")
 
 # Skipping a bad batch or ending a generation early is a matter for training, not for checkpoints.
 _TRAINING = ("forward", "clip", "log", "?", "start", "launch")
@@ -12,25 +16,42 @@ _TRAINING = ("forward", "clip", "log", "?", "start", "launch")
 def check(facts: Facts) -> Iterator[Hit]:
     if facts.job.world_size == 1:
         return
-    collectives = [event for event in facts.of(Collective) if event.op not in _TRAINING]
+    collectives = [_spelled(event) for event in facts.of(Collective) if event.op not in _TRAINING]
     seen: set[Test] = set()
     for event in collectives:
         for test in sorted(event.at.when.tests - seen, key=lambda test: test.level):
             if test.local is None or event.at.when.by_rank:
                 continue
-            if event.group and test.local not in ("clock", "signal"):
-                continue  # the members of a subgroup may share their batch, or their files
-            seen.add(test)
+            if SUBGROUP_SHARES_DATA(event.group and test.local not in ("clock", "signal")):
+                continue
             reason = _why_files_differ(facts, test) if test.local == "file" else ""
-            if reason is not None and not _in_both_arms(event, test, collectives):
+            if reason is None:
+                seen.add(test)
+            elif not _in_both_arms(event, test, collectives):
+                seen.add(test)
                 values = {"call": f"`{event.call or event.op}`", "reason": reason}
-                notes = ((event.at.site, "this waits for all ranks"),)
+                site, note = test.site, (event.at.site, "this waits for all ranks")
                 if test.local == "signal":
-                    yield Hit(
-                        "signal", event.at, values, notes=((test.site, "the handler is installed here"),), warning=True
-                    )
-                else:
-                    yield Hit(test.local, event.at, values, test.site, notes, warning=True)
+                    site, note = event.at.site, (test.site, "the handler is installed here")
+                yield Hit(test.local, event.at, values, site, (note,), warning=True)
+
+
+def _spelled(event: Collective) -> Collective:
+    """A long condition is summed up, which must not hide a test that each rank makes alone."""
+    hides = any(test.meaning and _has_local_test(test.meaning) for test in event.at.when.tests)
+    return replace(event, at=replace(event.at, when=spelled_out(event.at.when))) if hides else event
+
+
+def _has_local_test(condition: Condition) -> bool:
+    pending, seen = [condition], {condition}
+    while pending:
+        tests = pending.pop().tests
+        if any(test.local for test in tests):
+            return True
+        meanings = {test.meaning for test in tests if test.meaning} - seen
+        pending += meanings
+        seen |= meanings
+    return False
 
 
 def _in_both_arms(event: Collective, test: Test, collectives: list[Collective]) -> bool:
