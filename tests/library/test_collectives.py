@@ -7,7 +7,7 @@ import torch.distributed as dist
 from fsdplint.configs import Evidence
 from fsdplint.engine.program import Program
 from fsdplint.engine.sources import Sources
-from fsdplint.engine.verdicts import facts_of
+from fsdplint.engine.verdicts import facts_of, walked
 from fsdplint_rules.facts import Collective
 from fsdplint_rules.library import load_library
 
@@ -64,4 +64,4 @@ def test_whether_the_host_waits(tmp_path, backend, code, blocks):
     (file := tmp_path / "main.py").write_text(textwrap.dedent(head) + code + "\n")
     root, files = str(tmp_path), [str(file)]
     program = Program(Sources(root, files), LIBRARY, Evidence(root, files, lambda _: file.read_bytes()))
-    assert facts_of(program, str(file)).of(Collective)[-1].blocks_host is blocks
+    assert facts_of(program, walked(program, str(file))[0]).of(Collective)[-1].blocks_host is blocks
