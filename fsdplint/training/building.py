@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from fsdplint.interpreter import attributes, classes, containers, predicates
 from fsdplint.interpreter.invocation import LibraryCall
 from fsdplint.interpreter.values import FALSE, NONE, TRUE, Class, Const, Context, Dict, Obj, Seq, Value, pack, sample
 from fsdplint.training import freezing, modules, plans
 from fsdplint.training.invocation import Invocation, effect
-from fsdplint.training.objects import Module, Plan, Weights
+from fsdplint.training.objects import Module, Plan, Weights, Wrapped
 from fsdplint.training.trace import Trace
+from fsdplint_rules import wrappers
 from fsdplint_rules.conditions import ALWAYS
 from fsdplint_rules.facts import How, Pretrained, Use, Wrapper
 
@@ -177,8 +179,11 @@ def clip(run: Trace, call: Invocation) -> Value:
 
 @effect
 def average(run: Trace, call: Invocation) -> Value:
-    copy_of_model(run, _model(run, call), call)
-    return run.unknown()
+    twin = copy_of_model(run, _model(run, call), call)
+    if name := call.option("kept_as"):
+        return Obj(run.number(), attrs={name: twin}, born=run.pc)
+    shell = wrappers.PARALLEL
+    return run.each(twin, lambda inner: Wrapped(inner, modules.MODULE, shell.prefix, shell.attribute))
 
 
 @effect
@@ -206,10 +211,21 @@ def copy_of_model(run: Trace, model: Value, call: LibraryCall) -> Value:
     views = modules.views(run, model)
     for view in views:
         run.emit(Use(run.at(call.site, view.when), view.model, How.COPY, call.name))
-    twin = run.unknown()
-    modules.promote(run, twin)
-    if views and all(view.wrapping is None and view.net.plain and view.reference is view.core for view in views):
-        core, net = views[0].core, views[0].net
-        twin.cls, twin.kind, twin.built = core.cls, core.kind, core.built
-        twin.role = Module(run.number(), call.site, classes=net.classes, plain=True, has_parameters=net.has_parameters)
+    references = dict.fromkeys(view.reference for view in views)
+    whole = [view.model.wrapper in (Wrapper.NONE, Wrapper.DDP) and not view.net.inner for view in views]
+    if not views or not all(whole):
+        twin = run.unknown()
+        modules.promote(run, twin)
+        return twin
+    twins = {reference: _twin(run, reference, call) for reference in references}
+    return run.choose([(view.when, twins[view.reference]) for view in views])
+
+
+def _twin(run: Trace, reference: Value, call: LibraryCall) -> Value:
+    if isinstance(reference, Wrapped):
+        return replace(reference, inner=_twin(run, reference.inner, call))
+    assert isinstance(reference, Obj)
+    assert isinstance(net := reference.role, Module)
+    twin = Obj(run.number(), cls=reference.cls, kind=reference.kind, built=reference.built, born=run.pc)
+    twin.role = Module(run.number(), call.site, classes=net.classes, plain=True, has_parameters=net.has_parameters)
     return twin

@@ -32,6 +32,8 @@ def is_instance(run: Trace, value: Value, cls: Class | External) -> Condition | 
         return False if isinstance(role, Optim) and not role.sure else None
     if builtin and isinstance(role, Module | Optim | Sched):
         return NEVER
+    if isinstance(role, Optim | Sched) and row and row.effect in ("wrap", "shell", "module"):
+        return NEVER
     if isinstance(role, Module) and row and row.effect in ("wrap", "shell"):
         return NEVER if _shows_its_wraps(role) and (role.parent is None or not role.root.wraps) else False
     return None
@@ -72,6 +74,8 @@ def has(run: Trace, value: Value, name: str) -> Condition | None:
     row = run.library.row(value.kind or "")
     if name in ("state_dict", "load_state_dict") and row and "stateful" in row.options:
         return ALWAYS
+    if name in _OF_WRAPPERS and (isinstance(value.role, Optim | Sched) or (row and "stateful" in row.options)):
+        return NEVER
     if name in _OF_WRAPPERS and isinstance(net := value.role, Module) and name not in value.attrs:
         own = value.cls and classes.find(run, value.cls, name)
         return NEVER if _shows_its_wraps(net) and net.parent is None and not own else None

@@ -5,7 +5,29 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fsdplint.interpreter import classes
-from fsdplint.interpreter.values import NUMBER, Bound, Class, Const, Dict, Func, Obj, Partial, Seq, Text, Value, atoms
+from fsdplint.interpreter.values import (
+    CLOCK,
+    DATA,
+    LOCAL_RANK,
+    NUMBER,
+    RANDOM,
+    RANK,
+    SHARED,
+    Bound,
+    Class,
+    Const,
+    Dict,
+    Flag,
+    Func,
+    Obj,
+    Partial,
+    RankNumber,
+    Seq,
+    Text,
+    Value,
+    WorldSize,
+    atoms,
+)
 from fsdplint.training import modules
 from fsdplint.training.objects import (
     Loaded,
@@ -33,6 +55,11 @@ from fsdplint_rules.facts import (
     Thing,
     Wrapper,
 )
+from fsdplint_rules.heuristics import Heuristic
+
+OPTIONS_ARE_DATA = Heuristic("A field of an options class that was never seen used as a model holds none.")
+DATUM = Plain("value")
+_HOLD_DATA = ("argparse.Namespace", "builtins.range", NUMBER)
 
 Cases = list[tuple[Condition, Thing | None]]
 
@@ -91,7 +118,24 @@ def _plain(run: Trace, value: Value) -> Thing | None:
     if name and isinstance(value, Obj):
         held = any(_is_object(run, each) for each in list(value.attrs.values()))
         return Foreign(name, holds_objects=held, site=value.source)
-    return Foreign(name) if name else None
+    return Foreign(name) if name else DATUM if _is_datum(run, value) else None
+
+
+def _is_datum(run: Trace, value: Value) -> bool:
+    """Whatever its type, it is no model, optimizer or scheduler."""
+    if not isinstance(value, Obj):
+        return isinstance(value, Text | Flag | RankNumber | WorldSize)
+    if value.role or value.cls:
+        return False
+    if value.taint & (CLOCK | RANDOM | DATA | SHARED | RANK | LOCAL_RANK):
+        return True
+    while value.owner is not None and not (value.kind or value.cls or value.role):
+        value = value.owner
+    return value.kind in _HOLD_DATA or (value.cls is not None and not value.role and _is_options(run, value.cls))
+
+
+def _is_options(run: Trace, cls: Class) -> bool:
+    return OPTIONS_ARE_DATA(not classes.has_behaviour(run, cls) and any(classes.fields(run, cls)))
 
 
 def _is_object(run: Trace, value: Value, depth: int = 3) -> bool:

@@ -8,7 +8,19 @@ from fsdplint.interpreter import classes
 from fsdplint.interpreter.hooks import Hooks
 from fsdplint.interpreter.invocation import LibraryCall
 from fsdplint.interpreter.state import Guard
-from fsdplint.interpreter.values import Arguments, Class, Const, Dict, External, Func, Obj, Proxy, Slot, Value, atoms
+from fsdplint.interpreter.values import (
+    Arguments,
+    Class,
+    Const,
+    Dict,
+    External,
+    Func,
+    Obj,
+    Proxy,
+    Slot,
+    Value,
+    atoms,
+)
 from fsdplint.training import (
     assumed,
     background,
@@ -22,6 +34,7 @@ from fsdplint.training import (
     optimizers,
     state_dicts,
     unfollowed,
+    unmodelled,
 )
 from fsdplint.training.handled import Handled
 from fsdplint.training.invocation import HANDLERS, Invocation
@@ -87,6 +100,11 @@ class Training(Hooks):
             return state_dicts.attribute(run, holder, name, site)
         if isinstance(role, Module):
             return modules.attribute(run, holder, role, name, site)
+        if role is None and (note := unmodelled.note_of(holder)):
+            if note.like_module and name in ("state_dict", "load_state_dict"):
+                modules.promote(run, holder)
+            if known := unmodelled.attribute(holder, note, name):
+                return known
         if isinstance(role, Weights) and name == "data":
             return holder
         if isinstance(role, Stream):
@@ -182,6 +200,7 @@ class Training(Hooks):
 
     def made(self, result: Obj, arguments: Arguments) -> None:
         optimizers.recognize(self.run, result, arguments)
+        unmodelled.made(result, arguments)
 
     def one_of(self, methods: list[Func], arguments: Arguments) -> None:
         unfollowed.one_of(self.run, methods, arguments)

@@ -23,7 +23,7 @@ from fsdplint.interpreter.values import (
     atoms,
     taint_of,
 )
-from fsdplint.training import backends, facts, freezing, policies
+from fsdplint.training import backends, facts, freezing, policies, unmodelled
 from fsdplint.training.objects import Module, Weights, Wrapped, Wrapping, WrapRule
 from fsdplint.training.objects import core_of as core_of
 from fsdplint.training.objects import net_of as net_of
@@ -63,6 +63,10 @@ def promote(run: Trace, value: Value) -> None:
         if isinstance(option, Obj) and option.role is None and option.kind in (None, MODULE):
             option.kind, option.taint = MODULE, 0
             net = option.role = Module(run.number(), classes=classes.names(run, option.cls) if option.cls else ())
+            if fresh := unmodelled.note_of(option):
+                net.plain, net.site = True, option.source
+                if fresh.parent is not None:
+                    fresh.parent.adopt(net, fresh.name)
             owner = option.owner
             while owner is not None and owner.role is None:
                 owner = owner.owner
@@ -264,6 +268,8 @@ def written(run: Trace, net: Module, name: str, value: Value, site: Site) -> Non
                 run.ties.append((when, net, other, site))
         elif not isinstance(option, Const):
             net.complete = False
+            if (fresh := unmodelled.note_of(option)) and fresh.parent is None:
+                fresh.parent, fresh.name = net, name
 
 
 def tensor_method(run: Trace, tensor: Obj, weights: Weights, name: str, arguments: Arguments) -> Value:

@@ -171,7 +171,7 @@ class Loaded(Role):
 
 @dataclass(slots=True, eq=False)
 class StateDict(Role):
-    """A state dict; or, as a `part`, any one "key" or "tensor" of it."""
+    """A state dict; or, as a `part`, any one "key" of it, a model's "tensor", or another owner's "entry"."""
 
     state: State
     part: str = ""

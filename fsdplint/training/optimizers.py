@@ -19,11 +19,12 @@ from fsdplint.interpreter.values import (
     Seq,
     Value,
     atoms,
+    pack,
     sample,
 )
 from fsdplint.training import facts, modules
 from fsdplint.training.invocation import Invocation, effect
-from fsdplint.training.objects import Group, Optim, Sched, WrappedOptimizer
+from fsdplint.training.objects import Group, Optim, Sched, Weights, WrappedOptimizer
 from fsdplint.training.trace import Trace
 from fsdplint_rules.facts import Build, Framework, Optimizer, Scheduler, Step
 from fsdplint_rules.heuristics import Heuristic
@@ -32,6 +33,12 @@ from fsdplint_rules.places import Site
 OPTIMIZER = "torch.optim.Optimizer"
 SCHEDULER = "torch.optim.lr_scheduler.LRScheduler"
 UNDERSCORE_DISCARDS = Heuristic("What is assigned to `_` is not used again.")
+NAMED_OPTIMIZER = Heuristic("Unknown code with an optimizer's name, given parameters or a model, builds one.")
+NAMED_SCHEDULER = Heuristic("Unknown code with a scheduler's name, given an optimizer, builds one.")
+NAMED_LIKE_A_STEP = Heuristic(
+    "Unknown code with `state`, `moments` or `step` in its name may fill an optimizer's state."
+)
+_FACTORY_NAME = re.compile(r"(create|build|make|get|init|setup)_\w*optimizer(_v\d)?$")
 _FUNCTIONS = (Func, Partial, Bound)
 _OPTIMIZER_NAME = re.compile(r"optim|adam|sgd|lion|lamb$|muon|shampoo", re.IGNORECASE)
 _MAKES_STATE = re.compile(r"state(?!_dict)|moments|step", re.IGNORECASE)
@@ -54,17 +61,19 @@ def confirm(run: Trace, value: Value) -> None:
 def recognize(run: Trace, result: Obj, arguments: Arguments) -> None:
     """What unknown code makes from parameters may be an optimizer; from an optimizer, a scheduler."""
     values = arguments.all()
-    for value in values if _MAKES_STATE.search(result.name) else ():
+    for value in values if NAMED_LIKE_A_STEP(_MAKES_STATE.search(result.name)) else ():
         _may_have_state(value)
     given = (modules.weights_of(run, value) for value in values if modules.weights_in(value))
     if weights := next((found for found in given if found and not found.name), None):
-        sure = bool(_OPTIMIZER_NAME.search(result.name))
+        sure = NAMED_OPTIMIZER(_OPTIMIZER_NAME.search(result.name))
         result.kind, result.role = (
             OPTIMIZER,
             Optim(run.number(), _telling_site(run, arguments.site), weights, sure=sure),
         )
-    elif _SCHEDULER_NAME.search(result.name) and (held := next(filter(is_optimizer, values), None)):
+    elif (held := next(filter(is_optimizer, values), None)) and NAMED_SCHEDULER(_SCHEDULER_NAME.search(result.name)):
         result.kind, result.role = SCHEDULER, Sched(run.number(), arguments.site, held, positioned=None)
+    elif (model := next(filter(_is_model, values), None)) and NAMED_OPTIMIZER(_FACTORY_NAME.match(result.name)):
+        result.kind, result.role = OPTIMIZER, Optim(run.number(), arguments.site, Weights(model, run.number()))
     else:
         return
     _report(run, Build, result, arguments.site)
@@ -81,6 +90,10 @@ def _telling_site(run: Trace, site: Site) -> Site:
 
 def is_optimizer(value: Value) -> bool:
     return any(isinstance(option, Obj) and isinstance(option.role, Optim) for option in atoms(value))
+
+
+def _is_model(value: Value) -> bool:
+    return any(map(modules.net_of, atoms(value)))
 
 
 def _class_name(obj: Obj) -> str:
@@ -122,7 +135,7 @@ def scheduler(run: Trace, call: Invocation) -> Value:
             if isinstance(inner := getattr(getattr(slot, "value", None), "role", None), Sched):
                 inner.positioned = None
     _report(run, Build, obj, obj.source or call.site)
-    return obj
+    return pack(obj, run.counter()) if call.option("with_length") else obj
 
 
 @effect

@@ -8,8 +8,10 @@ from fsdplint.interpreter import attributes, classes
 from fsdplint.interpreter.values import (
     LOCAL_RANK,
     MISSING,
+    NUMBER,
     RANK,
     Arguments,
+    Const,
     Dict,
     Obj,
     Seq,
@@ -21,9 +23,12 @@ from fsdplint.interpreter.values import (
 from fsdplint.training import facts, modules
 from fsdplint.training.objects import Loaded, StateDict, Weights
 from fsdplint.training.trace import Trace
+from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.facts import Item, Plain, State
+from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.places import Site
 
+SCALAR_ON_ALL_PATHS = Heuristic("What is a number or a string on one path is no model or optimizer on another.")
 _MAX_DEPTH = 5
 _MAX_ITEMS = 300
 
@@ -38,12 +43,19 @@ class Payload:
     objects: list[tuple[Item, Value]] = field(default_factory=list)  # each leaf's value
 
     def add(self, value: Value, place: Item, depth: int = 0) -> Payload:
-        for when, option in self.run.split(value):
+        start = len(self.items)
+        options = self.run.split(value)
+        for when, option in options:
             if depth > _MAX_DEPTH or len(self.items) > _MAX_ITEMS:
                 self.complete = False
             elif option is not MISSING:
                 with self.run.under(when):
                     self._add(option, place, depth)
+        if place.keys and any(_is_scalar(option) for _, option in options):
+            self.items[start:] = [
+                replace(item, value=facts.DATUM) if SCALAR_ON_ALL_PATHS(item.value is None) else item
+                for item in self.items[start:]
+            ]
         return self
 
     def _add(self, value: Value, place: Item, depth: int) -> None:
@@ -74,7 +86,8 @@ class Payload:
             added = self.items[start:]
             kinds = {(getattr(item.value, "id", None), getattr(item.value, "layout", None)) for item in added}
             alike = all(tensors) and len(kinds) == len(dict(kinds))
-            self.items[start:] = [_without_prefix(item) for item in added] if alike and key is None else []
+            whole = alike and key is None
+            self.items[start:] = [_as_entries(item, whole) for item in added]
             return
         taint = taint_of(slot.key) if slot.key else 0
         by_rank = True if taint & (RANK | LOCAL_RANK) else None if key is None else place.keyed_by_rank
@@ -97,11 +110,21 @@ class Payload:
 
 def _is_any_tensor(value: Value) -> bool:
     role = value.role if isinstance(value, Obj) else None
-    return (isinstance(role, StateDict) and role.part == "tensor") or (isinstance(role, Weights) and not role.name)
+    if isinstance(role, StateDict):
+        return role.part in ("tensor", "entry")
+    return isinstance(role, Weights) and not role.name
 
 
-def _without_prefix(item: Item) -> Item:
-    return replace(item, value=replace(item.value, prefix=None)) if isinstance(item.value, State) else item
+def _is_scalar(value: Value) -> bool:
+    return (isinstance(value, Const) and value.value is not None) or (isinstance(value, Obj) and value.kind == NUMBER)
+
+
+def _as_entries(item: Item, whole: bool) -> Item:
+    """Of some entries of a state, or of converted ones, only the owner is known."""
+    if not isinstance(item.value, State):
+        return item if whole else replace(item, value=facts.DATUM)
+    state = replace(item.value, prefix=None)
+    return replace(item, value=state if whole else replace(state, layout=None, live=None, empty_on=NEVER))
 
 
 def collect(run: Trace, slot: Slot | None, site: Site, converts: bool = False) -> Payload:

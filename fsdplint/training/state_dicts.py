@@ -21,9 +21,11 @@ from fsdplint.interpreter.values import (
 from fsdplint.training import modules
 from fsdplint.training.objects import Loaded, StateDict, Weights, Wrapped
 from fsdplint.training.trace import Trace
+from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.facts import Collective, How, KeyRead, Layout, Model, Snapshot, State, Use
 from fsdplint_rules.places import Site
 
+_VALUES = ("tensor", "entry")
 _SAME_TENSOR = ("detach", "contiguous", "data")
 _MOVED_TENSOR = ("cpu", "to", "float", "half", "bfloat16", "cuda")
 
@@ -45,7 +47,8 @@ def any_key(run: Trace, holder: Obj) -> Value:
 
 
 def any_tensor(run: Trace, holder: Obj) -> Value:
-    return _part(run, holder, "tensor")
+    of_model = isinstance(holder.role, StateDict) and isinstance(holder.role.state.owner, Model | None)
+    return _part(run, holder, "tensor" if of_model else "entry")
 
 
 def _key(key: Value) -> str | int | None:
@@ -121,26 +124,28 @@ def rebuilt(run: Trace, key: Value, value: Value) -> Value | None:
 
     def state_of(option: Value) -> Value:
         snap = option.role if isinstance(option, Obj) else None
-        if not isinstance(snap, StateDict) or snap.part != "tensor":
+        if not isinstance(snap, StateDict) or snap.part not in _VALUES:
             return NONE
         same_key = isinstance(key, Obj) and isinstance(key.role, StateDict)
         state = snap.state if same_key else replace(snap.state, prefix=None)
         return Obj(run.number(), role=StateDict(state), built=True, born=run.pc)
 
     options = atoms(run.narrow(value))
-    if len({state_of(option) is NONE for option in options}) > 1:
-        return run.unknown()  # some entries are converted, by a test that is not understood
-    found = [option.role.state for option in options if isinstance(option, Obj) and isinstance(option.role, StateDict)]
+    roles = [option.role for option in options if isinstance(option, Obj) and isinstance(option.role, StateDict)]
+    found = [role.state for role in roles if role.part in _VALUES]
     if not found:
         return None
-    if len({state.layout for state in found}) > 1 and len({state.id for state in found}) == 1:
-        return run.unknown()
+    mixed = len({state.layout for state in found}) > 1 and len({state.id for state in found}) == 1
+    if mixed or len(found) < len(options):
+        # Some entries are converted, by a test that is not understood.
+        state = replace(found[0], layout=None, live=None, prefix=None, empty_on=NEVER)
+        return Obj(run.number(), role=StateDict(state), built=True, born=run.pc)
     return run.each(value, state_of)
 
 
 def compared(run: Trace, left: Value, right: Value, site: Site) -> None:
     """Notes a state's keys being matched against the names from `named_parameters()`."""
-    keys = [v.role for v in _elements(run, left, right) if isinstance(v.role, StateDict) and v.role.part != "tensor"]
+    keys = [v.role for v in _elements(run, left, right) if isinstance(v.role, StateDict) and v.role.part not in _VALUES]
     names = [v.role for v in _elements(run, left, right) if isinstance(v.role, Weights) and v.role.named]
     for snap in keys if names else ():
         owner = snap.state.owner
@@ -157,7 +162,7 @@ def _elements(run: Trace, *values: Value) -> list[Obj]:
 def attribute(run: Trace, holder: Obj, name: str, site: Site) -> Value | None:
     role = holder.role
     if isinstance(role, StateDict) and role.part:
-        return _of_tensor(run, holder, role, name) if role.part == "tensor" else None
+        return _of_tensor(run, holder, role, name) if role.part in _VALUES else None
     if name in ("get", "pop"):
         return Native(lambda arguments: _lookup(run, holder, name, arguments))
     if name in ("items", "keys", "values"):
@@ -177,8 +182,8 @@ def _lookup(run: Trace, holder: Obj, name: str, arguments: Arguments) -> Value:
 
 def _listing(run: Trace, holder: Obj, name: str) -> Value:
     key = any_key(run, holder)
-    of_model = isinstance(holder.role, StateDict) and isinstance(holder.role.state.owner, Model)
-    tensor = any_tensor(run, holder) if of_model else run.unknown()
+    known = isinstance(holder.role, StateDict) and holder.role.state.owner is not None
+    tensor = any_tensor(run, holder) if known else run.unknown()
     return sample(pack(key, tensor) if name == "items" else key if name == "keys" else tensor)
 
 
@@ -192,7 +197,7 @@ def _updated(run: Trace, holder: Obj, arguments: Arguments) -> Value:
 
 def _of_tensor(run: Trace, tensor: Obj, snap: StateDict, name: str) -> Value | None:
     def changed(state: State) -> Value:
-        return Obj(run.number(), role=StateDict(state, "tensor"), built=True)
+        return Obj(run.number(), role=StateDict(state, snap.part), built=True)
 
     if name in _SAME_TENSOR:
         return tensor if name == "data" else Native(lambda _: tensor)

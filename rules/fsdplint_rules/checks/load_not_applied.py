@@ -75,7 +75,7 @@ def _left_in_template(facts: Facts, load: Load, item: Item) -> Iterator[Hit]:
 
 def _throwaway(facts: Facts, load: Load, item: Item) -> Iterator[Hit]:
     value = item.value
-    if not isinstance(value, State | Plain) or _is_read(facts, load, item):
+    if not isinstance(value, State | Plain) or value == Plain("value") or _is_read(facts, load, item):
         return
     if isinstance(value, State):
         yield _hit("snapshot", load, item, noun(value.owner), pass_object(facts, load, item))

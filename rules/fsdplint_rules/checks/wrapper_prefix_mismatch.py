@@ -6,7 +6,7 @@ from fsdplint_rules.intents import Fix, Intent, Part, Replace
 from fsdplint_rules.payloads import origins
 from fsdplint_rules.preconditions import has_always_run
 from fsdplint_rules.repairs.parts import dcp, first_of
-from fsdplint_rules.timeline import before, same
+from fsdplint_rules.timeline import before, same, surely_together
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -32,6 +32,8 @@ def _compare(facts: Facts, restore: Restore, wanted: str) -> Iterator[Hit]:
         other_source = any(not other.taken or other.taken.site != site for other in agreeing)
         if state.prefix in (None, wanted) or other_source or not isinstance(state.owner, Model):
             continue
+        if _vary_together(facts, state, restore, wanted):
+            continue
         values = {"saved": _describe(state.prefix), "wanted": _describe(wanted)}
         yield Hit(
             "strict" if restore.strict else "lenient",
@@ -41,6 +43,16 @@ def _compare(facts: Facts, restore: Restore, wanted: str) -> Iterator[Hit]:
             fix=_unwrap(facts, state, restore, wanted),
             assumptions=guessed,
         )
+
+
+def _vary_together(facts: Facts, state: State, restore: Restore, wanted: str) -> bool:
+    """Both lines can have either prefix, and no run is known in which they differ."""
+    taken = state.taken
+    if taken is None or surely_together(taken.when, restore.at.when):
+        return False
+    saves_wanted = any(each.at.site == taken.site and each.state.prefix == wanted for each in facts.of(Snapshot))
+    targets = (other.target for other in facts.of(Restore) if other.at.site == restore.at.site)
+    return saves_wanted and any(isinstance(target, Model) and target.prefix == state.prefix for target in targets)
 
 
 def _describe(prefix: str | None) -> str:

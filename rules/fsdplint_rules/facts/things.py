@@ -157,7 +157,7 @@ class PerRank:
 
 @dataclass(frozen=True)
 class Plain:
-    """A number, a string or an empty container."""
+    """A number, a string or an empty container; or a `"value"` of any type that is no model, optimizer or scheduler."""
 
     type_name: str
 

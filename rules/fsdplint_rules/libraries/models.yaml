@@ -7,6 +7,11 @@ names:
   peft.prepare_model_for_kbit_training: {effect: freeze, always: true, args: {model: "0:model"}}
   ray.train.torch.prepare_model:
     {effect: wrap_by_name, args: {strategy: "2:parallel_strategy", settings: "3:parallel_strategy_kwargs"}, versions: optional}
+  timm.scheduler.create_scheduler:
+    {effect: scheduler, with_length: true, args: {optimizer: "1:optimizer"}, versions: optional}
+  timm.scheduler.create_scheduler_v2: {effect: scheduler, with_length: true, versions: optional}
+  timm.utils.ModelEma: {effect: average, kept_as: ema, versions: optional}
+  timm.utils.ModelEmaV2 ModelEmaV3: {effect: average, versions: optional}
   munch.Munch: &attribute_dict {effect: attribute_dict, versions: optional}
   easydict.EasyDict: *attribute_dict
   addict.Dict: *attribute_dict

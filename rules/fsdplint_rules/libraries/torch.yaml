@@ -51,7 +51,8 @@ names:
   torch.nn.utils.clip_grad_norm_: {effect: clip}
   torch.optim.swa_utils.AveragedModel: {effect: average}
   torchvision.models.resnet* vit_* efficientnet_* convnext_*: {effect: module, parameters: true, bases: [torch.nn.Module], versions: optional}
-  timm.create_model: {effect: module, parameters: true, bases: [torch.nn.Module], versions: optional}
+  timm.create_model: &timm {effect: module, parameters: true, bases: [torch.nn.Module], versions: optional}
+  timm.models.create_model: *timm
 
   torch.optim.Optimizer: {effect: optimizer}
   torch.optim.SGD: {effect: optimizer, stateless: true, args: {momentum: "2:momentum"}, bases: [torch.optim.Optimizer]}
@@ -72,6 +73,7 @@ names:
   torch.optim.lr_scheduler.LRScheduler.load_state_dict: {effect: load_state_dict}
   torch.amp.GradScaler: {effect: new, stateful: gradient scaler}
   torch.amp.GradScaler.step: {effect: step, args: {value: "0:optimizer"}}
+  timm.utils.NativeScaler: {effect: new, stateful: gradient scaler, versions: optional}
   torch.utils.data.DataLoader: {effect: new, stateful: data loader}
   torchdata.stateful_dataloader.StatefulDataLoader: {effect: new, stateful: data loader, versions: optional}
   torchdata.stateful_dataloader.StatefulDataLoader.state_dict: {effect: per_rank, what: data position, versions: optional}
