@@ -225,7 +225,8 @@ def _twin(run: Trace, reference: Value, call: LibraryCall) -> Value:
     if isinstance(reference, Wrapped):
         return replace(reference, inner=_twin(run, reference.inner, call))
     assert isinstance(reference, Obj)
-    assert isinstance(net := reference.role, Module)
+    net = reference.role
+    assert isinstance(net, Module)
     twin = Obj(run.number(), cls=reference.cls, kind=reference.kind, built=reference.built, born=run.pc)
     twin.role = Module(run.number(), call.site, classes=net.classes, plain=True, has_parameters=net.has_parameters)
     return twin

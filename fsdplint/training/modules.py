@@ -104,7 +104,7 @@ def _wrappings(
     candidates += [(c, w if w.wrapper is Wrapper.FSDP2 else Wrapping(None)) for c, w in net.inner]
     candidates.sort(key=lambda candidate: candidate[1].tensor_parallel)
     found: list[tuple[Condition, Wrapping | None, bool]] = []
-    for condition, wrapping in candidates:
+    for condition, wrapping in _merged(run, when, candidates):
         if when.meets(condition):
             if len(found) == _MAX_WRAPPINGS:
                 return [*found, (when, Wrapping(None), False)]
@@ -116,10 +116,29 @@ def _wrappings(
                 and wrapping.wrapper is not Wrapper.FSDP2
                 and any(test.rough for test in both.tests)
             )
+            if rough and wrapping.wrapper is Wrapper.DDP:
+                # Inside DDP or not, the parameters are whole.
+                rough, wrapping = False, replace(wrapping, in_place=True)
             vague = rough or (wrapping.ignored is None and net.parent is not None)
             found.append((both, Wrapping(None) if vague else wrapping, False))
             when &= ~condition
     return found if when is NEVER else [*found, (when, None, False)]
+
+
+def _merged(run: Trace, when: Condition, wraps: list[tuple[Condition, Wrapping]]) -> list[tuple[Condition, Wrapping]]:
+    """FSDP2 is applied layer by layer, and the first application that can hold here stands for the rest."""
+    merged: list[tuple[Condition, Wrapping]] = []
+    for condition, wrapping in wraps:
+        if not when.meets(condition):
+            continue
+        last = merged[-1][1] if merged else None
+        if last and last.is_fsdp2 and wrapping.is_fsdp2 and last.assumption == wrapping.assumption:
+            merged[-1] = (merged[-1][0] | run.tests.here(condition, run.pc, 1), last)
+        else:
+            merged.append((condition, wrapping))
+        if when.implies(condition):
+            break
+    return merged
 
 
 def _covers(wrapping: Wrapping, owner: Module, net: Module) -> bool:

@@ -24,7 +24,7 @@ from fsdplint.training import facts, modules
 from fsdplint.training.objects import Loaded, StateDict, Weights
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import NEVER
-from fsdplint_rules.facts import Item, Plain, State
+from fsdplint_rules.facts import Item, Optimizer, Plain, State, Stateful
 from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.places import Site
 
@@ -68,6 +68,9 @@ class Payload:
                 self._entry(key if isinstance(key, str | int) else None, slot, place, depth)
             return
         for when, thing in facts.of(self.run, value):
+            if isinstance(thing, Optimizer) and isinstance(value, Obj) and self._converts(value, place):
+                # What its own `state_dict` gives is listed below it.
+                thing = Stateful(value.key, "object", thing.class_name, thing.site)
             self._leaf(replace(place, value=thing, when=when), value)
             self.complete &= thing is not None or bool(place.keys)
         if isinstance(value, Obj) and value.cls is not None and not place.inside:
@@ -96,9 +99,12 @@ class Payload:
         inner = replace(place, path=f"{place.path}[{shown}]", keys=(*place.keys, key), site=site)
         self.add(slot.value, replace(inner, keyed_by_rank=by_rank, reused=slot.reused), depth + 1)
 
+    def _converts(self, value: Obj, place: Item) -> bool:
+        return self.converts and len(place.keys) <= 1 and not place.inside and facts.is_stateful(self.run, value)
+
     def _members(self, value: Obj, place: Item, depth: int) -> None:
         run = self.run
-        if self.converts and len(place.keys) <= 1 and facts.is_stateful(run, value):
+        if self._converts(value, place):
             state = attributes.call_own(run, value, "state_dict", Arguments(self.site))
             self.add(state or run.unknown(), replace(place, inside=True), depth + 1)
         elif value.role is None and value.cls and depth < 3:
