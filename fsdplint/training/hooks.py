@@ -201,6 +201,7 @@ class Training(Hooks):
     def made(self, result: Obj, arguments: Arguments) -> None:
         optimizers.recognize(self.run, result, arguments)
         unmodelled.made(result, arguments)
+        escaping.settle(self.run, result.name, arguments)
 
     def one_of(self, methods: list[Func], arguments: Arguments) -> None:
         unfollowed.one_of(self.run, methods, arguments)

@@ -43,6 +43,7 @@ class Wrapping:
     launch: Launch | None = None
     in_place: bool = False  # there is no wrapper object, whatever the kind of wrapper
     tensor_parallel: bool = False  # `parallelize_module`, which makes DTensors as FSDP2 does, but no unit
+    escaped_at: Site | None = None  # the call of unknown code that may have sharded the model
     given: Value | None = None  # the reference that a framework was given, when its wrapper is not known
 
     @property

@@ -26,7 +26,9 @@ from fsdplint_rules.facts import (
     Use,
     Wrapper,
 )
+from fsdplint_rules.heuristics import Heuristic
 
+PASSED_TOGETHER = Heuristic("An unknown optimizer trains the one wrapped model that is passed with it.")
 _SHARDED = "the model is sharded"
 Owner = Model | Optimizer | Scheduler | Stateful | None
 
@@ -80,7 +82,7 @@ def _model_at_hand(run: Trace) -> Value | None:
     func, names = run.frame.func, run.frame.scope.names
     given = [run.narrow(names.get(each.name, NONE)) for each in func.function.code().parameters] if func else []
     models = [value for value in given if modules.net_of(value)]
-    return models[0] if len(models) == 1 and isinstance(models[0], Wrapped) else None
+    return models[0] if PASSED_TOGETHER(len(models) == 1 and isinstance(models[0], Wrapped)) else None
 
 
 def of_model(run: Trace, call: Invocation, model: Value) -> Value:

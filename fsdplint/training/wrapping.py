@@ -14,6 +14,7 @@ from fsdplint.training.trace import Trace
 from fsdplint_rules import wrappers
 from fsdplint_rules.conditions import ALWAYS, NEVER
 from fsdplint_rules.facts import Collective, Framework, Ignored, Layout, Policy, Wrap, Wrapper
+from fsdplint_rules.facts.models import Stage
 from fsdplint_rules.places import Site
 
 _FSDP = "torch.distributed.fsdp.FullyShardedDataParallel"
@@ -147,6 +148,15 @@ def parallelize(run: Trace, call: Invocation) -> Value:
         return option
 
     return run.each(model, one)
+
+
+@effect
+def pipeline_stage(run: Trace, call: Invocation) -> Value:
+    model = call.need("model")
+    modules.promote(run, model)
+    for view in modules.views(run, model):
+        run.emit(Stage(run.at(call.site, view.when), view.model))
+    return run.unknown()
 
 
 @effect

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from fsdplint_rules.facts import Facts, How, Model, TrainerRun, Use, Wrap, Wrapper
+from fsdplint_rules.facts.models import Stage
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Intent, Part, Replace
 from fsdplint_rules.preconditions import ONLY_MENDS, has_always_run
@@ -18,6 +19,9 @@ def check(facts: Facts) -> Iterator[Hit]:
         if isinstance(model := clip.value, Model) and _has_flat_gradients(model):
             fix = _use_method(facts, clip, [other for other in clips if other.at.site == clip.at.site])
             yield Hit("stock", clip.at, {"wrapper": model.wrapper}, notes=wrap_notes(model), fix=fix)
+        elif stage := next((s for s in facts.of(Stage) if same(s.model, model) and before(s.at, clip.at)), None):
+            notes = ((stage.at.site, "it becomes a stage here"),)
+            yield Hit("stage", clip.at, notes=notes, assumptions=("one norm for the whole model is meant",))
     for run in facts.of(TrainerRun):
         trainer = run.trainer
         refuses = trainer.wrapper is Wrapper.FSDP1 and trainer.clips_by_norm

@@ -6,11 +6,16 @@ messages:
   stock: >-
     Under {wrapper}, `torch.nn.utils.clip_grad_norm_` sees only this rank's part of the gradients. Each rank silently
     clips by a different norm that is too small. Call `model.clip_grad_norm_(max_norm)` on the wrapper, on all ranks.
+  stage: >-
+    This module is one stage of a pipeline, so `torch.nn.utils.clip_grad_norm_` silently clips each stage by its own
+    norm. Take `get_total_norm`, all-reduce its square over the stages, and pass the root to `clip_grads_with_norm_`.
   trainer: >-
     Lightning's FSDP strategy cannot clip by norm: the first optimizer step raises "`gradient_clip_algorithm='norm'` is
     currently not supported for `FSDPPrecision`". Override `configure_gradient_clipping` and call
     `self.trainer.model.clip_grad_norm_(gradient_clip_val)` in it.
 what: |
+  A pipeline stage that is clipped on its own, which is a warning.
+
   `torch.nn.utils.clip_grad_norm_` on the parameters of an FSDP1 model, and a Lightning Trainer that has both the FSDP
   strategy and `gradient_clip_val` with the default algorithm.
 

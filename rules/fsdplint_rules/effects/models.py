@@ -24,6 +24,7 @@ EFFECTS = {
     "unwrap": effect("model=0:model", "depth=one,all attribute", 1),
     "policy": effect("classes minimum excluded", "!form=classes,size,custom function"),
     "auto_wrap": effect("model=0:module policy=1:auto_wrap_policy"),
+    "pipeline_stage": effect("model=0:submodule", interest=1),
     "unshard": effect("model=self", interest=2),
     "gathered": effect("model=0:module", interest=2),
     "state_type": effect("model=0:module type=1:state_dict_type config=2:state_dict_config", "context", 2),

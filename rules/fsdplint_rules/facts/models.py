@@ -101,6 +101,13 @@ class Wrap(Event):
 
 
 @dataclass(frozen=True)
+class Stage(Event):
+    """A module becomes one stage of a pipeline, so the rest of the model is on other ranks."""
+
+    model: Model
+
+
+@dataclass(frozen=True)
 class Tie(Event):
     """A parameter with two names in a wrapped model. `at` is the wrap."""
 

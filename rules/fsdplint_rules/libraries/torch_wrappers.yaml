@@ -8,6 +8,7 @@ names:
   torch.distributed.fsdp.FSDPModule.unshard: {effect: unshard}
   torch.nn.Module.unshard: {effect: unshard, versions: instance}
   torch.distributed.tensor.parallel.parallelize_module: {effect: parallelize}
+  torch.distributed.pipelining.PipelineStage build_stage: {effect: pipeline_stage}
   torch.distributed._composable.replicate: &replicate
     {effect: wrap, wrapper: ddp, in_place: true, args: {group: process_group}}
   torch.distributed._composable.replicate.replicate: {<<: *replicate, versions: instance}
