@@ -241,6 +241,8 @@ def attribute(run: Trace, holder: Obj, net: Module, name: str, site: Site) -> Va
         return net.recorded
     if name in wrappers.ATTRIBUTES and not net.plain and not net.wraps:
         return holder.attrs.setdefault(name, _maybe_inner(run, name))
+    if name in wrappers.ATTRIBUTES and net.plain and net.parent is None and all(w.wrapper for _, w in net.wraps):
+        return holder  # this raises, so the program gets here only in runs that have a wrapper
     if name in ("append", "add_module", "register_module"):
         return Native(lambda arguments: _add(run, holder, net, arguments))
     return None

@@ -12,7 +12,8 @@ names:
   timm.scheduler.create_scheduler_v2: {effect: scheduler, with_length: true, versions: optional}
   timm.utils.ModelEma: {effect: average, kept_as: ema, versions: optional}
   timm.utils.ModelEmaV2 ModelEmaV3: {effect: average, versions: optional}
-  torchao.float8.convert_to_float8_training: {effect: same, args: {value: "0:module"}, versions: optional}
+  torchao.float8.convert_to_float8_training precompute_float8_dynamic_scale_for_fsdp:
+    {effect: same, args: {value: "0:module"}, versions: optional}
   munch.Munch: &attribute_dict {effect: attribute_dict, versions: optional}
   easydict.EasyDict: *attribute_dict
   addict.Dict: *attribute_dict
