@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fsdplint.interpreter import calls, classes, containers, hints, imports, strings
+from fsdplint.interpreter import calls, classes, containers, decorators, hints, imports, strings
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     MISSING,
@@ -75,6 +75,8 @@ def _read(run: Run, holder: Value, name: str, site: Site) -> Value:
             return strings.attribute(run, strings.text_of(run, holder), name, site)
         case Class():
             return _of_class(run, holder, name, site)
+        case Func() if not holder.raw and isinstance(made := decorators.decorated(run, holder), Obj):
+            return read(run, made, name, site)
         case Context() if name in ("__enter__", "enter_context"):
             return _entered_by_hand(run, holder, name, site)
         case Super():
@@ -154,7 +156,7 @@ def unknown(run: Run, holder: Obj, name: str) -> Value:
         # Every rank gets the same command line.
         return holder.attrs.setdefault(name, Obj(run.key((holder.key, name)), owner=holder))
     taint = holder.taint | hints.name_taint(name)
-    if name in ("shape", "dtype", "device", "ndim", "size", "dim", "numel"):
+    if name in ("shape", "dtype", "device", "ndim", "size", "dim", "numel", "is_cuda"):
         taint = 0
     found = Obj(run.key((holder.key, name)), name, taint, holder.source if taint else None, owner=holder)
     known = hints.guessed(run, classes.declared(run, holder, name, found), name)
@@ -189,6 +191,8 @@ def _of_class(run: Run, cls: Class, name: str, site: Site) -> Value:
         return bind(run, member, cls, site)
     if name == "__name__":
         return Const(cls.node.name)
+    if isinstance(made := decorators.of_class(run, cls), Obj):
+        return read(run, made, name, site)
     base = classes.library_base(run, cls)
     if base is not None and name == "__init__":
         return External(f"{base.name}.__init__")

@@ -176,6 +176,7 @@ def opaque(run: Run, name: str, identity: object, arguments: Arguments, inert: b
     reshapes = not inert and run.hooks.may_reshape(values)
     for value in values:
         taint |= MAYBE_RANK if taint_of(value) & ANY_RANK and not taint & SHARED else taint_of(value) & ELEMENT
+        taint |= taint_of(value) & DATA if inert else 0
         escapes.escape(run, value, arguments.site, reshapes=reshapes)
     unresolved = not inert and not isinstance(identity, str) and run.index.method_reach(name) & EVENT
     if meets or heuristics.UNRESOLVED_METHOD(unresolved) or _may_call_back(run, arguments):

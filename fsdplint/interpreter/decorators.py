@@ -26,6 +26,7 @@ from fsdplint.interpreter.values import (
 )
 from fsdplint_rules.places import Site
 
+_DECORATORS = ("first_only", "remote")  # effects
 _TRANSPARENT = ("builtins.", "functools.", "abc.", "typing.", "torch.", "dataclasses.")
 
 
@@ -42,13 +43,23 @@ def decorated(run: Run, func: Func) -> Value:
     return func.decorated
 
 
+def of_class(run: Run, cls: Class) -> Value:
+    """What a library's decorator makes of a class."""
+    value: Value = cls
+    with run.apart(cls.scope):
+        for node in reversed(cls.node.decorators):
+            if not isinstance(decorator := run.narrow(expressions.evaluate(run, node)), Func):
+                value = _decorate(run, decorator, value, run.site(node))
+    return value
+
+
 def _decorate(run: Run, decorator: Value, value: Value, site: Site) -> Value:
     decorator = run.narrow(decorator)
     name = decorator.name if isinstance(decorator, External) else ""
     if name.endswith("contextmanager") and isinstance(value, Func):
         return replace(value, manager=True)
     row = run.library.row(name) if name else decorator.row if isinstance(decorator, Member) else None
-    if isinstance(decorator, Native) or (row and row.effect == "first_only"):
+    if isinstance(decorator, Native) or (row and row.effect in _DECORATORS):
         return calls.call(run, decorator, positional(site, value))
     if isinstance(decorator, Func) and _may_guard(run, decorator):
         result = run.narrow(functions.enter(run, decorator, positional(site, value)))

@@ -235,10 +235,11 @@ def _forget_constants(run: Run, names: tuple[str, ...]) -> None:
         old = scope.names.get(name)
         if old is not None and all(isinstance(option, Const) for option in atoms(old)):
             if isinstance(old, Const) and (old.value is None or isinstance(old.value, bool)):
-                scope.names[name] = Choice(((run.tests.new(), run.unknown()), (ALWAYS, old)))
+                later: Value = Choice(((run.tests.new(), run.unknown()), (ALWAYS, old)))
             else:
                 is_number = isinstance(old, Const) and isinstance(old.value, int | float)
-                scope.names[name] = run.counter() if is_number else run.unknown()
+                later = run.counter() if is_number else run.unknown()
+            scope.names[name] = run.store(old, later, scope.born) if run.pc.by_rank else later
 
 
 def _import(run: Run, node: ir.Import) -> None:

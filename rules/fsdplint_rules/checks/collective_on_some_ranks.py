@@ -112,7 +112,8 @@ def _alone(event: Collective, present: Rank, absent: Rank) -> Condition:
 def _can_meet(event: Collective, other: Collective) -> bool:
     # "Rank 0 goes first", or a leader and its workers, may be two functions that no caller in view joins.
     serving = other.op == event.op and bool(other.at.loops) and not other.at.when.on(Rank.MAIN).possible
-    half = other.op == "barrier" or serving
+    # A barrier that every rank can reach is no half of such a pair.
+    half = (other.op == "barrier" or serving) and all(len(each.at.when.ranks) < len(Rank) for each in (event, other))
     one_run = event.at.entry == other.at.entry or (half and not event.at.whole)
     return other is not event and one_run and (other.op == "?" or (other.op == event.op and _share_group(event, other)))
 

@@ -79,8 +79,6 @@ names:
   argparse.Namespace: {effect: new, foreign: true, fields: true}
   types.SimpleNamespace: {effect: new, foreign: true, fields: true}
   omegaconf.DictConfig: {effect: new, foreign: true, versions: optional}
-  omegaconf.OmegaConf.create load merge: {effect: part, kind: omegaconf.DictConfig, versions: optional}
-  hydra.utils.instantiate: {effect: instantiate, versions: optional}
   numpy.ndarray float32 float64 int32 int64: {effect: new, foreign: true}
   numpy.array asarray zeros ones arange: {effect: part, kind: numpy.ndarray}
   numpy.mean median std: {effect: part, kind: numpy.float64}

@@ -47,7 +47,6 @@ names:
   transformers.Trainer.state: {effect: part, kind: transformers.TrainerState, attribute: true, versions: instance}
   transformers.Trainer.is_fsdp_enabled: {effect: backend, question: fsdp, attribute: true, versions: instance}
   transformers.Trainer.is_deepspeed_enabled: {effect: backend, question: deepspeed, attribute: true, versions: instance}
-  transformers.Trainer._save: {effect: first_only}
   transformers.Trainer.train:
     {effect: hf_train, hooks: [on_train_begin, on_epoch_begin, on_step_begin, on_step_end, on_save, on_epoch_end, on_train_end]}
   transformers.Trainer.evaluate predict: {effect: collective, op: evaluate}
