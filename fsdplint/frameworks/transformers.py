@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from dataclasses import replace
 
-from fsdplint.interpreter import attributes, containers, predicates
-from fsdplint.interpreter.values import NONE, Arguments, Const, Obj, Slot, Value
+from fsdplint.interpreter import attributes, calls, containers, predicates
+from fsdplint.interpreter.values import NONE, Arguments, Class, Const, Obj, Slot, Value
 from fsdplint.training import files, modules, plans, ranks, saving, wrapping
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Plan, Runner, WrapRule
@@ -34,6 +34,16 @@ def hf_trainer(run: Trace, call: Invocation) -> Value:
 
 
 @effect
+def hf_add_callback(run: Trace, call: Invocation) -> Value:
+    def add(callback: Value) -> Value:
+        return calls.call(run, callback, Arguments(call.site)) if isinstance(callback, Class) else callback
+
+    if call.runner:
+        call.runner.callbacks += containers.members(run, run.each(call.need("callback"), add))
+    return NONE
+
+
+@effect
 def hf_train(run: Trace, call: Invocation) -> Value:
     runner = call.runner
     if runner is None:
@@ -55,6 +65,11 @@ def hf_train(run: Trace, call: Invocation) -> Value:
             for name in names:
                 attributes.write(run, call.receiver, name, wrapped, call.site)
         _resume(run, call, runner, plan)
+        if not plan.single:
+            arguments = attributes.read(run, call.receiver or NONE, "args", call.site)
+            folder = files.path_of(run, attributes.read(run, arguments, "output_dir", call.site))
+            if folder and folder.unstable:
+                run.emit(Save(run.at(call.site), Sink.TRANSFORMERS, (), folder, "Trainer.train", True, complete=False))
         return NONE
 
     plans.each(run, call, under)

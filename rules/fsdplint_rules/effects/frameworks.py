@@ -38,6 +38,7 @@ EFFECTS = {
     "set_layout": effect("type=0:state_dict_type"),
     "hf_trainer": effect("model=0:model args=1:args callbacks=callbacks", interest=2),
     "hf_train": effect("path=0:resume_from_checkpoint", "!hooks", 2),
+    "hf_add_callback": effect("callback=0:callback"),
     "hf_save": effect("path=0:output_dir", interest=2),
     "engine": effect(
         "model=1:model optimizer=2:optimizer scheduler=5:lr_scheduler config=config|config_params", interest=2

@@ -50,6 +50,7 @@ names:
   transformers.Trainer.train:
     {effect: hf_train, hooks: [on_train_begin, on_epoch_begin, on_step_begin, on_step_end, on_save, on_epoch_end, on_train_end]}
   transformers.Trainer.evaluate predict: {effect: collective, op: evaluate}
+  transformers.Trainer.add_callback: {effect: hf_add_callback}
   transformers.Trainer.save_model: {effect: hf_save}
   transformers.Trainer._save_checkpoint: {effect: collective, op: save, under: [fsdp1, fsdp2, deepspeed, zero3]}
 
