@@ -40,6 +40,7 @@ class _Node:
     own: frozenset[str]  # the file's own top-level names that it uses
     imported: frozenset[str]  # those of other files, as they are named there
     attributes: frozenset[str]
+    called: frozenset[str]
     direct: int
     bits: int = 0
 
@@ -54,6 +55,9 @@ class _File:
         self._defined = {each.name for each in outline.definitions if not each.owner}
         self._defined |= {each.name for each in outline.classes} | {name for name, _ in outline.variables}
         self.imported_modules = frozenset(part for _, target in outline.imports for part in target.split("."))
+        self.properties = {
+            each.name for each in outline.definitions if any("property" in word for word in each.decorators)
+        }
         self.exports = False  # another file may import it
         self.nodes = list(self._nodes())
         classes = {cls.name for cls in outline.classes}
@@ -72,7 +76,7 @@ class _File:
             yield node
         for name, names in outline.variables:
             if names:
-                yield self._node(name, None, names, _NOTHING, names)
+                yield self._node(name, None, names, _NOTHING, names)  # `save = torch.save` is called in its place
         for name, target in self._imports.items():
             if name != "*" and name != target.rpartition(".")[2] and not target.startswith(f"{name}."):
                 yield self._node(name, None, frozenset((name,)), _NOTHING, frozenset((name,)))
@@ -92,7 +96,7 @@ class _File:
         direct |= RANK if not self._library.guesses.keys().isdisjoint(attributes) else 0
         direct |= FOREIGN if not (packages - inside) <= sys.stdlib_module_names else 0
         imported = others if inside or "*" in self._imports else _NOTHING
-        return _Node(name, owner, names & self._defined, imported, attributes, direct)
+        return _Node(name, owner, names & self._defined, imported, attributes, called, direct)
 
 
 class Reach:
@@ -109,6 +113,7 @@ class Reach:
         self._top: dict[str, int] = {}
         self._methods: dict[str, dict[str, int]] = {}  # by name, then by class
         self._any_method: dict[str, int] = {}
+        self._properties: set[str] = set()
         self._holders: set[str] = set()  # the classes that have an event in a method with a common name
         self._families: dict[str, frozenset[str]] = {}
         self._bases: defaultdict[str, set[str]] = defaultdict(set)
@@ -172,13 +177,13 @@ class Reach:
         def edges(each: _File) -> list[object]:
             top, methods = self._top.keys(), self._methods.keys()
             found: list[object] = [(cls.name, cls.bases) for cls in each.outline.classes]
-            found.append(each.imported_modules & self._packages)
+            found += [each.imported_modules & self._packages, each.properties]
             found.append(each.outline.words & (self._bases.keys() | self._subclasses.keys()))
             for node in each.nodes:
                 found.append(
                     (node.name, node.owner, node.direct, node.own, node.imported & top, node.imported & self._holders)
                 )
-                found.append(node.attributes & methods)
+                found += [node.attributes & methods, node.called & top, node.called & methods]
             return found
 
         file.top, file.exports = old.top, old.exports
@@ -188,6 +193,7 @@ class Reach:
 
     def _solve(self) -> None:
         self._top, self._methods, self._any_method, self._families = {}, {}, {}, {}
+        self._properties = {name for file in self._files.values() for name in file.properties}
         self._holders.clear()
         self._bases.clear()
         self._subclasses.clear()
@@ -236,13 +242,14 @@ class Reach:
                 table[node.name] = table.get(node.name, 0) | bits
 
     def _callees(self, file: _File, node: _Node) -> list[int]:
-        found = [file.top[name] for name in node.own if name in file.top]
-        found += [self._top[name] for name in node.imported if name in self._top]
+        found = [_through(node, name, file.top[name]) for name in node.own if name in file.top]
+        found += [_through(node, name, self._top[name]) for name in node.imported if name in self._top]
         for name in node.attributes:
             if name in self._methods and name != "__init__":
                 words = file.outline.words
-                found += [bits for cls, bits in self._methods[name].items() if not words.isdisjoint(self._family(cls))]
-                found += [MAYBE] if self._any_method.get(name, 0) & EVENT else []
+                seen = (bits for cls, bits in self._methods[name].items() if not words.isdisjoint(self._family(cls)))
+                found += seen if name in self._properties else [_through(node, name, bits) for bits in seen]
+                found += [MAYBE] if name in node.called and self._any_method.get(name, 0) & EVENT else []
         if node.owner and "super" in file.outline.words and node.name in node.attributes:
             by_class = self._methods.get(node.name, {})
             found += [by_class[base] for base in _closure(node.owner, self._bases) - {node.owner} if base in by_class]
@@ -253,6 +260,11 @@ class Reach:
             related = _closure(cls, self._bases) | _closure(cls, self._subclasses)
             self._families[cls] = frozenset(related & self._bases.keys())
         return self._families[cls]
+
+
+def _through(node: _Node, name: str, bits: int) -> int:
+    """What is only mentioned may be called later, under another name."""
+    return bits if name in node.called else (MAYBE if bits & (EVENT | MAYBE) else 0) | (bits & VALUE)
 
 
 def module_name(path: str) -> str:

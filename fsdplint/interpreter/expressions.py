@@ -72,7 +72,7 @@ def under(run: Run, when: Condition, guards: tuple[Guard, ...], node: ir.Expr) -
     return when, value
 
 
-def call(run: Run, node: ir.Call, dropped: bool = False) -> Value:
+def call(run: Run, node: ir.Call, dropped: bool = False, returned: bool = False) -> Value:
     callee = evaluate(run, node.callee)
     arguments = Arguments(run.site(node), dropped=dropped)
     if isinstance(callee, External) and (row := run.library.row(callee.name)) and row.effect == "exit":
@@ -97,7 +97,10 @@ def call(run: Run, node: ir.Call, dropped: bool = False) -> Value:
         else:
             arguments.keywords.update(_known_entries(run, spread))
             arguments.more_keywords = True
-    return calls.call(run, callee, arguments)
+    run.returning = returned
+    result = calls.call(run, callee, arguments)
+    run.returning = False
+    return result
 
 
 def _known_entries(run: Run, mapping: Value) -> dict[str, Slot]:

@@ -32,7 +32,6 @@ from fsdplint.interpreter.values import (
     sample,
 )
 from fsdplint.syntax import ir
-from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.places import Site
 
@@ -139,12 +138,14 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
         return False
     if bits & RANK and not arguments.dropped and function.name != "__init__":
         return spent.used < limits.RESERVE
-    building = sum(isinstance(frame.receiver, Obj) and frame.receiver.role is not None for frame in run.frames)
-    if function.name == "__init__" and building:
-        again = function in spent.costs and building > 1
-        if again or building > limits.NESTED_OBJECTS or run.breadth > limits.NESTED_BREADTH:
-            return False
+    far = run.frame.distance >= (limits.DISTANCE if run.breadth <= limits.NESTED_BREADTH else 1)
+    if far and not (bits & CONTEXT or run.returning or any(map(escapes.is_tracked, _handed(func, arguments)))):
+        return False
     return spent.used < 1 and run.breadth <= limits.BREADTH
+
+
+def _handed(func: Func, arguments: Arguments) -> list[Value]:
+    return arguments.all()[func.function.name == "__init__" :]
 
 
 def skip(run: Run, func: Func, arguments: Arguments, inert: bool | None = None) -> Value:
@@ -159,8 +160,6 @@ def skip(run: Run, func: Func, arguments: Arguments, inert: bool | None = None) 
         arguments = replace(arguments, values=arguments.values[1:])
     else:
         identity = function
-    if inert is None and heuristics.UNRESOLVED_METHOD(reach(run, func) & (EVENT | MAYBE) == MAYBE):
-        run.hooks.may_communicate(arguments.site)
     return calls.opaque(
         run, function.name, identity, arguments, not reach(run, func) & EVENT if inert is None else inert
     )
@@ -177,7 +176,8 @@ def enter(run: Run, func: Func, arguments: Arguments, on_yield: Callable[[Value]
     frame = Frame(Scope(outer.file, outer, before, rebound=outer.rebound), func, arguments.site, on_yield=on_yield)
     if arguments.site.node < 0:
         frame.site = None
-    frame.tested = testing
+    frame.tested, returning, run.returning = testing, run.returning, False
+    frame.distance = 0 if reach(run, func) & EVENT else run.frame.distance + (not returning or not run.frame.distance)
     run.frames.append(frame)
     _bind(run, func, code, arguments)
     if func.owner and code.parameters:
@@ -185,7 +185,7 @@ def enter(run: Run, func: Func, arguments: Arguments, on_yield: Callable[[Value]
     statements.body(run, code.body)
     if not run.pc.implies(frame.raised):
         frame.returns.append((run.pc, NONE))
-    run.pc, run.guards, run.testing = before, guards, testing
+    run.pc, run.guards, run.testing, run.returning = before, guards, testing, returning
     if code.yields:
         result: Value = sample(*frame.yields)
     else:

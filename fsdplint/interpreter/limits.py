@@ -10,11 +10,11 @@ from fsdplint_rules.conditions import work
 
 DEPTH = 64  # of calls
 BREADTH = 6  # alternatives for which a call that can make no event is walked
-NESTED_OBJECTS = 3  # constructors of modules inside one another
-NESTED_BREADTH = 2  # alternatives for which those are walked
+DISTANCE = 2  # calls below a function that can make an event, for those that only give a value
+NESTED_BREADTH = 2  # alternatives for which more than one such call is walked
 # Statements, with those of the calls that it makes, that one function may cost in one entry.
 PER_FUNCTION = 3_000
-PER_FUNCTION_FOR_VALUES = 200
+PER_FUNCTION_FOR_VALUES = 150
 PER_ENTRY = 15_000
 PER_FILE = 60_000
 # Steps on conditions.

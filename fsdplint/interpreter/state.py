@@ -69,6 +69,7 @@ class Frame:
     returns: list[tuple[Condition, Value]] = field(default_factory=list)
     yields: list[Value] = field(default_factory=list)
     on_yield: Callable[[Value], None] | None = None
+    distance: int = 0  # in calls, from a function that can make an event; one whose result is returned does not count
     tested: bool = False  # what it returns decides a test
     raised: Condition = NEVER
     loops: list[Exits] = field(default_factory=list)
@@ -99,6 +100,7 @@ class Run:
         self.modules: dict[str, Scope] = {}
         self.globals_set: list[tuple[Scope, str]] = []  # by functions, in this entry
         self.supposed: tuple[str, ...] = ()  # what the current call chain rests on
+        self.returning = False  # the current call's result is returned
         self.testing = False  # the current expression decides a test
         self.saw_rank = False  # set when a test reads a value that differs by rank
         self.guess: str | None = None  # set when a test uses a guessed rank

@@ -120,7 +120,10 @@ def _delete(run: Run, node: ir.Delete) -> None:
 
 def _return(run: Run, node: ir.Return) -> None:
     run.testing = run.frame.tested
-    value = expressions.evaluate(run, node.value) if node.value else NONE
+    if isinstance(node.value, ir.Call):
+        value = expressions.call(run, node.value, returned=True)
+    else:
+        value = expressions.evaluate(run, node.value) if node.value else NONE
     run.testing = False
     if run.frame.site in run.exit_statuses and isinstance(value, Const) and type(value.value) is int and value.value:
         return abort(run)  # the process ends with a failing status
