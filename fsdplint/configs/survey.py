@@ -14,10 +14,8 @@ from fsdplint.configs.files import Files
 from fsdplint.configs.launch import Launch
 from fsdplint.configs.options import child, count, named, site_of, text_of
 from fsdplint.configs.versions import Versions
+from fsdplint_rules import heuristics
 from fsdplint_rules.facts import Option
-from fsdplint_rules.heuristics import Heuristic
-
-CONFIG_BELONGS_TO_ITS_FOLDER = Heuristic("A config that lies beside one program is not for one in a sibling folder.")
 
 MAX_LAUNCHES = 8
 _MATTERS = re.compile(r"fsdp|deepspeed|strategy$|checkpointing|save_only_model|load_best|resume_from")
@@ -147,7 +145,7 @@ class Survey:
         """The config lies right beside code, in a folder that is neither above nor below the script's."""
         folder, own = os.path.dirname(launch.site.file if launch.site else script), os.path.dirname(script)
         apart = os.path.commonpath([folder, own]) not in (folder, own)
-        return CONFIG_BELONGS_TO_ITS_FOLDER(apart and folder in self._files.script_folders)
+        return heuristics.CONFIG_BELONGS_TO_ITS_FOLDER(apart and folder in self._files.script_folders)
 
     def _is_apart(self, launch: Launch, script: str) -> bool:
         """The script and the config lie in different folders, each with code of its own."""

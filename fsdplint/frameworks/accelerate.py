@@ -25,6 +25,7 @@ from fsdplint.training import (
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Module, Optim, Plan, Runner, Sched, Wrapped, WrapRule
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import ALWAYS, NEVER
 from fsdplint_rules.facts import (
     Collective,
@@ -42,9 +43,6 @@ from fsdplint_rules.facts import (
     State,
     Wrapper,
 )
-from fsdplint_rules.heuristics import Heuristic
-
-SCRIPT_NAMES_ITS_BACKEND = Heuristic("An Accelerate script that names FSDP or DeepSpeed is also started under it.")
 
 _USUAL_FSDP = "full_shard auto_wrap"
 _TYPES = {Wrapper.DDP: "MULTI_GPU", Wrapper.FSDP1: "FSDP", Wrapper.FSDP2: "FSDP"}
@@ -134,7 +132,7 @@ def _meet_if_meant_to_shard(run: Trace, call: Invocation, op: str, plan: Plan) -
     tested = " ".join(run.tests.names.get(test, "") for test in run.pc.tests).lower()
     for kind, words in call.option("signs", {}).items():
         used = next((word for word in words if run.index.ask("word", word, call.site.file)), None)
-        if SCRIPT_NAMES_ITS_BACKEND(used) and kind.lower() not in tested:
+        if heuristics.SCRIPT_NAMES_ITS_BACKEND(used) and kind.lower() not in tested:
             backend = External(f"accelerate.DistributedType.{kind}")
             at = run.at(call.site, run.pc & predicates.compare(run, "==", _chosen_at_launch(run, "type"), backend))
             assumption = f"the script, which uses `{used}`, is started with `distributed_type: {kind}`"

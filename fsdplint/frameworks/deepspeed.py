@@ -58,7 +58,7 @@ def _checkpoint(run: Trace, call: Invocation, op: str) -> tuple[tuple[Item, ...]
 def engine_save(run: Trace, call: Invocation) -> Value:
     items, wrapper = _checkpoint(run, call, "save")
     path = saving.path_of(run, call)
-    run.emit(Save(run.at(call.site), Sink.ACCELERATE, items, path, call.name, True, wrapper, complete=False))
+    run.emit(Save(run.at(call.site), Sink.DEEPSPEED, items, path, call.name, True, wrapper, complete=False))
     files.touch(run, call, "write", path, tolerant=True)
     return run.unknown()
 
@@ -68,7 +68,7 @@ def engine_load(run: Trace, call: Invocation) -> Value:
     path = saving.path_of(run, call)
     files.touch(run, call, "read", path)
     items, wrapper = _checkpoint(run, call, "load")
-    load = Load(run.at(call.site), run.number(), Sink.ACCELERATE, items, path, call.name, wrapper=wrapper)
+    load = Load(run.at(call.site), run.number(), Sink.DEEPSPEED, items, path, call.name, wrapper=wrapper)
     plans.restored(run, run.emit(load))
     return run.unknown(SHARED)
 

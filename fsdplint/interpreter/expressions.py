@@ -84,6 +84,7 @@ def call(run: Run, node: ir.Call, dropped: bool = False, returned: bool = False)
                 arguments.values += spread.slots
             else:
                 arguments.more_values = True
+                arguments.spread = spread if len(node.args) == 1 else None
         else:
             slot = Slot(evaluate(run, argument), run.site(argument), name=getattr(argument, "name", ""))
             arguments.values += [] if arguments.more_values else [slot]

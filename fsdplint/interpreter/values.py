@@ -257,6 +257,7 @@ class Arguments:
     more_values: bool = False  # a `*` of unknown length follows
     more_keywords: bool = False
     dropped: bool = False  # nothing takes the result
+    spread: Value | None = None  # what the only `*` of unknown length holds
 
     def after(self, *first: Value) -> Arguments:
         values = [*map(Slot, first), *self.values]

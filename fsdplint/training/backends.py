@@ -9,13 +9,9 @@ from collections.abc import Iterable, Iterator
 from fsdplint.interpreter.values import Const, External, Value
 from fsdplint.training.objects import Wrapping
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import Condition, Test, holds
 from fsdplint_rules.facts import Wrap, Wrapper
-from fsdplint_rules.heuristics import Heuristic
-
-SAME_VALUE_SAME_CHOICE = Heuristic("Two unrelated tests of the value that chose a wrapper make the same choice.")
-NO_SHARD_BY_NAME = Heuristic("A value that equals `NO_SHARD` is the sharding strategy of the FSDP1 model in view.")
-FLAG_NAMES_WRAPPER = Heuristic("A flag such as `use_fsdp` is set exactly when the model has that wrapper.")
 
 _FLAG = re.compile(
     r"_?((use|using|enable|is|with|apply)_)?(?P<backend>fsdp_?(1|2|version)?|sharded|deepspeed|zero_?3|ddp)"
@@ -54,16 +50,18 @@ def is_plausible(run: Trace, when: Condition, wrapping: Wrapping) -> bool:
     subjects = [run.tests.subjects[test] for test in wrapping.when.tests if test in run.tests.subjects]
     for test in when.tests - wrapping.when.tests:
         subject, linked = run.tests.subjects.get(test, (None, True))
-        if SAME_VALUE_SAME_CHOICE(any(subject == other and not (linked and also) for other, also in subjects)):
+        if heuristics.SAME_VALUE_SAME_CHOICE(
+            any(subject == other and not (linked and also) for other, also in subjects)
+        ):
             return False
         words = words_of(run, test)
         no_shard = wrapper.flat and words and words[-1].upper().endswith("NO_SHARD")
-        if NO_SHARD_BY_NAME(no_shard and when.implies(holds(test))):
+        if heuristics.NO_SHARD_BY_NAME(no_shard and when.implies(holds(test))):
             return False
         flags = [word for word in words if named(word)]
         if flags and not (test.rough and own.issuperset(flags)):
             backend = named(flags[-1]) or ""
-            if FLAG_NAMES_WRAPPER(_contradicts(run, test, when.implies(holds(test)), backend, wrapper)):
+            if heuristics.FLAG_NAMES_WRAPPER(_contradicts(run, test, when.implies(holds(test)), backend, wrapper)):
                 return False
     return True
 

@@ -5,18 +5,14 @@ from __future__ import annotations
 from fsdplint.interpreter.values import Arguments, Native, Obj, Value
 from fsdplint.training.objects import Future
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.facts import Wait
-from fsdplint_rules.heuristics import Heuristic
-
-RESULT_AWAITS_LAST_ROUND = Heuristic(
-    "In a loop, a function that mentions `result` may find the last round's future in an attribute that starts as None."
-)
 
 
 def may_await_last_round(run: Trace) -> bool:
     """A loop's body is walked once, as its first round."""
     func = run.frame.func
-    return RESULT_AWAITS_LAST_ROUND(run.loops and func is not None and "result" in func.function.words)
+    return heuristics.RESULT_AWAITS_LAST_ROUND(run.loops and func is not None and "result" in func.function.words)
 
 
 def attribute(run: Trace, holder: Obj, name: str) -> Value | None:

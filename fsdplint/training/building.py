@@ -63,14 +63,14 @@ def _product(rows: Value | None, columns: Value | None) -> float | None:
 def _fill(run: Trace, call: Invocation, obj: Obj, net: Module) -> None:
     given = call.arguments
     layers: dict[str, Value] = {f"[{index}]": slot.value for index, slot in enumerate(given.values)}
-    first = run.narrow(given.values[0].value) if given.values else None
+    first = run.narrow(given.values[0].value) if given.values else given.spread
     if isinstance(first, Dict):
         layers = {key: slot.value for key, slot in first.slots.items() if isinstance(key, str)}
     elif isinstance(first, Seq):
         layers = {f"[{index}]": slot.value for index, slot in enumerate(first.slots)}
     exact = not given.more_values and not (isinstance(first, Seq | Dict) and first.open)
     # However many layers a loop makes, they are of the classes that were seen.
-    sampled = isinstance(first, Seq) and bool(first.slots) and not given.more_values
+    sampled = isinstance(first, Seq) and bool(first.slots) and (not given.more_values or first is given.spread)
     for name, layer in layers.items():
         attributes.write(run, obj, name if exact else "[]", layer, call.site)
         if child := modules.net_of(layer):

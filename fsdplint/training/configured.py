@@ -34,12 +34,9 @@ from fsdplint.training import modules
 from fsdplint.training.handled import Handled
 from fsdplint.training.objects import Plan, Runner
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.facts import Option
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.places import Site
-
-COMMONEST_CLASSES = Heuristic("Of the many classes that a script's configs give one node, the commonest stand for all.")
-LIBRARY_SETTINGS_AS_WRITTEN = Heuristic("No command overrides a library class's setting on which all configs agree.")
 
 _MAX_CLASSES = 3
 
@@ -134,7 +131,7 @@ def each_class(
 ) -> Value:
     """Act once for each class that a node may name. One node names the same class wherever it is read."""
     counts = Counter(filter(None, (hydra.target(node, keys) for node in variants)))
-    limit = _MAX_CLASSES if COMMONEST_CLASSES(len(counts) > _MAX_CLASSES) else None
+    limit = _MAX_CLASSES if heuristics.COMMONEST_CLASSES(len(counts) > _MAX_CLASSES) else None
     targets = [target for target, _ in counts.most_common(limit)]
     cases, rest = [], run.pc
     for target in targets:
@@ -214,7 +211,7 @@ class Builder:
                 return Seq(list(map(Slot, elements)), open=len(variants) > 1)
         agreed = all(node.known and node.children is None and node.value == first.value for node in variants)
         if isinstance(first.value, str | int | float | None) and "${" not in str(first.value):
-            return Const(first.value) if LIBRARY_SETTINGS_AS_WRITTEN(literal and agreed) else seen
+            return Const(first.value) if heuristics.LIBRARY_SETTINGS_AS_WRITTEN(literal and agreed) else seen
         return seen
 
 

@@ -8,11 +8,10 @@ from fsdplint.interpreter.values import Arguments, Dict, Obj, Value, atoms
 from fsdplint.training import facts, modules
 from fsdplint.training.objects import Future, Loaded, Module, Optim, StateDict, Weights, Wrapped, Wrapping
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.facts import How, KeyRead, Use, Wait, Wrapper
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.places import Site
 
-ONLY_SHARDERS_SHARD = Heuristic("Another library shards a model in place only in a call that is named for such work.")
 _MAY_SHARD = re.compile(r"shard|parallel|fsdp|wrap|distribut|partition|prepare|set_?up|init|apply", re.IGNORECASE)
 
 
@@ -45,6 +44,6 @@ def settle(run: Trace, name: str, arguments: Arguments) -> None:
     """Once it is known what a model escaped to, take back that it may have been sharded there."""
     nets = [net for value in arguments.all() for net in map(modules.net_of, atoms(value)) if net and net.wraps]
     own = nets and (run.index.name_reach(name) or run.index.method_reach(name))
-    if nets and not own and ONLY_SHARDERS_SHARD(name.isidentifier() and not _MAY_SHARD.search(name)):
+    if nets and not own and heuristics.ONLY_SHARDERS_SHARD(name.isidentifier() and not _MAY_SHARD.search(name)):
         for net in nets:
             net.wraps[:] = [(when, wrapping) for when, wrapping in net.wraps if wrapping.escaped_at != arguments.site]

@@ -41,6 +41,7 @@ from fsdplint.training.objects import (
     WrappedOptimizer,
 )
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import NEVER, Condition
 from fsdplint_rules.facts import (
     Foreign,
@@ -55,9 +56,7 @@ from fsdplint_rules.facts import (
     Thing,
     Wrapper,
 )
-from fsdplint_rules.heuristics import Heuristic
 
-OPTIONS_ARE_DATA = Heuristic("A field of an options class that was never seen used as a model holds none.")
 DATUM = Plain("value")
 _HOLD_DATA = ("argparse.Namespace", "builtins.range", NUMBER)
 
@@ -135,7 +134,7 @@ def _is_datum(run: Trace, value: Value) -> bool:
 
 
 def _is_options(run: Trace, cls: Class) -> bool:
-    return OPTIONS_ARE_DATA(not classes.has_behaviour(run, cls) and any(classes.fields(run, cls)))
+    return heuristics.OPTIONS_ARE_DATA(not classes.has_behaviour(run, cls) and any(classes.fields(run, cls)))
 
 
 def _is_object(run: Trace, value: Value, depth: int = 3) -> bool:

@@ -8,16 +8,15 @@ from fsdplint.interpreter import predicates
 from fsdplint.interpreter.values import Obj, Value, atoms
 from fsdplint.training.objects import Module, Weights, net_of
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import NEVER, Condition
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.places import Site
 
-ADAPTER_BY_NAME = Heuristic("A parameter or a class with `lora` or `adapter` in its name is an adapter inside a block.")
 _ADAPTER = re.compile(r"lora|adapter", re.IGNORECASE)
 
 
 def names_adapter(name: str) -> bool:
-    return ADAPTER_BY_NAME(_ADAPTER.search(name))
+    return heuristics.ADAPTER_BY_NAME(_ADAPTER.search(name))
 
 
 def add_adapters(net: Module, when: Condition, site: Site) -> None:

@@ -26,18 +26,12 @@ from fsdplint.training import facts, modules
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Group, Optim, Sched, Weights, WrappedOptimizer
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.facts import Build, Framework, Optimizer, Scheduler, Step
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.places import Site
 
 OPTIMIZER = "torch.optim.Optimizer"
 SCHEDULER = "torch.optim.lr_scheduler.LRScheduler"
-UNDERSCORE_DISCARDS = Heuristic("What is assigned to `_` is not used again.")
-NAMED_OPTIMIZER = Heuristic("Unknown code with an optimizer's name, given parameters or a model, builds one.")
-NAMED_SCHEDULER = Heuristic("Unknown code with a scheduler's name, given an optimizer, builds one.")
-NAMED_LIKE_A_STEP = Heuristic(
-    "Unknown code with `state`, `moments` or `step` in its name may fill an optimizer's state."
-)
 _FACTORY_NAME = re.compile(r"(create|build|make|get|init|setup)_\w*optimizer(_v\d)?$")
 _FUNCTIONS = (Func, Partial, Bound)
 _OPTIMIZER_NAME = re.compile(r"optim|adam|sgd|lion|lamb$|muon|shampoo", re.IGNORECASE)
@@ -61,18 +55,22 @@ def confirm(run: Trace, value: Value) -> None:
 def recognize(run: Trace, result: Obj, arguments: Arguments) -> None:
     """What unknown code makes from parameters may be an optimizer; from an optimizer, a scheduler."""
     values = arguments.all()
-    for value in values if NAMED_LIKE_A_STEP(_MAKES_STATE.search(result.name)) else ():
+    for value in values if heuristics.NAMED_LIKE_A_STEP(_MAKES_STATE.search(result.name)) else ():
         _may_have_state(value)
     given = (modules.weights_of(run, value) for value in values if modules.weights_in(value))
     if weights := next((found for found in given if found and not found.name), None):
-        sure = NAMED_OPTIMIZER(_OPTIMIZER_NAME.search(result.name))
+        sure = heuristics.NAMED_OPTIMIZER(_OPTIMIZER_NAME.search(result.name))
         result.kind, result.role = (
             OPTIMIZER,
             Optim(run.number(), _telling_site(run, arguments.site), weights, sure=sure),
         )
-    elif (held := next(filter(is_optimizer, values), None)) and NAMED_SCHEDULER(_SCHEDULER_NAME.search(result.name)):
+    elif (held := next(filter(is_optimizer, values), None)) and heuristics.NAMED_SCHEDULER(
+        _SCHEDULER_NAME.search(result.name)
+    ):
         result.kind, result.role = SCHEDULER, Sched(run.number(), arguments.site, held, positioned=None)
-    elif (model := next(filter(_is_model, values), None)) and NAMED_OPTIMIZER(_FACTORY_NAME.match(result.name)):
+    elif (model := next(filter(_is_model, values), None)) and heuristics.NAMED_OPTIMIZER(
+        _FACTORY_NAME.match(result.name)
+    ):
         result.kind, result.role = OPTIMIZER, Optim(run.number(), arguments.site, Weights(model, run.number()))
     else:
         return
@@ -210,7 +208,7 @@ def unreachable(run: Trace) -> tuple[int, ...]:
 def _referents(value: Value | Scope) -> Iterable[Value | Scope]:
     match value:
         case Scope():
-            kept = [held for name, held in value.names.items() if not UNDERSCORE_DISCARDS(name == "_")]
+            kept = [held for name, held in value.names.items() if not heuristics.UNDERSCORE_DISCARDS(name == "_")]
             return [*kept, value.parent] if value.parent else kept
         case Obj():
             return [*value.attrs.values(), *([value.role.optimizer] if isinstance(value.role, Sched) else [])]

@@ -23,12 +23,11 @@ from fsdplint.interpreter.values import (
 from fsdplint.training import facts, modules
 from fsdplint.training.objects import Loaded, StateDict, Weights
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.facts import Item, Optimizer, Plain, State, Stateful
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.places import Site
 
-SCALAR_ON_ALL_PATHS = Heuristic("What is a number or a string on one path is no model or optimizer on another.")
 _MAX_DEPTH = 5
 _MAX_ITEMS = 300
 
@@ -53,7 +52,7 @@ class Payload:
                     self._add(option, place, depth)
         if place.keys and any(_is_scalar(option) for _, option in options):
             self.items[start:] = [
-                replace(item, value=facts.DATUM) if SCALAR_ON_ALL_PATHS(item.value is None) else item
+                replace(item, value=facts.DATUM) if heuristics.SCALAR_ON_ALL_PATHS(item.value is None) else item
                 for item in self.items[start:]
             ]
         return self

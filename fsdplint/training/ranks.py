@@ -26,16 +26,9 @@ from fsdplint.training.groups import whole_job as whole_job
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Plan
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import ALWAYS, Condition, Test
 from fsdplint_rules.facts import Collective, Shutdown
-from fsdplint_rules.heuristics import Heuristic
-
-BACKEND_FLAG_MAY_BE_OFF = Heuristic("A helper's flag such as `use_fsdp` may never be set for a caller on one rank.")
-FLAG_OF_OTHER_BACKEND = Heuristic("A flag such as `fsdp` is off in a program that wraps its models only in other ways.")
-SHARD_TEST_MAY_FAIL = Heuristic(
-    "A helper that tests for a DTensor may get only whole tensors from a caller on one rank."
-)
-OPTIONAL_MAY_BE_ABSENT = Heuristic("A value that a helper tests for None may always be None for a caller on one rank.")
 
 _SHARD_TESTS = frozenset(("DTensor", "full_tensor", "to_local", "_local_tensor"))
 
@@ -71,16 +64,16 @@ def flag_below_guard(run: Trace) -> None:
     below = _tests_below_guard(run)
     words = sorted({word for test in below for word in backends.words_of(run, test)})
     flags = [word for word in words if backends.named(word)]
-    if BACKEND_FLAG_MAY_BE_OFF(flags):
+    if heuristics.BACKEND_FLAG_MAY_BE_OFF(flags):
         run.assumed.append(f"`{flags[0]}` can be set in this run")
-    if SHARD_TEST_MAY_FAIL(_SHARD_TESTS.intersection(words)):
+    if heuristics.SHARD_TEST_MAY_FAIL(_SHARD_TESTS.intersection(words)):
         run.assumed.append("this caller's tensors are sharded")
     # A test of a value's truth also asks whether it is None, and is no test for an optional value.
     settled = dict(backends.settled(run.pc, below))
     others = {word for test in settled if not backends.is_none_test(run, test) for word in backends.words_of(run, test)}
     present = (test for test, is_none in settled.items() if backends.is_none_test(run, test) and not is_none)
     needed = [word for test in present for word in backends.words_of(run, test) if word not in others]
-    if not run.assumed and OPTIONAL_MAY_BE_ABSENT(needed):
+    if not run.assumed and heuristics.OPTIONAL_MAY_BE_ABSENT(needed):
         run.assumed.append(f"`{needed[0]}` is not None for this caller")
 
 
@@ -142,12 +135,12 @@ def collective(run: Trace, call: Invocation) -> Value:
         plans.each(run, call, lambda plan: meet(run, call, op, plan, under))
     elif not is_single(run, call) and not _is_local(run, call):
         event = Collective(run.at(call.site, _when(run, call)), op, call.name, result_dropped=call.arguments.dropped)
-        if FLAG_OF_OTHER_BACKEND(backends.needs_unused_wrapper(run, _tests_below_guard(run))):
+        if heuristics.FLAG_OF_OTHER_BACKEND(backends.needs_unused_wrapper(run, _tests_below_guard(run))):
             event = Collective(event.at, "?")
         work = waiting.issue(run, call, _by_group(run, event, call.get("group")))
     if (shared := call.given("shared")) is not None:
         escapes.share(run, shared)
-    if op == "guard" or call.option("keeps"):
+    if call.option("keeps"):
         for value in call.arguments.all():
             escapes.escape(run, value, call.site, reshapes=False)
     return work or run.unknown(SHARED)

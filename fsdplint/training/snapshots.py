@@ -11,6 +11,7 @@ from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.modules import View
 from fsdplint.training.objects import Optim, Plan, StateDict, StateType, Weights, Wrapped
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import NEVER, Condition
 from fsdplint_rules.facts import (
     Collective,
@@ -26,9 +27,7 @@ from fsdplint_rules.facts import (
     Use,
     Wrapper,
 )
-from fsdplint_rules.heuristics import Heuristic
 
-PASSED_TOGETHER = Heuristic("An unknown optimizer trains the one wrapped model that is passed with it.")
 _SHARDED = "the model is sharded"
 Owner = Model | Optimizer | Scheduler | Stateful | None
 
@@ -82,7 +81,7 @@ def _model_at_hand(run: Trace) -> Value | None:
     func, names = run.frame.func, run.frame.scope.names
     given = [run.narrow(names.get(each.name, NONE)) for each in func.function.code().parameters] if func else []
     models = [value for value in given if modules.net_of(value)]
-    return models[0] if PASSED_TOGETHER(len(models) == 1 and isinstance(models[0], Wrapped)) else None
+    return models[0] if heuristics.PASSED_TOGETHER(len(models) == 1 and isinstance(models[0], Wrapped)) else None
 
 
 def of_model(run: Trace, call: Invocation, model: Value) -> Value:
@@ -118,7 +117,10 @@ def _gathers(view: View) -> bool:
     model = view.model
     if not (model.wrapper and model.wrapper.flat):
         return False
-    return not model.bypassed or bool(model.nested and not model.child and not model.gathered)
+    rule = view.wrapping.rule if view.wrapping else None
+    # A part holds units too if the policy names layer classes and the part's own layers are out of sight.
+    holds_units = not model.child or bool(rule and rule.classes and view.net.has_parameters and not view.net.complete)
+    return not model.bypassed or bool(model.nested and holds_units and not model.gathered)
 
 
 @effect

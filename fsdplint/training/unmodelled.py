@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from fsdplint.interpreter.values import Arguments, Native, Obj, Value, atoms
 from fsdplint.training.objects import Module, net_of
-from fsdplint_rules.heuristics import Heuristic
+from fsdplint_rules import heuristics
 
-BUILT_BY_NAME = Heuristic("An unknown class, `from_pretrained` or `create_model` that is given no model wraps none.")
 _CLASS = re.compile(r"(?!.*(Parallel|DDP|FSDP|Shard|Distributed))[A-Z]")
 _FACTORIES = ("from_pretrained", "from_config", "create_model")
 _RETURN_SELF = ("to", "cuda", "cpu", "half", "float", "bfloat16", "train", "eval", "requires_grad_")
@@ -27,7 +26,11 @@ class Fresh(Value):
 def made(result: Obj, arguments: Arguments) -> None:
     is_factory = result.name in _FACTORIES
     given = (option for value in arguments.all() for option in atoms(value))
-    if result.role is None and BUILT_BY_NAME(is_factory or _CLASS.match(result.name)) and not any(map(net_of, given)):
+    if (
+        result.role is None
+        and heuristics.BUILT_BY_NAME(is_factory or _CLASS.match(result.name))
+        and not any(map(net_of, given))
+    ):
         result.attrs[Fresh] = Fresh(is_factory)
 
 

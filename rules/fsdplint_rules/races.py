@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import Rank
 from fsdplint_rules.facts import At, Collective, Facts, How, Step, TrainerRun, Use
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.timeline import together
-
-TRAINING_WAITS = Heuristic("A forward pass and a step, or a loop of steps or reductions, make the host wait somewhere.")
-HELPERS_RUN_APART = Heuristic("In a function with no callers, one helper's collective says nothing of another helper.")
-LATE_START_IS_APART = Heuristic("A function with no callers is one process until a helper of it starts the ranks.")
-HELPER_SERVES_ONE_PROCESS = Heuristic(
-    "A reduction in a helper, or a barrier over two calls down, may serve a script of one process too."
-)
 
 CHANGES = ("write", "mkdir", "link", "rename", "delete")
 
@@ -29,7 +22,7 @@ def holds_back(facts: Facts, first: At, second: At) -> bool:
         return True
     forward = any(isinstance(event, Use) and event.how is How.FORWARD for event in events)
     rounds = (event for event in events if isinstance(event, Collective | Step))
-    return TRAINING_WAITS(any(event.at.loops or (forward and isinstance(event, Step)) for event in rounds))
+    return heuristics.TRAINING_WAITS(any(event.at.loops or (forward and isinstance(event, Step)) for event in rounds))
 
 
 def _is_between(first: At, at: At, second: At) -> bool:
@@ -74,13 +67,13 @@ def meetings_around(facts: Facts, at: At) -> list[Collective]:
 
 def _tells(event: Collective, at: At) -> bool:
     depth = len(set(event.at.chain) - set(at.chain))
-    if HELPERS_RUN_APART(not at.whole and depth and len(set(at.chain) - set(event.at.chain)) > 1):
+    if heuristics.HELPERS_RUN_APART(not at.whole and depth and len(set(at.chain) - set(event.at.chain)) > 1):
         return False
     if event.op in ("start", "launch"):
-        return not LATE_START_IS_APART(not at.whole and depth and event.at.order > at.order)
+        return not heuristics.LATE_START_IS_APART(not at.whole and depth and event.at.order > at.order)
     if event.op == "wrap" or event.model is not None:
         return True
-    return not HELPER_SERVES_ONE_PROCESS(depth > (2 if event.op in ("barrier", "evaluate") else 0))
+    return not heuristics.HELPER_SERVES_ONE_PROCESS(depth > (2 if event.op in ("barrier", "evaluate") else 0))
 
 
 def reaches_all(at: At) -> bool:

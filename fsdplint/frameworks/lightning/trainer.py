@@ -11,7 +11,7 @@ from fsdplint.training import assumed, files, modules, payloads, plans, ranks, s
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Module, Plan, Runner
 from fsdplint.training.trace import Trace
-from fsdplint_rules import versions
+from fsdplint_rules import heuristics, versions
 from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.facts import (
     Collective,
@@ -27,11 +27,6 @@ from fsdplint_rules.facts import (
     TrainerBuilt,
     TrainerRun,
     Wrapper,
-)
-from fsdplint_rules.heuristics import Heuristic
-
-HOOK_WAITS_AFTER_READ = Heuristic(
-    "A hook that reads the Trainer's metrics and makes a collective does so in that order."
 )
 
 _HYPERPARAMETERS = "hyper_parameters"
@@ -232,7 +227,7 @@ def reduce_metrics(run: Trace, call: Invocation) -> Value:
     is_cached = any(
         read.entry == at.entry and read.chain[:-1] == at.chain[:-1] and not read.when.by_rank for read in reads
     )
-    if HOOK_WAITS_AFTER_READ(not waits.isdisjoint(hook.calls)) and not is_cached:
+    if heuristics.HOOK_WAITS_AFTER_READ(not waits.isdisjoint(hook.calls)) and not is_cached:
         pending = "a metric is logged for this epoch with `sync_dist=True`, and no earlier callback has read it"
         at = replace(at, assumptions=(*at.assumptions, pending))
         run.emit(Collective(at, _REDUCTION, call.name))

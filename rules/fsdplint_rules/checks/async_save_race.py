@@ -1,14 +1,12 @@
 from collections.abc import Iterator
 
+from fsdplint_rules import heuristics
 from fsdplint_rules.facts import At, Collective, Facts, FileOp, Path, Save, Shutdown, Wait
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.intents import Fix, Insert, Intent, Part, Require
 from fsdplint_rules.places import Site
 from fsdplint_rules.repairs.parts import first_of, rewrite
 from fsdplint_rules.timeline import before, can_follow, shares_loop, surely_together
-
-ROTATION_KEEPS_TWO = Heuristic("Code that picks what to delete from a folder's listing spares a complete checkpoint.")
 
 _WRITTEN_BY_DCP = (".metadata", ".distcp", ".safetensors", ".safetensors.index.json")
 # With a stager, which a storage writer can be too, the result may hold two futures in place of being one.
@@ -71,7 +69,7 @@ def _prunes(facts: Facts, op: FileOp, save: Save) -> bool:
     if op.op != "delete" or _unrelated(op.path, save.path) or (op.path.nameless and not shares_loop(save.at, op.at)):
         return False
     entries = (listing.path.text.rpartition("/")[2] for listing in facts.of(FileOp) if listing.op == "list")
-    return not ROTATION_KEEPS_TWO(any(entry in op.path.text for entry in entries))
+    return not heuristics.ROTATION_KEEPS_TWO(any(entry in op.path.text for entry in entries))
 
 
 def _unrelated(path: Path, saved: Path | None) -> bool:

@@ -2,24 +2,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import NEVER, Condition, Rank, Test, any_of, spelled_out
 from fsdplint_rules.facts import Collective, Facts, Logged, Save, TrainerRun, Wrap, Wrapper
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.intents import Fix, Hoist, Intent, Precondition, Require
 from fsdplint_rules.preconditions import has_always_run, process_group
 from fsdplint_rules.races import takes_turns
 from fsdplint_rules.timeline import before, same, together
 from fsdplint_rules.wording import who, wrap_notes
-
-FLAG_GOES_WITH_SHARDING = Heuristic(
-    "In `rank == 0 or flag`, around a call that communicates only on a sharded model, the flag means sharded."
-)
-NAMED_RANKS_MAY_BE_ALL = Heuristic("A test that lets in all of the first node, as `rank in (0, 1)`, may let in all.")
-LONG_TEST_MAY_AGREE = Heuristic("Conditions that were too long to keep, and differ by rank, may still be the same.")
-CALLER_HAS_OTHER_HALF = Heuristic("With no caller in view, a barrier that rank 0 skips is half of 'rank 0 goes first'.")
-WORKERS_TAKE_ORDERS = Heuristic("Ranks that receive in a loop without rank 0 serve it, and it can send from anywhere.")
-PARTNER_BEHIND_RANK_TEST = Heuristic("A like call nearby, under a rank test that was not understood, is the partner.")
 
 _MOST_NAMED = 8
 _OF_SHARDS = ("state_dict", "optimizer state", "full_tensor", "gather parameters", "forward", "clip")
@@ -132,16 +123,16 @@ def _may_be_met(event: Collective, absent: Rank, collectives: Sequence[Collectiv
     if when.on(absent).possible and any(test.rough for test in _one_sided(when)):
         spelled = spelled_out(when)
         agree = spelled.on(Rank.MAIN) is spelled.on(Rank.PEER) is spelled.on(Rank.REMOTE)
-        if agree or LONG_TEST_MAY_AGREE(any(test.rough for test in spelled.tests)):
+        if agree or heuristics.LONG_TEST_MAY_AGREE(any(test.rough for test in spelled.tests)):
             return True
     of_shards = event.model or event.wrapper_site or event.op in _OF_SHARDS or event.at.assumptions
     skipped_by_main = absent is Rank.MAIN and not when.on(absent).possible
     return (
-        FLAG_GOES_WITH_SHARDING(_is_let_in(event, absent) and of_shards)
-        or NAMED_RANKS_MAY_BE_ALL(_is_let_in(event, absent) and when.on(Rank.MAIN) is when.on(Rank.PEER))
-        or CALLER_HAS_OTHER_HALF(skipped_by_main and event.op == "barrier" and not event.at.whole)
-        or WORKERS_TAKE_ORDERS(_serves(event, collectives))
-        or PARTNER_BEHIND_RANK_TEST(_has_hidden_partner(event, collectives))
+        heuristics.FLAG_GOES_WITH_SHARDING(_is_let_in(event, absent) and of_shards)
+        or heuristics.NAMED_RANKS_MAY_BE_ALL(_is_let_in(event, absent) and when.on(Rank.MAIN) is when.on(Rank.PEER))
+        or heuristics.CALLER_HAS_OTHER_HALF(skipped_by_main and event.op == "barrier" and not event.at.whole)
+        or heuristics.WORKERS_TAKE_ORDERS(_serves(event, collectives))
+        or heuristics.PARTNER_BEHIND_RANK_TEST(_has_hidden_partner(event, collectives))
     )
 
 

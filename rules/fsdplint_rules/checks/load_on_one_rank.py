@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import any_of
 from fsdplint_rules.facts import (
     At,
@@ -17,12 +18,9 @@ from fsdplint_rules.facts import (
     Wrapper,
 )
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.intents import Fix, Hoist
 from fsdplint_rules.timeline import before, can_follow, escapes, same, training_steps
 from fsdplint_rules.wording import who, wrap_notes
-
-BROADCAST_SENDS_WEIGHTS = Heuristic("Any broadcast between a load on one rank and the next step sends those weights.")
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -45,7 +43,7 @@ def _weight_loads(facts: Facts) -> Iterator[tuple[Model, At]]:
         if isinstance(restore.target, Model) and not restore.broadcast:
             yield restore.target, restore.at
     for load in facts.of(Load):
-        if load.sink is Sink.ACCELERATE:
+        if load.sink in (Sink.ACCELERATE, Sink.DEEPSPEED):
             yield from ((item.value, load.at) for item in load.items if isinstance(item.value, Model))
 
 
@@ -58,7 +56,7 @@ def _broadcast_later(facts: Facts, model: Model, at: At) -> bool:
     def in_time(other: At) -> bool:
         return before(at, other) and not any(before(step, other) for step in steps)
 
-    return any(map(in_time, sent)) or BROADCAST_SENDS_WEIGHTS(any(map(in_time, broadcasts)))
+    return any(map(in_time, sent)) or heuristics.BROADCAST_SENDS_WEIGHTS(any(map(in_time, broadcasts)))
 
 
 def _diverges(facts: Facts, model: Model, at: At) -> Iterator[Hit]:

@@ -26,7 +26,8 @@ def check(facts: Facts) -> Iterator[Hit]:
         trainer = run.trainer
         refuses = trainer.wrapper is Wrapper.FSDP1 and trainer.clips_by_norm
         if refuses and run.stage == "fit" and run.clips_itself is False:
-            yield Hit("trainer", run.at, site=trainer.at.site, notes=((run.at.site, "training starts here"),))
+            places = ((trainer.clip_site, "clipping is set here"), (run.at.site, "training starts here"))
+            yield Hit("trainer", run.at, site=trainer.at.site, notes=places)
 
 
 def _has_flat_gradients(model: Model) -> bool:

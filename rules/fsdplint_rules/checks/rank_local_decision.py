@@ -1,13 +1,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import Condition, Test, holds, spelled_out
 from fsdplint_rules.facts import Collective, Facts, FileOp
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.races import CHANGES, synchronized
-
-SUBGROUP_SHARES_DATA = Heuristic("The members of a subgroup share their batch and their files.")
 
 # Skipping a bad batch or ending a generation early is a matter for training, not for checkpoints.
 _TRAINING = ("forward", "clip", "log", "?", "start", "launch")
@@ -22,7 +20,7 @@ def check(facts: Facts) -> Iterator[Hit]:
         for test in sorted(event.at.when.tests - seen, key=lambda test: test.level):
             if test.local is None or event.at.when.by_rank:
                 continue
-            if SUBGROUP_SHARES_DATA(event.group and test.local not in ("clock", "signal")):
+            if heuristics.SUBGROUP_SHARES_DATA(event.group and test.local not in ("clock", "signal")):
                 continue
             reason = _why_files_differ(facts, test) if test.local == "file" else ""
             if reason is None:

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import Rank, any_of
 from fsdplint_rules.facts import (
     At,
@@ -16,20 +17,12 @@ from fsdplint_rules.facts import (
     Wrap,
 )
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.intents import Enclose, Fix
 from fsdplint_rules.payloads import Stored, restores_of, same_file
 from fsdplint_rules.preconditions import process_group
 from fsdplint_rules.races import CHANGES, meetings_around, reaches_all, synchronized, takes_turns
 from fsdplint_rules.repairs.process_group import HAS_GROUP, RANK, with_group
 from fsdplint_rules.timeline import before, together
-
-STATE_DICT_IS_A_MODELS = Heuristic("In a whole program, the `state_dict()` of an unknown object is a model's.")
-NODES_WRITE_A_COPY = Heuristic(
-    "Equal weights that each node writes are for its own disk or do no harm, unless the program loads that path."
-)
-SIDE_FILE_OF_ONE_PROCESS = Heuristic("A side file is one process's, if it can be written in a run with no collective.")
-GUARDS_SHOW_RANKS = Heuristic("A function that guards its other writes by rank is run by several ranks.")
 
 _MAX_WRAPS = 6  # a union of many conditions can grow without bound
 _CALLED_BY_ALL = "every rank calls this function, with the same path"
@@ -72,17 +65,17 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
     error = "`FileNotFoundError`" if op.op in ("rename", "delete") else "`FileExistsError`"
     values, cause = {"call": op.call or op.op, "error": error}, ("write", at.site)
     if not everyone or op.path.per_local_rank:
-        spared = NODES_WRITE_A_COPY(harm == "write" and not op.differs and not _is_used_again(facts, op))
+        spared = heuristics.NODES_WRITE_A_COPY(harm == "write" and not op.differs and not _is_used_again(facts, op))
         if spared or (op.op == "mkdir" and not everyone):
             return None
         return Hit("per-node", at, values, warning=True, cause=cause)
     meetings = meetings_around(facts, at)
-    if not meetings and not twin and not GUARDS_SHOW_RANKS(_tells_ranks_apart(facts, at)):
+    if not meetings and not twin and not heuristics.GUARDS_SHOW_RANKS(_tells_ranks_apart(facts, at)):
         return None
     if harm == "shards" and at.whole:
         return Hit(harm, at, values, cause=_parts(facts, op)[0].cause)
     certain = twin or any(when.implies(met.at.when) or met.at.when.implies(when) for met in meetings)
-    if SIDE_FILE_OF_ONE_PROCESS(harm == "read" and not certain):
+    if heuristics.SIDE_FILE_OF_ONE_PROCESS(harm == "read" and not certain):
         return None
     read = _read_back(facts, op) if harm == "read" else None
     return Hit(
@@ -112,7 +105,7 @@ def _harm(facts: Facts, op: FileOp) -> str | None:
     owners = [value.owner if isinstance(value, State) else value for value in held if value is not None]
     trained = any(isinstance(owner, Model | Optimizer | Parameter) for owner in owners)
     resumed = any(restores_of(facts, load) for load in _loads(facts, op))
-    if trained or resumed or STATE_DICT_IS_A_MODELS(op.at.whole and None in owners):
+    if trained or resumed or heuristics.STATE_DICT_IS_A_MODELS(op.at.whole and None in owners):
         return "write"
     # `watch` sees only the writes of `torch.save` and `save_file`, and does not say what they hold.
     return "read" if _read_back(facts, op) else "write" if facts.job.live else None

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import Rank
 from fsdplint_rules.facts import At, Collective, Facts, FileOp
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.heuristics import Heuristic
 from fsdplint_rules.intents import Fix, Insert
 from fsdplint_rules.payloads import shared
 from fsdplint_rules.preconditions import ONLY_MENDS, process_group
@@ -11,8 +11,6 @@ from fsdplint_rules.races import holds_back, is_before_launch, meetings_around, 
 from fsdplint_rules.repairs.process_group import HAS_GROUP, with_group
 from fsdplint_rules.timeline import before
 from fsdplint_rules.wording import who
-
-POLLING_WAITS = Heuristic("A loop that looks at any file, between the write and the read, waits for the write.")
 
 _NO_HOST_READ = "no value is read from the device in between"
 
@@ -74,7 +72,7 @@ def _waits(facts: Facts, write: FileOp, later: FileOp) -> bool:
         if op.at.entry == write.at.entry and op.at.order < later.at.order and op.at.when.on(Rank.PEER).possible:
             looks = op.op == "test" or (op.op == "read" and op.tolerant)
             polls = looks and op.at.order > write.at.order and set(op.at.loops) - set(later.at.loops)
-            if POLLING_WAITS(polls) or (op.op == "mkdir" and op.path.within(write.path)):
+            if heuristics.POLLING_WAITS(polls) or (op.op == "mkdir" and op.path.within(write.path)):
                 return True
     return holds_back(facts, write.at, later.at) or takes_turns(facts, write.at)
 

@@ -50,6 +50,7 @@ class Sink(enum.Enum):
     LIGHTNING = "lightning"  # a Trainer checkpoint; the items are the recorded hyperparameters
     ACCELERATE = "accelerate"  # `save_state`; the items are the prepared and registered objects
     TRANSFORMERS = "transformers"  # `Trainer.save_model`
+    DEEPSPEED = "deepspeed"  # an engine's own checkpoint
     GUARD = "guard"
 
 

@@ -67,6 +67,8 @@ names:
   torch.optim.lr_scheduler.LRScheduler: {effect: scheduler}
   torch.optim.lr_scheduler.ConstantLR LinearLR:
     {effect: scheduler, args: {factor: "1:factor|start_factor"}, bases: [torch.optim.lr_scheduler.LRScheduler]}
+  torch.optim.lr_scheduler.LambdaLR MultiplicativeLR:
+    {effect: scheduler, args: {position: "2:last_epoch"}, bases: [torch.optim.lr_scheduler.LRScheduler]}
   torch.optim.lr_scheduler.[A-Z]*: {effect: scheduler, bases: [torch.optim.lr_scheduler.LRScheduler]}
   torch.optim.lr_scheduler.LRScheduler.step: {effect: step}
   torch.optim.lr_scheduler.LRScheduler.state_dict: {effect: state_dict}
@@ -75,6 +77,6 @@ names:
   torch.amp.GradScaler.step: {effect: step, args: {value: "0:optimizer"}}
   timm.utils.NativeScaler: {effect: new, stateful: gradient scaler, versions: optional}
   torch.utils.data.DataLoader: {effect: new, stateful: data loader}
-  torchdata.stateful_dataloader.StatefulDataLoader: {effect: new, stateful: data loader, versions: optional}
+  torchdata.stateful_dataloader.StatefulDataLoader: {effect: new, stateful: data loader, fields: true, versions: optional}
   torchdata.stateful_dataloader.StatefulDataLoader.state_dict: {effect: per_rank, what: data position, versions: optional}
   torch.nn.utils.consume_prefix_in_state_dict_if_present: {effect: rename_keys, versions: instance}

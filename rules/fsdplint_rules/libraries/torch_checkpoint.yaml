@@ -14,8 +14,6 @@ names:
     {effect: load_sharded, args: {payload: "0:state_dict", path: "", writer: "1:storage_reader", group: "2:process_group", alone: "4:no_dist"}}
   torch.distributed.checkpoint.FileSystemWriter FileSystemReader: {effect: storage}
   torch.distributed.checkpoint.HuggingFaceStorageWriter HuggingFaceStorageReader: {effect: storage}
-  # Its keywords are kept, since they say whether its position differs by rank.
-  torchdata.stateful_dataloader.StatefulDataLoader: {effect: new, stateful: data loader, fields: true, versions: optional}
 
   fsdplint.runtime.save: {effect: guard_save}
   fsdplint.runtime.preflight: {effect: guard_save, rehearses: true, args: {path: "1:directory"}}
