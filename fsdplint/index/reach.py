@@ -87,7 +87,7 @@ class _File:
         targets = {bound: self._imports[bound] for bound in names & self._imports.keys()}
         packages = {target.partition(".")[0] for target in targets.values()}
         originals = {bound: target.rpartition(".")[2] for bound, target in targets.items()}
-        others = (names - self._defined).union(originals.values())
+        others = names.union(originals.values())  # `torch.save` and a `save` of the file's own are both in `names`
         called = calls.union(original for bound, original in originals.items() if bound in calls)
         inside = packages & self._project
         outside = {originals[bound]: target for bound, target in targets.items()}
