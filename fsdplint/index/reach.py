@@ -2,7 +2,8 @@
 
 A name leads to the file's own definition, or else to every top-level one of that name in a file that is imported. An
 attribute leads to the methods of that name in the classes that the file mentions, and in their bases and subclasses.
-Any other method of that name only `MAYBE` is meant, and not even that if Python's or torch's own objects have one.
+Any other method of that name only `MAYBE` is meant. A name that Python's or torch's own objects have, such as `to` or
+`update`, counts one step less in both cases.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ TOP_LEVEL = "<module>"
 
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 _COMMON_TYPES = (dict, list, set, str, pathlib.PurePath, io.TextIOWrapper, logging.Logger, type)
+_ENVIRONMENT = frozenset(("environ", "getenv"))
 _NOTHING = frozenset[str]()
 
 
@@ -51,6 +53,9 @@ class _File:
         self.top: dict[str, int] = {}  # the bits of its top-level names
         self._hints = seeds.hints & outline.words
         self._seeds, self._library, self._project = seeds, library, packages
+        self._reads_rank = any(word.endswith("RANK") for word in outline.words) or not outline.words.isdisjoint(
+            library.environment
+        )
         self._imports = dict(outline.imports)
         self._defined = {each.name for each in outline.definitions if not each.owner}
         self._defined |= {each.name for each in outline.classes} | {name for name, _ in outline.variables}
@@ -58,6 +63,7 @@ class _File:
         self.properties = {
             each.name for each in outline.definitions if any("property" in word for word in each.decorators)
         }
+        self.in_view = _NOTHING  # the classes that it mentions, with their bases and subclasses
         self.exports = False  # another file may import it
         self.nodes = list(self._nodes())
         classes = {cls.name for cls in outline.classes}
@@ -93,6 +99,7 @@ class _File:
         outside = {originals[bound]: target for bound, target in targets.items()}
         direct = self._seeds.of_imported(others, called, outside, frozenset(packages))
         direct |= self._seeds.of_attributes(attributes, calls, self._hints)
+        direct |= RANK if self._reads_rank and not _ENVIRONMENT.isdisjoint(others) else 0
         direct |= RANK if not self._library.guesses.keys().isdisjoint(attributes) else 0
         direct |= FOREIGN if not (packages - inside) <= sys.stdlib_module_names else 0
         imported = others if inside or "*" in self._imports else _NOTHING
@@ -186,7 +193,7 @@ class Reach:
                 found += [node.attributes & methods, node.called & top, node.called & methods]
             return found
 
-        file.top, file.exports = old.top, old.exports
+        file.top, file.exports, file.in_view = old.top, old.exports, old.in_view
         for node, before in zip(file.nodes, old.nodes, strict=False):
             node.bits = before.bits
         return edges(file) == edges(old)
@@ -207,6 +214,9 @@ class Reach:
                     self._subclasses[base].add(cls.name)
             for node in file.nodes:
                 node.bits = 0
+        for file in self._files.values():
+            file.in_view = _NOTHING.union(*map(self._family, file.outline.words & self._bases.keys()))
+            for node in file.nodes:
                 self._raise(file, node, node.direct & ~FOREIGN, changed)
         while changed:
             names, changed = changed, set()
@@ -246,9 +256,10 @@ class Reach:
         found += [_through(node, name, self._top[name]) for name in node.imported if name in self._top]
         for name in node.attributes:
             if name in self._methods and name != "__init__":
-                words = file.outline.words
-                seen = (bits for cls, bits in self._methods[name].items() if not words.isdisjoint(self._family(cls)))
-                found += seen if name in self._properties else [_through(node, name, bits) for bits in seen]
+                by_class = self._methods[name]
+                bits = functools.reduce(operator.or_, map(by_class.__getitem__, by_class.keys() & file.in_view), 0)
+                sure = name in self._properties or (name in node.called and name not in self.common)
+                found.append(bits if sure else _doubted(bits))
                 found += [MAYBE] if name in node.called and self._any_method.get(name, 0) & EVENT else []
         if node.owner and "super" in file.outline.words and node.name in node.attributes:
             by_class = self._methods.get(node.name, {})
@@ -264,7 +275,11 @@ class Reach:
 
 def _through(node: _Node, name: str, bits: int) -> int:
     """What is only mentioned may be called later, under another name."""
-    return bits if name in node.called else (MAYBE if bits & (EVENT | MAYBE) else 0) | (bits & VALUE)
+    return bits if name in node.called else _doubted(bits)
+
+
+def _doubted(bits: int) -> int:
+    return (MAYBE if bits & (EVENT | MAYBE) else 0) | (bits & VALUE)
 
 
 def module_name(path: str) -> str:

@@ -20,7 +20,7 @@ SETUP = 16  # wrap a model, or build what trains it
 MAYBE = 32  # make an event, if an object of unknown class is of one of the project's
 
 _PLAIN_PYTHON = ("builtin", "same", "partial", "exit", "progress", "copy", "replace", "tolerate", "exit_stack")
-_OF_RANKS = ("rank", "is_first", "first_only", "environment")
+_OF_RANKS = ("rank", "is_first", "first_only")
 _OF_SETUP = ("wrap", "optimizer", "scheduler", "setup", "prepare", "engine", "accelerator", "fabric", "instantiate")
 # To mention one of these is as good as a call: `cls = FSDP if sharded else DDP`.
 _BY_MENTION = ("wrap", "collective", "save", "save_sharded", "load", "load_sharded", "first_only")

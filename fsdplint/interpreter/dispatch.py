@@ -28,7 +28,7 @@ def by_name(run: Run, receiver: Obj, name: str, arguments: Arguments) -> Value |
     ]
     if len(fitting) == 1:
         return follow(run, fitting[0], receiver, arguments)
-    if fitting and run.pc.by_rank:
+    if fitting and run.pc.by_rank and not run.supposed:  # a guess within a guess says little, and they multiply
         run.hooks.one_of(fitting, arguments)
     return None
 

@@ -43,7 +43,9 @@ def call(run: Run, func: Func, arguments: Arguments) -> Value:
         return skip(run, func, arguments)
     if not _is_affordable(run, func, arguments):
         return (
-            summaries.apply(run, func, arguments) if reach(run, func) & (EVENT | RANK) else skip(run, func, arguments)
+            summaries.apply(run, func, arguments)
+            if _needs_summary(run, func, arguments)
+            else skip(run, func, arguments)
         )
     receiver = arguments.values[0].value if func.owner and arguments.values else None
     if isinstance(receiver, Obj) and not receiver.built and receiver.cls and dispatch.is_abstract(func):
@@ -109,12 +111,12 @@ def _can_tell(run: Run, func: Func, arguments: Arguments) -> bool:
     receiver = values[0] if func.owner and values and isinstance(values[0], Obj) else None
     if receiver is not None and receiver.role is not None and func.function.name == "__init__":
         return True
-    if bits & VALUE and (receiver is not None or not arguments.dropped):
+    if bits & VALUE and (receiver is not None or not arguments.dropped or bits & MAYBE):
         return True
     if not bits & FOREIGN and (run.testing or func.function.calls <= run.index.plain_calls):
         return True  # a predicate, a getter or a setter
     if receiver is not None:
-        if receiver.cls and (receiver.cls.reach or 0) & EVENT and not bits & FOREIGN:
+        if receiver.cls and (receiver.cls.reach or 0) & EVENT and (bits & MAYBE or not bits & FOREIGN):
             return True  # such an object keeps futures and flags for its events
         words = func.function.words
         values = [*values[1:], *(value for name, value in receiver.attrs.items() if name in words)]
@@ -130,10 +132,15 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
         return False
     if run.summarising and func.scope.parent is None and function not in run.rank_helpers:
         return False
-    if function in run.rank_helpers or (bits & (EVENT | MAYBE) and run.pc.by_rank) or func.scope.parent is not None:
-        return spent.used < limits.RESERVE  # findings come from these
-    if bits & EVENT:
-        return spent.used < 1 and spent.costs.get(function, 0) < limits.PER_FUNCTION
+    if function in run.rank_helpers or func.scope.parent is not None:
+        return spent.used < limits.RESERVE
+    if bits & EVENT or (bits & MAYBE and run.pc.by_rank):
+        cost = spent.costs.get(function, 0) / limits.PER_FUNCTION
+        if max(cost, spent.used) < 1:
+            return True
+        # A summary knows nothing of the arguments, so the reserve goes to the calls where they decide.
+        given = any(map(escapes.is_tracked, arguments.all()))
+        return given and spent.used < limits.RESERVE and cost < (limits.RESERVE if run.pc.by_rank else 1)
     if spent.costs.get(function, 0) >= limits.PER_FUNCTION_FOR_VALUES:
         return False
     if bits & RANK and not arguments.dropped and function.name != "__init__":
@@ -141,7 +148,12 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
     far = run.frame.distance >= (limits.DISTANCE if run.breadth <= limits.NESTED_BREADTH else 1)
     if far and not (bits & CONTEXT or run.returning or any(map(escapes.is_tracked, _handed(func, arguments)))):
         return False
-    return spent.used < 1 and run.breadth <= limits.BREADTH
+    return spent.used < (1 if bits & CONTEXT else 1 / 2) and run.breadth <= limits.BREADTH
+
+
+def _needs_summary(run: Run, func: Func, arguments: Arguments) -> bool:
+    bits = reach(run, func)
+    return bool(bits & EVENT or (bits & MAYBE and run.pc.by_rank) or (bits & RANK and not arguments.dropped))
 
 
 def _handed(func: Func, arguments: Arguments) -> list[Value]:

@@ -13,14 +13,14 @@ BREADTH = 6  # alternatives for which a call that can make no event is walked
 DISTANCE = 2  # calls below a function that can make an event, for those that only give a value
 NESTED_BREADTH = 2  # alternatives for which more than one such call is walked
 # Statements, with those of the calls that it makes, that one function may cost in one entry.
-PER_FUNCTION = 3_000
+PER_FUNCTION = 1_000
 PER_FUNCTION_FOR_VALUES = 150
-PER_ENTRY = 15_000
-PER_FILE = 60_000
+PER_ENTRY = 6_000
+PER_FILE = 20_000
 # Steps on conditions.
-ENTRY_WORK = 150_000
-FILE_WORK = 400_000
-RESERVE = 4  # times the bounds of an entry, for the calls that only some ranks make
+ENTRY_WORK = 100_000
+FILE_WORK = 250_000
+RESERVE = 3  # times those bounds, for rank tests and for the calls that are given a model or the like
 TESTS = 8  # in one condition
 COARSE_TESTS = 2
 RAISING_TESTS = 24

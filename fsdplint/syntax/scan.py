@@ -16,7 +16,8 @@ from fsdplint.syntax.stack import on_big_stack
 from fsdplint.syntax.uses import Facts, Uses, alias, decorator_names
 from fsdplint.syntax.validity import TOO_DEEP, TooDeep, statements
 
-_SWITCH = re.compile(r"""(TORCH_FORCE_\w+)["']""")  # variables that change torch for the whole process
+# Environment variables that give a rank, or change torch for the whole process.
+_SWITCH = re.compile(r"""["'](TORCH_FORCE_\w+|[A-Z_]*(?:RANK|PROCID|LOCALID|NODEID))["']""")
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 _Function = tuple[ast.FunctionDef | ast.AsyncFunctionDef, str | None, Uses]  # with its class
 

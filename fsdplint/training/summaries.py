@@ -19,6 +19,8 @@ from fsdplint.training.trace import Trace
 from fsdplint_rules.facts import Collective, Event, Item, Load, Save, Wait, Wrap
 from fsdplint_rules.places import Site
 
+_TESTS_PASS = "the tests on the way there can pass for this caller"
+
 
 def distinct(run: Trace, events: list[Event]) -> list[Event]:
     """Those that hold for any caller. What is saved, and where, depends on the arguments."""
@@ -38,13 +40,14 @@ def distinct(run: Trace, events: list[Event]) -> list[Event]:
 def replay(run: Trace, events: list[Event], site: Site) -> None:
     for event in events:
         inner, outer = event.at, run.at(site, run.pc & event.at.when)
+        doubts = (_TESTS_PASS,) if run.pc.by_rank and inner.when.length else ()
         at = replace(
             outer,
             site=inner.site,
             chain=(*outer.chain, site, *inner.chain),
             guards=(*outer.guards, *inner.guards),
             loops=(*outer.loops, *inner.loops),
-            assumptions=(*outer.assumptions, *inner.assumptions),
+            assumptions=(*outer.assumptions, *inner.assumptions, *doubts),
             guarded=inner.guarded or outer.guarded,
         )
         run.emit(replace(event, at=at))
