@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from fsdplint_rules.facts import Facts, Item, Load, Model, Optimizer, Restore, Save, Sink, State, Thing, Wrap
+from fsdplint_rules.facts import (
+    Facts,
+    Item,
+    Load,
+    Model,
+    Optimizer,
+    Parameter,
+    PerRank,
+    Plain,
+    Restore,
+    Save,
+    Sink,
+    State,
+    Thing,
+    Wrap,
+)
+from fsdplint_rules.facts.checkpoints import Handover
 from fsdplint_rules.places import Site
 from fsdplint_rules.wording import who
 
 _NO_CALLER = "no caller in view passes it; annotate the parameter, or check the calling script with this file"
 _UNSEEN = "it comes from code that was not followed; annotate it, or describe that call under `models`"
+_UNFOLLOWED = "it goes to code that was not followed; describe that call under `models`"
 _AT_LAUNCH = "the wrapper is chosen at launch, and no config or launch script says which; set `sharding`"
 _LIST_ITEMS = (Sink.TORCH, Sink.TENSORS, Sink.DCP, Sink.GUARD, Sink.FABRIC)
 
@@ -23,6 +40,36 @@ class Sighting:
     text: str
     lost: str = ""  # where the thread was lost, and the remedy; empty if it is understood
     caller_in_view: bool = True
+    is_data: bool = False  # it holds no live model, optimizer or scheduler
+
+
+class _Readers:
+    """Where the contents of each load go."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._items: defaultdict[int | None, list[Item]] = defaultdict(list)
+        for restore in facts.of(Restore):
+            keys = "".join(f"[{key!r}]" if key is not None else "[...]" for key in restore.keys)
+            self._items[restore.load].append(Item(restore.target, f"checkpoint{keys}"))
+        handovers = list(facts.of(Handover))
+        for each in handovers:
+            self._items[each.load] += [Item(each.target, "checkpoint[...]")] if each.restores else []
+        self._handed = {each.load for each in handovers}
+        self._untraced = {each.at.entry: each.at.order for each in handovers if each.load is None}
+
+    def items(self, event: Wrap | Save | Load) -> list[Item]:
+        if isinstance(event, Wrap):
+            return []
+        return list(event.items) if isinstance(event, Save) or event.items else self._items[event.id]
+
+    def is_data(self, event: Wrap | Save | Load) -> bool:
+        if isinstance(event, Wrap) or event.sink not in _LIST_ITEMS:
+            return False
+        if items := self.items(event):
+            return all(isinstance(thing, Plain | PerRank) for item in items for thing in _things(item))
+        # A state of unknown origin that is restored later may have come from here.
+        untraced = self._untraced.get(event.at.entry, 0) > event.at.order
+        return isinstance(event, Load) and event.id not in self._handed and not untraced
 
 
 def sightings(facts: Facts) -> Iterator[Sighting]:
@@ -31,34 +78,31 @@ def sightings(facts: Facts) -> Iterator[Sighting]:
     for event in facts.events:
         if isinstance(event, Wrap | Save | Load) and event.at.site is not None:
             ways.setdefault((event.at.site, event.at.entry, event.at.chain), []).append(event)
-    restores: defaultdict[int | None, list[Restore]] = defaultdict(list)
-    for restore in facts.of(Restore):
-        restores[restore.load].append(restore)
+    readers = _Readers(facts)
     for (site, _, _), events in ways.items():
         for kind, name in ((Wrap, "wrap"), (Save, "save"), (Load, "load")):
             if own := [event for event in events if isinstance(event, kind)]:
-                items = [item for event in own for item in _items(event, restores)]
-                lost = next(filter(None, (_lost(event, _items(event, restores)) for event in own)), "")
-                yield Sighting(site, name, _text(own, items), lost, own[0].at.whole)
+                items = [item for event in own for item in readers.items(event)]
+                reasons = (_lost(event, readers.items(event), readers.is_data(event)) for event in own)
+                lost = min(filter(None, reasons), key=_is_at_launch, default="")
+                is_data = not lost and all(map(readers.is_data, own))
+                text = _text(own, items) + ("; holds no model" if is_data else "")
+                yield Sighting(site, name, text, lost, own[0].at.whole, is_data)
 
 
 def best_known(found: Iterable[Sighting]) -> tuple[Sighting, ...]:
     """A helper is described as its best-informed caller knows it."""
     best: dict[tuple[Site, str], Sighting] = {}
-    for each in sorted(
-        found, key=lambda s: (bool(s.lost), not s.caller_in_view, s.text.count("unknown"), s.text, s.lost)
-    ):
+    for each in sorted(found, key=_ignorance):
         best.setdefault((each.site, each.kind), each)
     return tuple(best.values())
 
 
-def _items(event: Wrap | Save | Load, restores: Mapping[int | None, list[Restore]]) -> list[Item]:
-    if isinstance(event, Wrap):
-        return []
-    if isinstance(event, Save) or event.items:
-        return list(event.items)
-    keys = ("".join(f"[{key!r}]" if key is not None else "[...]" for key in each.keys) for each in restores[event.id])
-    return [Item(each.target, f"checkpoint{key}") for each, key in zip(restores[event.id], keys, strict=True)]
+def _ignorance(seen: Sighting) -> tuple[object, ...]:
+    """That one caller gives a helper plain data says nothing of the caller that gives it a model."""
+    known = not seen.lost and not seen.is_data
+    where = not seen.caller_in_view, seen.is_data == seen.caller_in_view, not _is_at_launch(seen.lost)
+    return not known, *where, seen.text.count("unknown"), seen.text, seen.lost
 
 
 def _text(events: Sequence[Wrap | Save | Load], items: list[Item]) -> str:
@@ -66,10 +110,16 @@ def _text(events: Sequence[Wrap | Save | Load], items: list[Item]) -> str:
     if isinstance(event, Wrap):
         wrappers = (each.model.wrapper for each in events if isinstance(each, Wrap))
         return f"{event.call}: {' or '.join(dict.fromkeys(w.value if w else 'unknown wrapper' for w in wrappers))}"
-    held = ", ".join(dict.fromkeys(f"{item.path}: {_describe(item.value)}" for item in items))
+    held = ", ".join(dict.fromkeys(f"{item.path}: {_of_item(item)}" for item in items))
     path = event.path.text if event.path and event.path.literal else None
     strategy = event.wrapper.value if event.wrapper else None
     return "; ".join(filter(None, [f"{event.call} on {who(event.at.when)}", strategy, path, held]))
+
+
+def _of_item(item: Item) -> str:
+    if item.made_from is None:
+        return _describe(item.value)
+    return "made from " + (" and ".join(dict.fromkeys(map(_describe, item.made_from))) or "a loaded file")
 
 
 def _describe(value: Thing | None) -> str:
@@ -81,21 +131,40 @@ def _describe(value: Thing | None) -> str:
     return "unknown" if value is None else getattr(value, "type_name", type(value).__name__.lower())
 
 
-def _lost(event: Wrap | Save | Load, items: list[Item]) -> str:
+def _lost(event: Wrap | Save | Load, items: list[Item], is_data: bool) -> str:
     if isinstance(event, Wrap):
         return "" if event.model.wrapper else _AT_LAUNCH
-    if event.sink not in _LIST_ITEMS:
-        return "" if event.wrapper else _AT_LAUNCH
     source = _UNSEEN if event.at.whole else _NO_CALLER
+    if event.sink is Sink.LIGHTNING or (event.sink is Sink.TRANSFORMERS and not items):
+        return "" if event.wrapper else _AT_LAUNCH
+    if not items and isinstance(event, Load) and event.sink in _LIST_ITEMS:
+        return (
+            "" if is_data else f"it is not known what takes what it reads: {_UNFOLLOWED if event.at.whole else source}"
+        )
     if not items:
-        return "what it reads is not seen to reach a model, an optimizer or a scheduler"
-    for item in items:
-        owner = item.value.owner if isinstance(item.value, State) else item.value
-        model = owner.model if isinstance(owner, Optimizer) else owner
-        if owner is None:
-            return f"it is not known what `{item.path}` is: {source}"
-        if model is None:
-            return f"it is not known which model `{item.path}` trains: {source}"
-        if isinstance(model, Model) and model.wrapper is None:
-            return f"it is not known how `{item.path}` is wrapped: {_AT_LAUNCH if model.framework else source}"
-    return ""
+        return f"it is not known what it holds: {source}"
+    reasons = [_unknown(event, item.path, thing, source) for item in items for thing in _things(item)]
+    return min(filter(None, reasons), key=_is_at_launch, default="")
+
+
+def _is_at_launch(reason: str) -> bool:
+    """That is given as the reason only when nothing else is unknown."""
+    return reason == _AT_LAUNCH
+
+
+def _things(item: Item) -> tuple[Thing | None, ...]:
+    return (item.value,) if item.made_from is None else item.made_from
+
+
+def _unknown(event: Save | Load, path: str, thing: Thing | None, source: str) -> str:
+    owner = thing.owner if isinstance(thing, State) else thing
+    model = owner.model if isinstance(owner, Optimizer | Parameter) else owner
+    if owner is None:
+        return f"it is not known what `{path}` is: {source}"
+    if model is None:
+        return f"it is not known which model `{path}` trains: {source}"
+    if not isinstance(model, Model) or model.wrapper or (event.wrapper and event.sink not in _LIST_ITEMS):
+        return ""
+    if model.framework or event.sink is Sink.TRANSFORMERS:
+        return _AT_LAUNCH
+    return f"it is not known how `{path}` is wrapped: {source}"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from fsdplint.interpreter import calls, classes, containers, decorators, hints, imports, strings
+from fsdplint.interpreter import calls, classes, containers, contents, decorators, hints, imports, strings
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     MISSING,
     NONE,
+    PLAIN,
     Arguments,
     Bound,
     Choice,
@@ -17,6 +18,7 @@ from fsdplint.interpreter.values import (
     External,
     Func,
     Imported,
+    Mark,
     Member,
     ModuleRef,
     Native,
@@ -156,9 +158,11 @@ def unknown(run: Run, holder: Obj, name: str) -> Value:
         # Every rank gets the same command line.
         return holder.attrs.setdefault(name, Obj(run.key((holder.key, name)), owner=holder))
     taint = holder.taint | hints.name_taint(name)
+    made_of = PLAIN if holder.kind == "argparse.Namespace" else contents.of_part(holder)
     if name in ("shape", "dtype", "device", "ndim", "size", "dim", "numel", "is_cuda"):
-        taint = 0
+        taint, made_of = 0, PLAIN
     found = Obj(run.key((holder.key, name)), name, taint, holder.source if taint else None, owner=holder)
+    found.made_of = made_of
     known = hints.guessed(run, classes.declared(run, holder, name, found), name)
     holder.attrs[name] = known
     return known
@@ -233,6 +237,10 @@ def _write(run: Run, holder: Value, name: str, value: Value, site: Site) -> Valu
     elif isinstance(holder, Obj):
         if holder.role:
             run.hooks.written(holder, name, value, site)
+        elif holder.cls is None and Mark.UNSEEN in contents.of(holder):
+            run.hooks.handed(value, site)
+        elif holder.cls is None:
+            contents.add(holder, contents.of(value))
         old = holder.attrs.get(name)
         if old is None and not holder.built and run.pc is not holder.born and holder.cls is None:
             old = unknown(run, holder, name)

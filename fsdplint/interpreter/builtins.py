@@ -5,13 +5,24 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable
 
-from fsdplint.interpreter import attributes, calls, classes, containers, expressions, instances, predicates, strings
+from fsdplint.interpreter import (
+    attributes,
+    calls,
+    classes,
+    containers,
+    contents,
+    expressions,
+    instances,
+    predicates,
+    strings,
+)
 from fsdplint.interpreter.invocation import LibraryCall
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     ANY_RANK,
     MAYBE_RANK,
     NONE,
+    PLAIN,
     Const,
     Dict,
     External,
@@ -40,6 +51,10 @@ def builtin(run: Run, call: LibraryCall) -> Value:
     needs, handler = _BUILTINS[call.row.short]
     known = handler(run, call, values) if len(values) >= needs else None
     return known or expressions.derived(run, call.row.short, *values)
+
+
+def _plain(run: Run) -> Obj:
+    return contents.holding(run.unknown(), PLAIN)
 
 
 def _name(value: Value) -> str | None:
@@ -108,6 +123,8 @@ def _dict(run: Run, call: LibraryCall, values: list[Value]) -> Value:
     if isinstance(first, Obj) and first.role and first.role.is_mapping and not call.arguments.keywords:
         return first
     mapping = Dict({}, call.arguments.more_keywords, run.pc)
+    if call.arguments.more_keywords:
+        containers.update(run, mapping, run.unknown())
     if isinstance(first, Seq):
         mapping.open |= first.open
         for pair in containers.rounds(run, first, 16):
@@ -134,7 +151,7 @@ def _list(run: Run, call: LibraryCall, values: list[Value]) -> Value | None:
 def _enumerate(run: Run, call: LibraryCall, values: list[Value]) -> Value:
     elements = containers.rounds(run, values[0], 4)
     exact = containers.length(values[0]) == len(elements)
-    return Seq([Slot(pack(Const(i) if exact else run.unknown(), v)) for i, v in enumerate(elements)], not exact)
+    return Seq([Slot(pack(Const(i) if exact else _plain(run), v)) for i, v in enumerate(elements)], not exact)
 
 
 def _zip(run: Run, call: LibraryCall, values: list[Value]) -> Value:
@@ -153,7 +170,7 @@ def _len(run: Run, call: LibraryCall, values: list[Value]) -> Value:
     filled = run.hooks.filled(value) if isinstance(value, Obj) and value.role else None
     if filled is not None and filled is not ALWAYS:
         return Flag(filled)
-    size = expressions.derived(run, "len", value) if isinstance(value, Obj) else run.unknown()
+    size = expressions.derived(run, "len", value) if isinstance(value, Obj) else _plain(run)
     size.taint &= ANY_RANK
     return size
 
@@ -171,7 +188,7 @@ def _range(run: Run, call: LibraryCall, values: list[Value]) -> Value:
     if len(values) == 1 and isinstance(values[0], Const | Flag) and predicates.decided(run, values[0]) is False:
         return Seq([], kind="range")
     numbers = run.unknown(MAYBE_RANK if any(taint_of(value) & ANY_RANK for value in values) else 0)
-    numbers.kind = "builtins.range"
+    numbers.kind, numbers.made_of = "builtins.range", PLAIN
     return numbers
 
 
@@ -184,7 +201,7 @@ def _asdict(run: Run, call: LibraryCall, values: list[Value]) -> Value | None:
         field = attributes.read(run, value, name, call.site)
         # A nested dataclass becomes a dict too.
         plain = not any(isinstance(each, Seq | Dict) or getattr(each, "cls", None) for each in atoms(field))
-        slots[name] = Slot(field if plain else run.unknown())
+        slots[name] = Slot(field if plain else contents.holding(run.unknown(), contents.of(field)))
     return Dict(slots, True, run.pc)
 
 

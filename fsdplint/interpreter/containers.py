@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from fsdplint.interpreter import attributes, escapes, expressions, predicates, stdlib
+from fsdplint.interpreter import attributes, contents, escapes, expressions, predicates, stdlib
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     ANY_RANK,
@@ -17,6 +17,7 @@ from fsdplint.interpreter.values import (
     Const,
     Dict,
     External,
+    Mark,
     Native,
     Obj,
     Proxy,
@@ -46,6 +47,9 @@ def rounds(run: Run, source: Value, limit: int) -> list[Value]:
     if isinstance(source, Choice):
         return [run.each(source, lambda option: (rounds(run, option, 1) or [run.unknown()])[0])]
     if isinstance(source, Dict):
+        held = [_key_value(key, slot) for key, slot in source.slots.items() if escapes.is_tracked(slot.value)]
+        if held and len(source.slots) > limit:
+            return held[: limit * 4]
         source = _keys(source)
     if isinstance(source, Obj) and source.role and (known := run.hooks.elements(source)):
         source = Seq(list(map(Slot, known)))
@@ -56,7 +60,11 @@ def rounds(run: Run, source: Value, limit: int) -> list[Value]:
     if 0 < len(values) <= limit and not (source.open and isinstance(values[0], Const)):
         return values
     tracked = [value for value in values if escapes.is_tracked(value)]
-    return tracked[: limit * 2] or [run.unknown(taint_of(source))]
+    return tracked[: limit * 2] or [_some_part(run, source)]
+
+
+def _some_part(run: Run, whole: Value) -> Obj:
+    return contents.holding(run.unknown(taint_of(whole)), contents.of_part(whole))
 
 
 def is_there(run: Run, element: Value) -> Condition:
@@ -83,7 +91,7 @@ def element(run: Run, source: Value) -> Value:
     if isinstance(source, Obj) and source.role and (known := run.hooks.element(source)):
         return known
     if not isinstance(source, Obj):
-        return run.unknown(taint_of(source))
+        return _some_part(run, source)
     if "[]" not in source.attrs and isinstance(found := attributes.unknown(run, source, "[]"), Obj):
         found.taint |= 0 if source.kind == "builtins.range" or source.role else ELEMENT
     return source.attrs["[]"]
@@ -107,7 +115,7 @@ def unpack(run: Run, value: Value, index: int) -> Value:
             return option.slots[index].value
         if isinstance(option, Obj) and not (option.role and option.role.is_mapping):
             return attributes.unknown(run, option, f"[{index}]")
-        return run.unknown(taint_of(option))
+        return _some_part(run, option)
 
     return run.each(value, item)
 
@@ -120,7 +128,7 @@ def read(run: Run, holder: Value, key: Value, site: Site, default: Value | None 
 
 def _read(run: Run, holder: Value, key: Value, site: Site, default: Value | None) -> Value:
     if taint_of(key) & ANY_RANK and not escapes.is_tracked(holder) and not isinstance(holder, Dict):
-        return run.unknown(MAYBE_RANK)  # this rank's share
+        return contents.holding(run.unknown(MAYBE_RANK), contents.of_part(holder))  # this rank's share
     if isinstance(holder, Dict):
         return _entry(run, holder, key, site, default)
     if isinstance(holder, Seq):
@@ -143,13 +151,15 @@ def _read(run: Run, holder: Value, key: Value, site: Site, default: Value | None
         # `config["x"]` and `config.x` are one value.
         name = key.value if isinstance(key.value, str) else f"[{key.value!r}]"
         return holder.attrs.get(name) or attributes.unknown(run, holder, name)
+    if key is holder.attrs.get("[]"):
+        return expressions.derived(run, "[]", holder, key)  # it iterates over its keys
     return element(run, holder)
 
 
 def _any_of(run: Run, sequence: Seq) -> Value:
     for slot in sequence.slots:
         escapes.escape(run, slot.value, None, reshapes=False)
-    return run.unknown(taint_of(sequence))
+    return _some_part(run, sequence)
 
 
 def _entry(run: Run, mapping: Dict, key: Value, site: Site, default: Value | None) -> Value:
@@ -199,6 +209,10 @@ def _write(run: Run, holder: Value, key: Value, value: Value, site: Site | None)
             escapes.escape(run, value, site, reshapes=False, active=not holder.built)
     else:
         escapes.escape(run, value, site, reshapes=False)
+        if isinstance(holder, Obj) and Mark.UNSEEN not in contents.of_part(holder):
+            contents.add(holder, contents.of(value))
+        else:
+            run.hooks.handed(value, site)
     return NONE
 
 
@@ -219,6 +233,8 @@ def update(run: Run, mapping: Dict, other: Value) -> None:
             _write(run, mapping, *pair, None)
         else:
             escapes.escape(run, option, None, reshapes=False)
+            if not isinstance(option, Const):
+                _write(run, mapping, _some_part(run, option), _some_part(run, option), None)
         mapping.open |= not isinstance(option, Dict) or option.open
         return NONE
 

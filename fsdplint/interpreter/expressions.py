@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from fsdplint.interpreter import attributes, calls, containers, imports, predicates, statements, strings
+from fsdplint.interpreter import attributes, calls, containers, contents, imports, predicates, statements, strings
 from fsdplint.interpreter.state import Guard, Run
 from fsdplint.interpreter.values import (
     ANY_RANK,
@@ -74,7 +74,9 @@ def under(run: Run, when: Condition, guards: tuple[Guard, ...], node: ir.Expr) -
 
 def call(run: Run, node: ir.Call, dropped: bool = False, returned: bool = False) -> Value:
     callee = evaluate(run, node.callee)
-    arguments = Arguments(run.site(node), dropped=dropped)
+    arguments = Arguments(
+        run.site(node), dropped=dropped, callee=callee, is_method=isinstance(node.callee, ir.Attribute)
+    )
     if isinstance(callee, External) and (row := run.library.row(callee.name)) and row.effect == "exit":
         run.exit_statuses.update(map(run.site, node.args))
     for argument in node.args:
@@ -146,7 +148,7 @@ def derived(run: Run, how: str, *inputs: Value) -> Obj:
     if how == "%" and taint & ANY_RANK:
         taint = taint & ~ANY_RANK | MAYBE_RANK
     key = run.key((how, *(predicates.key_of(run, value) for value in inputs)))
-    return Obj(key, "", taint, source, born=run.pc)
+    return Obj(key, "", taint, source, born=run.pc, made_of=run.hooks.contents(how, inputs))
 
 
 def _compare(run: Run, node: ir.Compare) -> Value:
@@ -273,6 +275,7 @@ def _other(run: Run, node: ir.Other) -> Value:
         run.frame.yields += containers.rounds(run, parts[0], 1)
     value = derived(run, node.kind, *parts) if parts else run.unknown()
     value.name = node.kind
+    value.made_of = contents.of_operation(node.kind, tuple(parts))
     return value
 
 

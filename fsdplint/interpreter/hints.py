@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import re
 
-from fsdplint.interpreter import classes, expressions, predicates
+from fsdplint.interpreter import classes, contents, expressions, predicates
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     MAYBE_RANK,
+    UNKNOWN,
     Class,
     External,
     Flag,
@@ -23,6 +24,8 @@ from fsdplint_rules import heuristics
 
 _COLLECTIONS = {"list", "List", "Sequence", "Iterable"}
 _ALTERNATIVES = {"Optional", "Union"}
+_SCALARS = {"int", "float", "str", "bool", "bytes", "Path", "Literal"}
+_CONTAINERS = {*_COLLECTIONS, *_ALTERNATIVES, "tuple", "Tuple", "set", "Set", "dict", "Dict", "Mapping"}
 
 
 def name_taint(name: str) -> int:
@@ -67,6 +70,10 @@ def guessed(run: Run, value: Value, name: str) -> Value:
 def annotated(run: Run, value: Obj, annotation: ir.Expr) -> Value:
     if not is_unknown(value):
         return value
+    if _is_plain(annotation):
+        value.made_of -= UNKNOWN
+    elif _last_name(annotation) in ("Tensor", "ndarray"):
+        value.made_of = contents.computed(value.made_of)
     if isinstance(annotation, ir.Subscript) and _last_name(annotation.value) in _COLLECTIONS:
         element = run.unknown(name=value.name)
         known = annotated(run, element, annotation.index)
@@ -75,6 +82,14 @@ def annotated(run: Run, value: Obj, annotation: ir.Expr) -> Value:
     if len(found) > 1 and (shared := _shared_base(run, found)):
         found = [External(shared)]
     return classes.assume(run, value, found[0]) if len(found) == 1 else value
+
+
+def _is_plain(node: ir.Expr) -> bool:
+    if isinstance(node, ir.Subscript) and _last_name(node.value) in _CONTAINERS:
+        return all(map(_is_plain, node.index.items if isinstance(node.index, ir.Sequence) else (node.index,)))
+    if isinstance(node, ir.Binary):
+        return all(map(_is_plain, _alternatives(node)))
+    return _last_name(node.value if isinstance(node, ir.Subscript) else node) in _SCALARS
 
 
 def _shared_base(run: Run, found: list[Class | External]) -> str | None:
@@ -103,7 +118,10 @@ def _class_of(run: Run, node: ir.Expr) -> Class | External:
         node = functools.reduce(lambda e, name: ir.Attribute(e.node, e, name), others, _name(node, first))
     if not isinstance(node, ir.Name | ir.Attribute):
         return External("builtins.object")
-    found = run.narrow(expressions.evaluate(run, node))
+    # A method's annotations are evaluated in the body of its class.
+    owner = run.frame.func.owner if run.frame.func else None
+    nested = classes.members(run, owner).get(node.name) if owner and isinstance(node, ir.Name) else None
+    found = nested if isinstance(nested, Class) else run.narrow(expressions.evaluate(run, node))
     return found if isinstance(found, Class | External) else External("builtins.object")
 
 

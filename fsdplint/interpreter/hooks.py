@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from fsdplint.interpreter.values import NONE, Arguments, Class, Dict, External, Func, Obj, Proxy, Slot, Value
+from fsdplint.interpreter import contents
+from fsdplint.interpreter.values import NONE, Arguments, Class, Contents, Dict, External, Func, Obj, Proxy, Slot, Value
 from fsdplint_rules.conditions import Condition
 from fsdplint_rules.library import Row
 from fsdplint_rules.places import Site
@@ -119,6 +120,13 @@ class Hooks:
 
     def made(self, result: Obj, arguments: Arguments) -> None:
         """A call that is not followed returns this."""
+
+    def contents(self, how: str, inputs: tuple[Value, ...]) -> Contents:
+        """What the result of an operator or of a library's function is made of."""
+        return contents.of_operation(how, inputs)
+
+    def handed(self, value: Value, site: Site | None) -> None:
+        """It is put into an object that is not known."""
 
     def one_of(self, methods: list[Func], arguments: Arguments) -> None:
         """One of these is called, and it is not known which."""

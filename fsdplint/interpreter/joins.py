@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 
-from fsdplint.interpreter import limits
+from fsdplint.interpreter import contents, limits
 from fsdplint.interpreter.values import (
     CLOCK,
     DATA,
@@ -15,6 +15,7 @@ from fsdplint.interpreter.values import (
     Choice,
     Const,
     Obj,
+    Proxy,
     RankNumber,
     Text,
     Value,
@@ -39,7 +40,7 @@ def merged(options: Options, known: Condition, unknown: Unknown, join: Join) -> 
                 flat[-1] = (flat[-1][0] | when, option)
             elif flat and _is_blank(option) and _is_blank(flat[-1][1]):
                 both = Choice((flat[-1], (when, option)))
-                flat[-1] = (flat[-1][0] | when, unknown(taint_of(both)))
+                flat[-1] = (flat[-1][0] | when, _any_of(both, unknown))
             elif when is not NEVER:
                 flat.append((when, option))
         if condition is ALWAYS:
@@ -53,8 +54,29 @@ def merged(options: Options, known: Condition, unknown: Unknown, join: Join) -> 
     if len(flat) > limits.KINDS:
         flat = _without_variety(flat, unknown, join)
     if len(flat) > limits.ALTERNATIVES:
-        flat[limits.ALTERNATIVES - 1 :] = [(ALWAYS, unknown(taint_of(Choice(tuple(flat)))))]
+        flat = _within_bound(flat, unknown)
     return Choice((*flat[:-1], (ALWAYS, flat[-1][1]))) if len(flat) > 1 else flat[0][1]
+
+
+def _any_of(choice: Choice, unknown: Unknown) -> Obj:
+    return contents.holding(unknown(taint_of(choice)), contents.of(choice))
+
+
+def _within_bound(options: Options, unknown: Unknown) -> Options:
+    """Objects with a role are the last to go. What goes leaves an unknown value under its condition."""
+    rest = _any_of(Choice(tuple(options)), unknown)
+    telling = [case for case in options if getattr(case[1], "role", None) or isinstance(case[1], Proxy)]
+    spare = [case for case in options if case not in telling]
+    if not telling or options.index(telling[-1]) < limits.ALTERNATIVES - 1:
+        return [*options[: limits.ALTERNATIVES - 1], (ALWAYS, rest)]
+    rest.made_of = contents.of_all(value for _, value in spare)
+    kept: Options = []
+    for is_telling, group in itertools.groupby(options, telling.__contains__):
+        cases = list(group)
+        kept += cases if is_telling else [(any_of(when for when, _ in cases), rest)]
+    if len(kept) <= limits.ALTERNATIVES:
+        return kept
+    return [*kept[: limits.ALTERNATIVES - 1], (ALWAYS, _any_of(Choice(tuple(options)), unknown))]
 
 
 def _without_variety(options: Options, unknown: Unknown, join: Join) -> Options:
@@ -65,7 +87,7 @@ def _without_variety(options: Options, unknown: Unknown, join: Join) -> Options:
         if sort is None or len(cases) < 3:
             kept += cases
             continue
-        value = unknown(taint_of(Choice(tuple(cases))))
+        value = _any_of(Choice(tuple(cases)), unknown)
         if sort == "role":
             join(value, [(when, option) for when, option in cases if isinstance(option, Obj)])
         kept.append((any_of(when for when, _ in cases), value))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fsdplint.interpreter import attributes, hints, predicates, strings
 from fsdplint.interpreter.invocation import LibraryCall
 from fsdplint.interpreter.state import Run
-from fsdplint.interpreter.values import NUMBER, Const, Dict, External, Obj, Slot, Text, Value, pack
+from fsdplint.interpreter.values import NUMBER, PLAIN, Const, Dict, External, Obj, Slot, Text, Value, pack
 
 _DECLARED = "<options>"  # among a parser's attributes
 _NUMBERS = ("builtins.int", "builtins.float")
@@ -29,7 +29,7 @@ def add(run: Run, call: LibraryCall) -> Value:
 def parse(run: Run, call: LibraryCall) -> Value:
     parser = call.receiver if isinstance(call.receiver, Obj) else run.unknown()
     parsed = Obj(run.number(), call.row.short, source=parser.source, kind="argparse.Namespace", born=run.pc)
-    declared = parser.attrs.get(_DECLARED)
+    parsed.made_of, declared = PLAIN, parser.attrs.get(_DECLARED)
     for name, slot in declared.slots.items() if isinstance(declared, Dict) else ():
         kind = slot.value.name if isinstance(slot.value, External) else ""
         if kind == strings.PATH:

@@ -9,6 +9,7 @@ from fsdplint.interpreter import (
     builtins,
     calls,
     containers,
+    contents,
     expressions,
     hints,
     imports,
@@ -23,6 +24,7 @@ from fsdplint.interpreter.values import (
     ELEMENT,
     MAYBE_RANK,
     NONE,
+    PLAIN,
     RANDOM,
     Arguments,
     Const,
@@ -46,12 +48,21 @@ def _new(run: Run, call: LibraryCall) -> Value:
     if call.receiver is not None:
         return run.unknown()
     obj = call.new()
+    if call.option("data") and call.instance is None:
+        obj.made_of = (
+            contents.of_all(slot.value for slot in call.arguments.keywords.values()) if call.option("fields") else PLAIN
+        )
+        obj.made_of = contents.computed(obj.made_of)
     if fields := call.option("fields"):
         names = fields if isinstance(fields, list) else ()
         obj.attrs.update(dict.fromkeys(names, Const(False)) if not call.arguments.more_keywords else {})
         obj.attrs.update((name, slot.value) for name, slot in zip(names, call.arguments.values, strict=False))
         obj.attrs.update((name, slot.value) for name, slot in call.arguments.keywords.items())
     return obj
+
+
+def _data(run: Run, call: LibraryCall) -> Value:
+    return contents.holding(expressions.derived(run, call.row.name, *call.arguments.all()), PLAIN)
 
 
 def _same(run: Run, call: LibraryCall) -> Value:
@@ -101,7 +112,7 @@ def _deep_copy(run: Run, value: Value, call: LibraryCall, depth: int) -> Value:
             return run.hooks.copied(option, call)
         if isinstance(option, Obj):
             return replace(option, attrs=dict(option.attrs), refined=())
-        return option if isinstance(option, Const) else run.unknown()
+        return option if isinstance(option, Const) else contents.holding(run.unknown(), contents.of(option))
 
     return run.each(value, one)
 
@@ -161,7 +172,7 @@ def variable(run: Run, key: Value) -> Value:
         return WorldSize() if meaning == "size" else RankNumber(meaning)
     if name.endswith("_LOCAL_RANK"):
         return RankNumber("local", f"`{name}` is the process's rank on its node")
-    return Obj(run.key(("environment", predicates.key_of(run, key))), name, hints.name_taint(name))
+    return Obj(run.key(("environment", predicates.key_of(run, key))), name, hints.name_taint(name), made_of=PLAIN)
 
 
 def _replace(run: Run, call: LibraryCall) -> Value:
@@ -193,6 +204,7 @@ HANDLERS: dict[str, Callable[[Run, LibraryCall], Value]] = {
     "option": lambda run, call: options.add(run, call),
     "options": lambda run, call: options.parse(run, call),
     "new": _new,
+    "data": _data,
     "same": _same,
     "progress": _progress,
     "constant": _constant,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -25,6 +26,16 @@ ANY_RANK = RANK | LOCAL_RANK | MAYBE_RANK
 NUMBER = "builtins.int"  # the kind of a counter
 
 
+class Mark(enum.Enum):
+    UNSEEN = enum.auto()  # it may be anything
+    COMPUTED = enum.auto()  # a number or a tensor whose inputs are not all known
+
+
+Contents = frozenset[object]  # marks, and whatever `Role.contents` gives
+PLAIN: Contents = frozenset()
+UNKNOWN: Contents = frozenset((Mark.UNSEEN,))
+
+
 class Value:
     __slots__ = ()
 
@@ -35,6 +46,11 @@ class Role:
     __slots__ = ()
     tracked: ClassVar[bool] = True  # what a function does with such an object can matter
     is_mapping: ClassVar[bool] = False
+    is_data: ClassVar[bool] = False  # its parts are made of the same as it is
+
+    def contents(self) -> Contents:
+        """What stands for it in the values that are made from it."""
+        return frozenset((self,))
 
     def as_path(self) -> Value | None:
         return None
@@ -109,6 +125,7 @@ class Obj(Value):
     born: Condition = ALWAYS
     attrs: dict[Hashable, Value] = field(default_factory=dict)
     refined: tuple[tuple[Condition, Value], ...] = ()  # what it is known to be where a condition holds
+    made_of: Contents = UNKNOWN  # read it with `contents.of`
 
 
 @dataclass(slots=True, eq=False)
@@ -258,10 +275,13 @@ class Arguments:
     more_keywords: bool = False
     dropped: bool = False  # nothing takes the result
     spread: Value | None = None  # what the only `*` of unknown length holds
+    callee: Value | None = None  # as the program names it
+    is_method: bool = False  # it is named as an attribute
 
     def after(self, *first: Value) -> Arguments:
         values = [*map(Slot, first), *self.values]
-        return Arguments(self.site, values, self.keywords, self.more_values, self.more_keywords, self.dropped)
+        rest = self.more_values, self.more_keywords, self.dropped
+        return Arguments(self.site, values, self.keywords, *rest, None, self.callee, self.is_method)
 
     def all(self) -> list[Value]:
         return [slot.value for slot in (*self.values, *self.keywords.values())]

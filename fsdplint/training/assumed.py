@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fsdplint.interpreter import strings
-from fsdplint.interpreter.values import Arguments, External, Obj, Value
+from fsdplint.interpreter.values import PLAIN, Arguments, External, Obj, Value
 from fsdplint.training import modules, plans
 from fsdplint.training.objects import Module, Optim, Runner, Sched, Wrapped, Wrapping
 from fsdplint.training.trace import Trace
@@ -41,6 +41,8 @@ def instance(run: Trace, value: Obj, cls: External, row: Row) -> Value:
         value.role = Runner(run.number(), plans.from_outside(run, framework), framework)
     elif row.effect not in ("new", "callback"):
         return value
+    if row.options.get("data") and value.cls is None:
+        value.made_of = PLAIN
     value.kind, value.taint = cls.name, 0
     return value
 

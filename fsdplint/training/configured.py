@@ -15,9 +15,11 @@ from fsdplint.interpreter import attributes, calls, classes, containers, imports
 from fsdplint.interpreter.values import (
     NONE,
     NUMBER,
+    PLAIN,
     Arguments,
     Class,
     Const,
+    Contents,
     Dict,
     External,
     Func,
@@ -50,6 +52,10 @@ class Node(Handled):
     variants: Variants  # as each of the script's configs has it
     fixed: bool = False  # the code names the file, so no command chooses another
     tracked = False
+    is_data = True
+
+    def contents(self) -> Contents:
+        return PLAIN
 
     def attribute(self, run: Trace, holder: Obj, name: str, site: Site) -> Value | None:
         if name in ("get", "pop"):
@@ -109,7 +115,7 @@ def value_of(run: Trace, key: int, name: str, variants: Variants, kind: str | No
     """A config, or a mapping in one. Without a class in it, it decides nothing and is an unknown value."""
     variants = tuple(node for node in variants if node.children is not None and hydra.names_class(node))
     role = ClassNode if any(map(hydra.target, variants)) else Node
-    return Obj(key, name, kind=kind, role=role(variants, fixed) if variants else None)
+    return Obj(key, name, kind=kind, role=role(variants, fixed) if variants else None, made_of=PLAIN)
 
 
 def _below(variants: Variants, key: str) -> Variants:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fsdplint.configs.evidence import Evidence
 from fsdplint.index.queries import Index
-from fsdplint.interpreter import classes
+from fsdplint.interpreter import classes, contents
 from fsdplint.interpreter.hooks import Hooks
 from fsdplint.interpreter.invocation import LibraryCall
 from fsdplint.interpreter.state import Guard
@@ -12,6 +12,7 @@ from fsdplint.interpreter.values import (
     Arguments,
     Class,
     Const,
+    Contents,
     Dict,
     External,
     Func,
@@ -32,6 +33,7 @@ from fsdplint.training import (
     loops,
     modules,
     optimizers,
+    provenance,
     state_dicts,
     unfollowed,
     unmodelled,
@@ -70,7 +72,11 @@ class Training(Hooks):
 
     def call_method(self, receiver: Obj, name: str, arguments: Arguments) -> Value | None:
         role = receiver.role
-        return modules.tensor_method(self.run, receiver, role, name, arguments) if isinstance(role, Weights) else None
+        if not isinstance(role, Weights):
+            return None
+        if name == "copy_" and arguments.values:
+            provenance.filled(self.run, role.model, arguments.values[0].value, arguments.site)
+        return modules.tensor_method(self.run, receiver, role, name, arguments)
 
     def created(self, instance: Obj, cls: Class) -> None:
         if classes.is_a(self.run, cls, modules.MODULE):
@@ -94,6 +100,8 @@ class Training(Hooks):
         role = holder.role
         if name == "backward":
             run.emit(Backward(run.at(site)))
+        if name in provenance.OF_MODULES:
+            provenance.handed(run, contents.of(holder), site)
         if isinstance(role, Handled):
             return role.attribute(run, holder, name, site)
         if isinstance(role, StateDict | Loaded):
@@ -116,7 +124,11 @@ class Training(Hooks):
     def written(self, holder: Obj, name: str, value: Value, site: Site) -> None:
         if isinstance(holder.role, Weights) and name == "requires_grad":
             freezing.set_one(self.run, holder.role, value, site)
+        elif isinstance(holder.role, Weights):
+            provenance.filled(self.run, holder.role.model, value, site)
         elif isinstance(holder.role, Module):
+            if name in ("weight", "bias"):
+                provenance.filled(self.run, holder, value, site)
             modules.written(self.run, holder.role, name, value, site)
         elif isinstance(holder.role, Sched) and name == "last_epoch":
             holder.role.positioned = True
@@ -187,6 +199,14 @@ class Training(Hooks):
 
     def escape(self, value: Value, site: Site | None, reshapes: bool) -> None:
         escaping.escape(self.run, value, site, reshapes)
+        if site is None and len(self.run.frames) == 1 and not self.run.whole and isinstance(value, Obj):
+            self.handed(value, site)  # it goes back to a caller that is not in view
+
+    def handed(self, value: Value, site: Site | None) -> None:
+        provenance.handed(self.run, contents.of(value), site)
+
+    def contents(self, how: str, inputs: tuple[Value, ...]) -> Contents:
+        return provenance.of_operation(how, inputs)
 
     def follows_closures(self, value: Value) -> bool:
         return any(map(escaping.loaded_in, atoms(value)))
@@ -200,6 +220,8 @@ class Training(Hooks):
 
     def made(self, result: Obj, arguments: Arguments) -> None:
         optimizers.recognize(self.run, result, arguments)
+        if result.role is None:
+            result.made_of = provenance.of_call(self.run, result.name, arguments)
         unmodelled.made(result, arguments)
         escaping.settle(self.run, result.name, arguments)
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass, replace
 
-from fsdplint.interpreter import attributes, calls, classes, functions
+from fsdplint.interpreter import attributes, calls, classes, contents, functions
 from fsdplint.interpreter.values import (
     DATA,
     NONE,
+    PLAIN,
+    UNKNOWN,
     Arguments,
     Class,
     Const,
@@ -61,7 +63,7 @@ def promote(run: Trace, value: Value) -> None:
     """Take an unknown value for a module, since it is used as one."""
     for option in atoms(value):
         if isinstance(option, Obj) and option.role is None and option.kind in (None, MODULE):
-            option.kind, option.taint = MODULE, 0
+            option.kind, option.taint, option.made_of = MODULE, 0, UNKNOWN
             net = option.role = Module(run.number(), classes=classes.names(run, option.cls) if option.cls else ())
             if fresh := unmodelled.note_of(option):
                 net.plain, net.site = True, option.source
@@ -203,7 +205,7 @@ def forward(run: Trace, reference: Value, arguments: Arguments, method: str = ""
             net.gathered += 1
             calls.call(run, own, arguments.after(core))
             net.gathered -= 1
-    return run.unknown(taint)
+    return contents.holding(run.unknown(taint), PLAIN)
 
 
 def excluding_policy(run: Trace, view: View) -> WrapRule | None:
@@ -237,6 +239,8 @@ def wrapper_attribute(run: Trace, holder: Wrapped, name: str, site: Site) -> Val
 def attribute(run: Trace, holder: Obj, net: Module, name: str, site: Site) -> Value | None:
     if name in ("weight", "bias"):
         return holder.attrs.setdefault(name, Obj(run.number(), name, role=Weights(holder, run.number(), name)))
+    if name in ("config", "generation_config") and isinstance(settings := attributes.unknown(run, holder, name), Obj):
+        return contents.holding(settings, PLAIN)
     if name == "hparams" and net.recorded.slots:
         return net.recorded
     if name in wrappers.ATTRIBUTES and not net.plain and not net.wraps:
@@ -299,7 +303,7 @@ def tensor_method(run: Trace, tensor: Obj, weights: Weights, name: str, argument
         freezing.set_one(run, weights, flag, arguments.site)
         return tensor
     if weights.named:
-        return run.unknown()
+        return contents.holding(run.unknown(), PLAIN)
     if name not in ("size", "numel", "dim"):
         for when, thing in facts.of(run, tensor) if weights.name else ():
             if isinstance(thing, Parameter) and thing.excluded:
@@ -307,7 +311,11 @@ def tensor_method(run: Trace, tensor: Obj, weights: Weights, name: str, argument
     if name == "clone" and not any(view.model.gathered for view in views(run, weights.model)):
         return Obj(run.number(), tensor.name, role=replace(weights, copied=True))
     gathered = name == "cpu" and any(view.model.gathered for view in views(run, weights.model))
-    return tensor if name in _SAME_TENSOR and not gathered else run.unknown()
+    return (
+        tensor
+        if name in _SAME_TENSOR and not gathered
+        else contents.holding(run.unknown(), PLAIN if name in ("size", "numel", "dim") else weights.contents())
+    )
 
 
 def weights_in(value: Value, depth: int = 4) -> list[Weights]:
@@ -357,7 +365,7 @@ def segments(run: Trace, value: Value) -> list[tuple[Condition, str]]:
 
 def as_any_of(run: Trace, model: Obj, cases: list[tuple[Condition, Obj]]) -> None:
     net = Module(model.key, plain=all(option.built for _, option in cases))
-    model.kind, model.role = "torch.nn.Module", net
+    model.kind, model.role, model.made_of = MODULE, net, UNKNOWN
     lineages = [option.cls.lineage or () if option.cls else () for _, option in cases]
     shared = (base for base in lineages[0] if all(base in lineage for lineage in lineages))
     model.cls = next((base for base in shared if isinstance(base, Class)), None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from fsdplint.configs.launch import Launch
-from fsdplint.interpreter.values import NONE, Dict, Obj, Proxy, Role, Slot, Value
+from fsdplint.interpreter.values import NONE, PLAIN, Contents, Dict, Obj, Proxy, Role, Slot, Value
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.facts import Framework, Layout, PerRank, State, TrainerBuilt, Wrapper
 from fsdplint_rules.places import Site
@@ -128,6 +128,10 @@ class Weights(Role):
     named: bool = False  # this is its name in `named_parameters()`, not the tensor
     when: Condition = NEVER  # the condition under which a loop over all parameters began
     copied: bool = False
+    is_data = True
+
+    def contents(self) -> Contents:
+        return PLAIN if self.named else frozenset((self,))
 
 
 @dataclass(slots=True, eq=False)
@@ -167,7 +171,10 @@ class Loaded(Role):
 
     load: int
     keys: tuple[str | int | None, ...] = ()
-    is_mapping = True
+    is_mapping = is_data = True
+
+    def contents(self) -> Contents:
+        return frozenset((self.load,))
 
 
 @dataclass(slots=True, eq=False)
@@ -178,7 +185,10 @@ class StateDict(Role):
     part: str = ""
     loaded: Loaded | None = None
     assumption: str | None = None
-    is_mapping = True
+    is_mapping = is_data = True
+
+    def contents(self) -> Contents:
+        return PLAIN if self.part == "key" else frozenset((self,))
 
 
 @dataclass(slots=True, eq=False)
@@ -186,6 +196,10 @@ class RankOwn(Role):
     """A plain value that differs by rank."""
 
     fact: PerRank
+    is_data = True
+
+    def contents(self) -> Contents:
+        return PLAIN
 
 
 @dataclass(slots=True, eq=False)
@@ -200,6 +214,9 @@ class Stream(Role):
     path: Value
     event: int | None = None  # the position of its `FileOp` in the run's events
     tracked = False
+
+    def contents(self) -> Contents:
+        return PLAIN
 
     def as_path(self) -> Value:
         return self.path

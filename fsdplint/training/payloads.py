@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from fsdplint.interpreter import attributes, classes
+from fsdplint.interpreter import attributes, classes, contents
 from fsdplint.interpreter.values import (
     LOCAL_RANK,
     MISSING,
@@ -13,14 +13,16 @@ from fsdplint.interpreter.values import (
     Arguments,
     Const,
     Dict,
+    Mark,
     Obj,
     Seq,
     Slot,
+    Text,
     Value,
     atoms,
     taint_of,
 )
-from fsdplint.training import facts, modules
+from fsdplint.training import facts, modules, provenance
 from fsdplint.training.objects import Loaded, StateDict, Weights
 from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics
@@ -39,6 +41,8 @@ class Payload:
     converts: bool = False  # the saver calls `state_dict` on the project's stateful objects at the top level
     items: list[Item] = field(default_factory=list)
     complete: bool = True
+    cut: bool = False  # it is too large to list
+    of_weights: bool = False  # the current entry's key may be a state dict's
     objects: list[tuple[Item, Value]] = field(default_factory=list)  # each leaf's value
 
     def add(self, value: Value, place: Item, depth: int = 0) -> Payload:
@@ -46,7 +50,8 @@ class Payload:
         options = self.run.split(value)
         for when, option in options:
             if depth > _MAX_DEPTH or len(self.items) > _MAX_ITEMS:
-                self.complete = False
+                self.items += [] if self.cut else [replace(place, when=when)]
+                self.complete, self.cut = False, True
             elif option is not MISSING:
                 with self.run.under(when):
                     self._add(option, place, depth)
@@ -70,10 +75,19 @@ class Payload:
             if isinstance(thing, Optimizer) and isinstance(value, Obj) and self._converts(value, place):
                 # What its own `state_dict` gives is listed below it.
                 thing = Stateful(value.key, "object", thing.class_name, thing.site)
-            self._leaf(replace(place, value=thing, when=when), value)
+            item = replace(place, value=thing, when=when)
+            self._leaf(item if thing else self._by_contents(item, value), value)
             self.complete &= thing is not None or bool(place.keys)
         if isinstance(value, Obj) and value.cls is not None and not place.inside:
             self._members(value, place, depth)
+
+    def _by_contents(self, item: Item, value: Value) -> Item:
+        found = contents.of(value)
+        if self.of_weights and Mark.COMPUTED in found and found <= contents.COMPUTED:
+            return item
+        if found <= contents.COMPUTED:
+            return replace(item, value=facts.DATUM)
+        return replace(item, made_from=provenance.sources(self.run, found))
 
     def _leaf(self, item: Item, value: Value) -> None:
         self.items.append(item)
@@ -96,7 +110,9 @@ class Payload:
         shown = "..." if key is None else f'"{key}"' if isinstance(key, str) else key
         site = place.site if place.hparam else slot.site or place.site
         inner = replace(place, path=f"{place.path}[{shown}]", keys=(*place.keys, key), site=site)
+        outer, self.of_weights = self.of_weights, self.of_weights or _may_name_a_weight(key, slot)
         self.add(slot.value, replace(inner, keyed_by_rank=by_rank, reused=slot.reused), depth + 1)
+        self.of_weights = outer
 
     def _converts(self, value: Obj, place: Item) -> bool:
         return self.converts and len(place.keys) <= 1 and not place.inside and facts.is_stateful(self.run, value)
@@ -111,6 +127,13 @@ class Payload:
                 inner = replace(place, path=f"{place.path}.{name}", keys=(*place.keys, None))
                 for view in modules.views(run, member) if not classes.find(run, value.cls, "__getstate__") else ():
                     self._leaf(replace(inner, value=view.model, when=view.when), member)
+
+
+def _may_name_a_weight(key: str | int | None, slot: Slot) -> bool:
+    """Under such a key, a tensor that is computed from unknown ones may be a model's."""
+    if slot.key is None or isinstance(slot.key, Text):
+        return "." in (slot.key.text if slot.key else str(key))
+    return bool(contents.of(slot.key))
 
 
 def _is_any_tensor(value: Value) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fsdplint.interpreter import attributes, calls, predicates
+from fsdplint.interpreter import attributes, calls, contents, predicates
 from fsdplint.interpreter.values import (
     NONE,
     SHARED,
@@ -19,12 +19,12 @@ from fsdplint.interpreter.values import (
     atoms,
     positional,
 )
-from fsdplint.training import facts, files, groups, modules, payloads, ranks, snapshots
+from fsdplint.training import facts, files, groups, modules, payloads, provenance, ranks, snapshots
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Future, Loaded, RankOwn, Stream
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import NEVER
-from fsdplint_rules.facts import Collective, Foreign, Layout, Load, Path, PerRank, Save, Sink, Wrapper
+from fsdplint_rules.facts import Collective, Foreign, Item, Layout, Load, Path, PerRank, Save, Sink, Wrapper
 
 _SINKS = {"torch": Sink.TORCH, "tensors": Sink.TENSORS}
 
@@ -67,6 +67,8 @@ def load(run: Trace, call: Invocation) -> Value:
     sink = _SINKS[call.option("sink", "torch")]
     event = Load(run.at(call.site), run.number(), sink, (), path, call.name, restricted, given is not None)
     run.emit(replace(event, layout=Layout.FULL))
+    if provenance.reads_samples(run):
+        run.samples.add(event.id)
     return Obj(run.number(), role=Loaded(event.id))
 
 
@@ -127,6 +129,8 @@ def save_pretrained(run: Trace, call: Invocation) -> Value:
     if not views:
         # It may be a tokenizer or a config, which unlike a model writes on every rank that asks.
         items = tuple(payloads.collect(run, call.slot("state"), call.site).items)
+        if call.slot("state") is None and all(_is_data(run, each) for _, each in run.split(model)):
+            items = (Item(facts.DATUM, "payload"),)
         run.emit(Save(run.at(call.site), Sink.TENSORS, items, path, "save_pretrained", complete=False))
         files.touch(run, call, "write", path, tolerant=True)
         return run.unknown()
@@ -150,6 +154,11 @@ def save_pretrained(run: Trace, call: Invocation) -> Value:
         return NONE
 
     return run.cases([(when, None)], write) if when is not NEVER else NONE
+
+
+def _is_data(run: Trace, value: Value) -> bool:
+    row = run.library.row(value.kind) if isinstance(value, Obj) and value.kind else None
+    return bool(row and row.options.get("data")) or not contents.of(value)
 
 
 @effect

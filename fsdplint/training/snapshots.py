@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fsdplint.interpreter import containers, escapes, predicates
-from fsdplint.interpreter.values import FALSE, NONE, Dict, Obj, Seq, Slot, Value, atoms, pack
-from fsdplint.training import escaping, facts, modules, optimizers, plans, ranks, state_dicts, units
+from fsdplint.interpreter import containers, contents, escapes, predicates
+from fsdplint.interpreter.values import FALSE, NONE, Dict, Mark, Obj, Seq, Slot, Value, atoms, pack
+from fsdplint.training import escaping, facts, modules, optimizers, plans, provenance, ranks, state_dicts, units
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.modules import View
 from fsdplint.training.objects import Optim, Plan, StateDict, StateType, Weights, Wrapped
@@ -27,6 +27,7 @@ from fsdplint_rules.facts import (
     Use,
     Wrapper,
 )
+from fsdplint_rules.facts.checkpoints import Handover
 
 _SHARDED = "the model is sharded"
 Owner = Model | Optimizer | Scheduler | Stateful | None
@@ -230,6 +231,11 @@ def restore(run: Trace, call: Invocation, target: Value, slot: Slot | None, temp
                 run.emit(KeyRead(run.at(call.site), loaded.load, loaded.keys))
         elif isinstance(source, Dict):
             escapes.escape(run, source, call.site, reshapes=False, active=any(map(escapes.is_tracked, [source])))
+        found = contents.of(source)
+        for load in provenance.loads_in(found) if loaded is None else ():
+            run.emit(Handover(event.at, load, True, owner))
+        if not provenance.loads_in(found) and any(isinstance(each, Mark) for each in found):
+            run.emit(Handover(event.at, None, True, owner))
         run.emit(
             event
             if event.expects or event.via != "load_state_dict"
@@ -290,6 +296,15 @@ def set_state(run: Trace, call: Invocation) -> Value:
 
 
 @effect
+def fill(run: Trace, call: Invocation) -> Value:
+    """Sets some of a model's parameters, under keys that the library rewrites."""
+    modules.promote(run, call.need("model"))
+    provenance.filled(run, call.need("model"), call.need("state"), call.site)
+    escapes.escape(run, call.need("state"), call.site, reshapes=False)
+    return run.unknown()
+
+
+@effect
 def rename_keys(run: Trace, call: Invocation) -> Value:
     state_dicts.rewritten(run, call.need("state"), call.site)
     return NONE
@@ -303,4 +318,5 @@ def convert_state(run: Trace, call: Invocation) -> Value:
     for value in call.arguments.all():
         if not modules.net_of(value) and not optimizers.is_optimizer(value):
             escapes.escape(run, value, call.site, reshapes=False)
-    return run.unknown()
+    loads = provenance.loads_in(contents.of_all(call.arguments.all()))
+    return contents.holding(run.unknown(), frozenset(loads or (Mark.UNSEEN,)))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fsdplint.interpreter import escapes
+from fsdplint.interpreter import contents, escapes
 from fsdplint.interpreter.values import (
     NONE,
+    PLAIN,
     Arguments,
     Const,
     Native,
@@ -35,9 +36,13 @@ def take(run: Trace, state: State) -> Obj:
     return Obj(run.number(), role=StateDict(state), built=True, born=run.pc)
 
 
+def _inside(run: Trace, holder: Value) -> Obj:
+    return contents.holding(run.unknown(), contents.of(holder))
+
+
 def _part(run: Trace, holder: Obj, part: str) -> Value:
     if not isinstance(holder.role, StateDict):
-        return run.unknown()
+        return contents.holding(run.unknown(), PLAIN) if part == "key" else _inside(run, holder)
     return holder.attrs.setdefault(part, Obj(run.number(), role=StateDict(holder.role.state, part)))
 
 
@@ -69,7 +74,7 @@ def entry(run: Trace, holder: Obj, role: StateDict | Loaded, key: Value, site: S
         run.emit(KeyRead(run.at(site), role.loaded.load, (*role.loaded.keys, _key(key))))
     if strict and isinstance(key, Const) and not role.part and not run.lenient:
         run.emit(Use(run.at(site), role.state, How.INDEX, str(key.value)))
-    return any_tensor(run, holder) if isinstance(role.state.owner, Model) and not role.part else run.unknown()
+    return any_tensor(run, holder) if isinstance(role.state.owner, Model) and not role.part else _inside(run, holder)
 
 
 def filled_entry(run: Trace, loaded: Loaded, key: Value, slot: Slot | None, site: Site) -> Value:
@@ -88,6 +93,7 @@ def filled_entry(run: Trace, loaded: Loaded, key: Value, slot: Slot | None, site
 
 def entry_written(run: Trace, holder: Obj, key: Value, value: Value, site: Site | None) -> None:
     role = holder.role
+    contents.add(holder, contents.of(value))
     if isinstance(role, StateDict) and not isinstance(key, Const):
         # A loop rewrites the entries in place.
         layouts = {
@@ -108,7 +114,7 @@ def rewritten(run: Trace, value: Value, site: Site | None) -> None:
         if isinstance(option, Obj) and isinstance(option.role, StateDict):
             option.role.state = replace(option.role.state, prefix=None)
         elif isinstance(option, Obj) and isinstance(option.role, Loaded):
-            option.role = None
+            option.made_of, option.role = contents.of(option), None
 
 
 def renamed(run: Trace, value: Value) -> Value:
@@ -116,7 +122,7 @@ def renamed(run: Trace, value: Value) -> Value:
     if isinstance(value, Obj) and isinstance(value.role, StateDict):
         return Obj(run.number(), role=StateDict(replace(value.role.state, prefix=None)), built=True, born=run.pc)
     escapes.escape(run, value, None, reshapes=False)
-    return run.unknown()
+    return _inside(run, value)
 
 
 def rebuilt(run: Trace, key: Value, value: Value) -> Value | None:
@@ -183,13 +189,14 @@ def _lookup(run: Trace, holder: Obj, name: str, arguments: Arguments) -> Value:
 def _listing(run: Trace, holder: Obj, name: str) -> Value:
     key = any_key(run, holder)
     known = isinstance(holder.role, StateDict) and holder.role.state.owner is not None
-    tensor = any_tensor(run, holder) if known else run.unknown()
+    tensor = any_tensor(run, holder) if known else _inside(run, holder)
     return sample(pack(key, tensor) if name == "items" else key if name == "keys" else tensor)
 
 
 def _updated(run: Trace, holder: Obj, arguments: Arguments) -> Value:
     for value in arguments.all():
         escapes.escape(run, value, arguments.site, reshapes=False)
+        contents.add(holder, contents.of(value))
     if isinstance(holder.role, StateDict):
         holder.role.state = replace(holder.role.state, prefix=None, live=None)
     return NONE

@@ -39,6 +39,7 @@ class Trace(Run):
         self.on_meta = NEVER
         self.safe_globals = False
         self.ties: list[tuple[Condition, Module, Module, Site]] = []
+        self.samples: set[int] = set()  # the loads that datasets make
         self.accelerator: Runner | None = None
         self.launch: Value | None = None
         self._events = list[Event]()

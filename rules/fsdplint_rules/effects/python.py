@@ -3,7 +3,8 @@
 from fsdplint_rules.effects.effect import effect
 
 EFFECTS = {
-    "new": effect(options="foreign stateful fields"),
+    "new": effect(options="foreign stateful fields data"),
+    "data": effect(),
     "same": effect("value=0"),
     "progress": effect("value=0:iterable"),
     "constant": effect(options="!value"),

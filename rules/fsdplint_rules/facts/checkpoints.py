@@ -11,6 +11,7 @@ from fsdplint_rules.facts.things import (
     At,
     Item,
     Layout,
+    Thing,
     Wrapper,
 )
 from fsdplint_rules.places import Site
@@ -101,6 +102,15 @@ class KeyRead(Event):
 
     load: int
     keys: tuple[str | int | None, ...]  # empty when the whole of it goes where the analysis cannot follow
+
+
+@dataclass(frozen=True)
+class Handover(Event):
+    """Something that was made from what a load read goes to a live object, or to code that may have one."""
+
+    load: int | None  # None for a state that is restored from nobody knows where
+    restores: bool = False  # it surely goes into `target`
+    target: Thing | None = None
 
 
 @dataclass(frozen=True)

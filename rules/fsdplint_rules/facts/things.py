@@ -178,3 +178,4 @@ class Item:
     hparam: bool = False  # recorded by `save_hyperparameters`: `site` is that call and `keys[1]` the argument's name
     inside: bool = False  # it is returned by the `state_dict` method of a stateful object in the payload
     reused: bool = False  # the program also takes it out of its container, as in `state["scheduler"].step()`
+    made_from: tuple[Thing, ...] | None = None  # of an unknown value: all the live state in it; the rest was loaded

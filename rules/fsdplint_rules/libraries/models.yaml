@@ -3,6 +3,8 @@ names:
   peft.get_peft_model_state_dict: &adapter_state {effect: adapter_state}
   peft.utils.get_peft_model_state_dict: *adapter_state
   peft.utils.save_and_load.get_peft_model_state_dict: *adapter_state
+  peft.set_peft_model_state_dict: &fill {effect: fill, args: {state: "1:peft_model_state_dict"}}
+  peft.utils.set_peft_model_state_dict: *fill
   peft.PeftModel.from_pretrained: {effect: adapt, args: {trains: "3:is_trainable"}}
   peft.prepare_model_for_kbit_training: {effect: freeze, always: true, args: {model: "0:model"}}
   ray.train.torch.prepare_model:

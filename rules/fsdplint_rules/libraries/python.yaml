@@ -58,7 +58,7 @@ names:
   itertools.chain: {effect: builtin}
   builtins.filter: {effect: same, args: {value: 1}}
   collections.OrderedDict: {effect: builtin}
-  collections.defaultdict: {effect: new, foreign: true}
+  collections.defaultdict: {effect: new, data: true, foreign: true}
   collections.deque: {effect: builtin}
   functools.partial: {effect: partial}
   copy.copy: {effect: copy}
@@ -76,9 +76,9 @@ names:
   argparse.ArgumentParser.parse_args: {effect: options}
   argparse.ArgumentParser.parse_known_args: {effect: options, rest: true}
   importlib.import_module: {effect: import_module}
-  argparse.Namespace: {effect: new, foreign: true, fields: true}
+  argparse.Namespace: {effect: new, data: true, foreign: true, fields: true}
   types.SimpleNamespace: {effect: new, foreign: true, fields: true}
-  omegaconf.DictConfig: {effect: new, foreign: true, versions: optional}
+  omegaconf.DictConfig: {effect: new, data: true, foreign: true, versions: optional}
   numpy.ndarray float32 float64 int32 int64: {effect: new, foreign: true}
   numpy.array asarray zeros ones arange: {effect: part, kind: numpy.ndarray}
   numpy.mean median std: {effect: part, kind: numpy.float64}

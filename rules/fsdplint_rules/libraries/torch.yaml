@@ -76,7 +76,7 @@ names:
   torch.amp.GradScaler: {effect: new, stateful: gradient scaler}
   torch.amp.GradScaler.step: {effect: step, args: {value: "0:optimizer"}}
   timm.utils.NativeScaler: {effect: new, stateful: gradient scaler, versions: optional}
-  torch.utils.data.DataLoader: {effect: new, stateful: data loader}
+  torch.utils.data.DataLoader: {effect: new, data: true, stateful: data loader}
   torchdata.stateful_dataloader.StatefulDataLoader: {effect: new, stateful: data loader, fields: true, versions: optional}
   torchdata.stateful_dataloader.StatefulDataLoader.state_dict: {effect: per_rank, what: data position, versions: optional}
   torch.nn.utils.consume_prefix_in_state_dict_if_present: {effect: rename_keys, versions: instance}

@@ -4,6 +4,7 @@ aliases:
   transformers.trainer: transformers
   transformers.training_args: transformers
   transformers.modeling_utils: transformers
+  transformers.configuration_utils: transformers
   transformers.optimization: transformers
   transformers.trainer_callback: transformers
   transformers.hf_argparser: transformers
@@ -21,7 +22,17 @@ names:
   transformers.Seq2SeqTrainingArguments: {effect: plugin, reader: trainer, bases: [transformers.TrainingArguments]}
   trl.SFTConfig DPOConfig GRPOConfig RewardConfig KTOConfig RLOOConfig:
     {effect: plugin, reader: trainer, bases: [transformers.TrainingArguments], versions: optional}
-  transformers.[A-Z]*Config: {effect: new, fields: true}
+  transformers.PretrainedConfig: {effect: new, fields: true, data: true}
+  transformers.PretrainedConfig.from_pretrained from_dict from_json_file: {effect: data}
+  transformers.[A-Z]*Config: {effect: new, fields: true, data: true, bases: [transformers.PretrainedConfig]}
+  transformers.PreTrainedTokenizerBase: {effect: new, data: true}
+  transformers.PreTrainedTokenizerBase.from_pretrained: {effect: data}
+  transformers.PreTrainedTokenizerBase.save_pretrained: {effect: save_pretrained}
+  transformers.ProcessorMixin.save_pretrained: {effect: save_pretrained}
+  transformers.ProcessorMixin: {effect: new, data: true}
+  transformers.ProcessorMixin.from_pretrained: {effect: data}
+  transformers.[A-Z]*Tokenizer [A-Z]*TokenizerFast: {effect: new, data: true, bases: [transformers.PreTrainedTokenizerBase]}
+  transformers.[A-Z]*Processor [A-Z]*FeatureExtractor: {effect: new, data: true, bases: [transformers.ProcessorMixin]}
   transformers.AutoModel* [A-Z]*Model [A-Z]*For[A-Z]*LM [A-Z]*For[A-Z]*Classification [A-Z]*For[A-Z]*Generation:
     {effect: module, parameters: true, args: {config: "0:config"}, bases: [transformers.PreTrainedModel]}
   transformers.unwrap_model: {effect: unwrap, versions: instance}

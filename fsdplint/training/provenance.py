@@ -1,0 +1,110 @@
+"""Follows what is made from a state or a checkpoint through code that is not understood."""
+
+from __future__ import annotations
+
+import re
+
+from fsdplint.interpreter import classes, contents
+from fsdplint.interpreter.values import (
+    PLAIN,
+    UNKNOWN,
+    Arguments,
+    Bound,
+    Contents,
+    External,
+    Func,
+    Mark,
+    Obj,
+    Value,
+    atoms,
+)
+from fsdplint.training import facts, modules
+from fsdplint.training.objects import StateDict, Weights
+from fsdplint.training.trace import Trace
+from fsdplint_rules.facts import Model, Thing
+from fsdplint_rules.facts.checkpoints import Handover
+from fsdplint_rules.places import Site
+
+_MAKES_TENSORS = re.compile(
+    r"torch\.((nn\.functional|nn\.utils\.rnn|linalg|fft|special|cuda)\.\w+|[a-z_]\w*|\w*Tensor)$"
+)
+_OF_TENSORS = re.compile(r"item|tolist|numel|numpy|detach|contiguous|(un)?squeeze|view|reshape|permute|mean|sum")
+# Asked of what a load returned, these show that the file holds a pickled module.
+OF_MODULES = frozenset(("eval", "train", "forward", "state_dict", "load_state_dict", "parameters", "named_parameters"))
+
+
+def loads_in(found: Contents) -> list[int]:
+    return sorted(each for each in found if isinstance(each, int))
+
+
+def of_operation(how: str, inputs: tuple[Value, ...]) -> Contents:
+    if _OF_TENSORS.fullmatch(how) or _MAKES_TENSORS.match(how):
+        return contents.computed(contents.of_all(value for value in inputs if not isinstance(value, External)))
+    return contents.of_operation(how, inputs)
+
+
+def of_call(run: Trace, name: str, arguments: Arguments) -> Contents:
+    """Of the result of a call that is not followed."""
+    found = PLAIN
+    for callee in atoms(arguments.callee or run.unknown()):
+        receiver = callee.owner if isinstance(callee, Obj) and arguments.is_method else None
+        if receiver is not None and _is_data(receiver):
+            found |= contents.of_method(receiver, name, arguments.all())
+        elif receiver is not None and _OF_TENSORS.fullmatch(name):
+            found |= contents.computed(contents.of_part(receiver))
+        else:
+            found |= _of_unknown_code(run, name, callee, receiver, arguments)
+    return found
+
+
+def _is_data(value: Obj) -> bool:
+    return Mark.UNSEEN not in contents.of_part(value) and value.kind != "argparse.Namespace"
+
+
+def _of_unknown_code(run: Trace, name: str, callee: Value, receiver: Obj | None, arguments: Arguments) -> Contents:
+    given = contents.of_all(value for value in arguments.all() if not isinstance(value, External))
+    own = contents.of(callee) if isinstance(callee, Obj | Bound) else PLAIN
+    loads = frozenset(loads_in(given | own))
+    states = frozenset(each for each in given if isinstance(each, StateDict))
+    others = (given | own) - loads - states - contents.COMPUTED
+    if loads and (others or (receiver is None and loads_in(own))):
+        handed(run, loads, arguments.site)
+    # A function that takes a state and no live object converts that state. Its keywords say how.
+    converts = states or (loads and isinstance(callee, Func))
+    if not converts or not others <= UNKNOWN or own or name[:1].isupper():
+        return loads | UNKNOWN
+    return loads | states | contents.of_all(slot.value for slot in arguments.values)
+
+
+def handed(run: Trace, found: Contents, site: Site | None) -> None:
+    """Code that may hold a model gets these."""
+    for load in loads_in(found):
+        if load not in run.samples:
+            run.emit(Handover(run.at(site), load))
+
+
+def filled(run: Trace, model: Value, value: Value, site: Site) -> None:
+    """Some or all of a model's parameters are set from a value."""
+    for load in loads_in(contents.of(value)):
+        for view in modules.views(run, model):
+            run.emit(Handover(run.at(site, view.when), load, True, view.model))
+
+
+def reads_samples(run: Trace) -> bool:
+    """What a dataset loads goes into batches."""
+    datasets = (frame.func.owner for frame in run.frames if frame.func and frame.func.owner)
+    bases = (base for cls in datasets for base in classes.lineage(run, cls) if isinstance(base, External))
+    return any(base.name.startswith("torch.utils.data.") for base in bases)
+
+
+def sources(run: Trace, found: Contents) -> tuple[Thing, ...] | None:
+    """The states and models among these. None if there may be anything but those, checkpoints and plain data."""
+    things: list[Thing] = []
+    for each in found:
+        if isinstance(each, StateDict):
+            things.append(each.state)
+        elif isinstance(each, Weights):
+            things += [thing for _, thing in facts.of(run, each.model) if isinstance(thing, Model)]
+        elif not isinstance(each, int) and each is not Mark.COMPUTED:
+            return None
+    return tuple(sorted(things, key=lambda thing: getattr(thing, "id", 0)))
