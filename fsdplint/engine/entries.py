@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from fsdplint.index.seeds import EVENT, MAYBE, SETUP
+from fsdplint.index.reach import STARTS
+from fsdplint.index.seeds import SETUP
 from fsdplint.interpreter import attributes, calls, classes, escapes, functions, imports, predicates
 from fsdplint.interpreter.values import Arguments, Class, Func, Obj, Scope, Value, atoms
 from fsdplint.training import assumed, modules
@@ -36,7 +37,7 @@ def walk(run: Trace) -> dict[int, Site]:
 def _starts(run: Trace, scope: Scope) -> Iterator[tuple[Func, Callable[[], Value], bool]]:
     defined = [option for value in scope.names.values() for option in atoms(value)]
     own = [value for value in dict.fromkeys(defined) if isinstance(value, Func | Class) and value.scope is scope]
-    funcs = [value for value in own if isinstance(value, Func) and functions.matters(run, value, 2)]
+    funcs = [value for value in own if isinstance(value, Func) and functions.reach(run, value) & STARTS]
     methods = {cls: found for cls in own if isinstance(cls, Class) and (found := _methods(run, cls))}
     everything = [*funcs, *(method for found in methods.values() for method in found)]
     called = {name for func in everything for name in func.function.words if name != func.function.name}
@@ -50,10 +51,10 @@ def _starts(run: Trace, scope: Scope) -> Iterator[tuple[Func, Callable[[], Value
 
 
 def _methods(run: Trace, cls: Class) -> list[Func]:
-    if not run.index.reach(cls.scope.file, f"{cls.node.name}.") & (EVENT | MAYBE):
+    if not run.index.reach(cls.scope.file, f"{cls.node.name}.") & STARTS:
         return []
     members = classes.members(run, cls).values()
-    found = [member for member in members if isinstance(member, Func) and functions.matters(run, member, 2)]
+    found = [member for member in members if isinstance(member, Func) and functions.reach(run, member) & STARTS]
     return sorted(found, key=lambda method: not functions.reach(run, method) & SETUP)
 
 

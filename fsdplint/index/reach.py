@@ -25,11 +25,13 @@ from fsdplint.syntax import ir
 from fsdplint_rules.library import Library
 
 FOREIGN = 64  # it uses a package that has no model, or tensors; this bit alone does not pass to callers
+STARTS = 128  # it is worth a walk of its own
 TOP_LEVEL = "<module>"
 
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 _COMMON_TYPES = (dict, list, set, str, pathlib.PurePath, io.TextIOWrapper, logging.Logger, type)
 _ENVIRONMENT = frozenset(("environ", "getenv"))
+_DOES = EVENT | MAYBE | SETUP | RANK
 _NOTHING = frozenset[str]()
 
 
@@ -56,6 +58,9 @@ class _File:
         self._reads_rank = any(word.endswith("RANK") for word in outline.words) or not outline.words.isdisjoint(
             library.environment
         )
+        ranks = {name for name, meaning in library.guesses.items() if meaning in ("global", "local", "first")}
+        self._rank_names = ranks & outline.words
+        self.names_a_rank = bool(self._rank_names)
         self._imports = dict(outline.imports)
         self._defined = {each.name for each in outline.definitions if not each.owner}
         self._defined |= {each.name for each in outline.classes} | {name for name, _ in outline.variables}
@@ -100,7 +105,7 @@ class _File:
         direct = self._seeds.of_imported(others, called, outside, frozenset(packages))
         direct |= self._seeds.of_attributes(attributes, calls, self._hints)
         direct |= RANK if self._reads_rank and not _ENVIRONMENT.isdisjoint(others) else 0
-        direct |= RANK if not self._library.guesses.keys().isdisjoint(attributes) else 0
+        direct |= RANK if not self._rank_names.isdisjoint(attributes) else 0
         direct |= FOREIGN if not (packages - inside) <= sys.stdlib_module_names else 0
         imported = others if inside or "*" in self._imports else _NOTHING
         return _Node(name, owner, names & self._defined, imported, attributes, called, direct)
@@ -146,10 +151,12 @@ class Reach:
         """By `function`, `Class.method`, or `Class.` for all of a class's methods."""
         found: defaultdict[str, int] = defaultdict(int)
         for node in self._files[path].nodes if path in self._files else ():
-            if bits := node.direct if node.name == TOP_LEVEL else node.bits | node.direct:
+            bits = node.direct if node.name == TOP_LEVEL else node.bits | node.direct
+            bits |= STARTS if node.bits & EVENT or (node.bits and self._joins(self._files[path], node)) else 0
+            if bits:
                 found[f"{node.owner}.{node.name}" if node.owner else node.name] |= bits
                 if node.owner:
-                    found[f"{node.owner}."] |= node.bits
+                    found[f"{node.owner}."] |= bits & ~FOREIGN
         return found
 
     def of_name(self, name: str) -> int:
@@ -162,21 +169,22 @@ class Reach:
     def joins(self, path: str) -> bool:
         """Whether a walk that starts in this file can find what those in the files that it calls do not."""
         file = self._files[path]
-        guesses = RANK if not file.outline.words.isdisjoint(self._library.guesses) else 0
-        for node in file.nodes:
-            starts = file.outline.is_script or (node.name == TOP_LEVEL and not file.exports)
-            if node.direct & EVENT or (starts and node.bits & EVENT):
-                return True
-            if node.direct & RANK and not self._holders.isdisjoint(node.own | node.imported):
-                return True
-            if node.bits & (EVENT | MAYBE) and (starts or node.name != TOP_LEVEL):
-                callees = [*self._callees(file, node), node.direct, guesses]
-                others = RANK | SETUP if node.bits & EVENT else RANK
-                events = [index for index, bits in enumerate(callees) if bits & (EVENT | MAYBE)]
-                beside = (bits for index, bits in enumerate(callees) if events != [index])
-                if any(bits & others for bits in beside) or (node.direct & CONTEXT and node.bits & EVENT):
-                    return True
-        return False
+        return any(self._joins(file, node) for node in file.nodes)
+
+    def _joins(self, file: _File, node: _Node) -> bool:
+        starts = file.outline.is_script or (node.name == TOP_LEVEL and not file.exports)
+        if node.direct & EVENT or (starts and node.bits & EVENT):
+            return True
+        if node.direct & RANK and not self._holders.isdisjoint(node.own | node.imported):
+            return True
+        if not node.bits & (EVENT | MAYBE) or (node.name == TOP_LEVEL and not starts):
+            return False
+        callees = self._callees(file, node)
+        if node.direct & RANK or file.names_a_rank or any(bits & _DOES == RANK for bits in callees):
+            return True
+        events = [bits for bits in callees if bits & EVENT]
+        others = (bits for bits in callees if len(events) > 1 or not bits & EVENT)
+        return bool(events) and bool(node.direct & CONTEXT or any(bits & (RANK | SETUP) for bits in others))
 
     def _inherit(self, file: _File, old: _File) -> bool:
         """If the edit left every edge that leads somewhere, the old solution holds."""
@@ -184,7 +192,12 @@ class Reach:
         def edges(each: _File) -> list[object]:
             top, methods = self._top.keys(), self._methods.keys()
             found: list[object] = [(cls.name, cls.bases) for cls in each.outline.classes]
-            found += [each.imported_modules & self._packages, each.properties]
+            found += [
+                each.imported_modules & self._packages,
+                each.properties,
+                each.names_a_rank,
+                each.outline.is_script,
+            ]
             found.append(each.outline.words & (self._bases.keys() | self._subclasses.keys()))
             for node in each.nodes:
                 found.append(

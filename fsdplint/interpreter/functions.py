@@ -23,12 +23,14 @@ from fsdplint.interpreter.values import (
     Func,
     Obj,
     Partial,
+    Proxy,
     RankNumber,
     Scope,
     Seq,
     Slot,
     Value,
     WorldSize,
+    atoms,
     sample,
 )
 from fsdplint.syntax import ir
@@ -134,7 +136,7 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
         return False
     if function in run.rank_helpers or func.scope.parent is not None:
         return spent.used < limits.RESERVE
-    if bits & EVENT or (bits & MAYBE and run.pc.by_rank):
+    if _may_make_event(run, func, arguments):
         cost = spent.costs.get(function, 0) / limits.PER_FUNCTION
         if max(cost, spent.used) < 1:
             return True
@@ -151,9 +153,19 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
     return spent.used < (1 if bits & CONTEXT else 1 / 2) and run.breadth <= limits.BREADTH
 
 
+def _may_make_event(run: Run, func: Func, arguments: Arguments) -> bool:
+    """On some ranks alone, even a call of a model is one."""
+    bits = reach(run, func)
+    given = (option for value in _handed(func, arguments) for option in atoms(value))
+    handed = (
+        isinstance(value, Proxy) or (isinstance(value, Obj) and value.role and value.role.tracked) for value in given
+    )
+    return bool(bits & EVENT or (run.pc.by_rank and (bits & MAYBE or any(handed))))
+
+
 def _needs_summary(run: Run, func: Func, arguments: Arguments) -> bool:
     bits = reach(run, func)
-    return bool(bits & EVENT or (bits & MAYBE and run.pc.by_rank) or (bits & RANK and not arguments.dropped))
+    return _may_make_event(run, func, arguments) or bool(bits & RANK and not arguments.dropped)
 
 
 def _handed(func: Func, arguments: Arguments) -> list[Value]:

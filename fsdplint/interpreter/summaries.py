@@ -30,8 +30,7 @@ def apply(run: Run, func: Func, arguments: Arguments) -> Value:
     if summary.replay is None and functions.reach(run, func) & EVENT:
         run.left_out[arguments.site] = f"`{func.function.name}` is too tangled to summarise"
     elif summary.replay is not None:
-        if functions.reach(run, func) & EVENT:
-            run.hooks.summarised(func, arguments)
+        run.hooks.summarised(func, arguments)
         summary.replay(run, arguments.site)
     unknown = functions.skip(run, func, arguments, inert=not functions.reach(run, func) & SETUP)
     return summary.result or unknown

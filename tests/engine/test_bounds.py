@@ -52,3 +52,10 @@ def test_a_summary_keeps_the_ranks_of_its_collectives(tmp_path):
     busy = "".join(f"x{number} = {number}\n" for number in range(limits.PER_ENTRY))
     lopsided = "def finish():\n    if dist.get_rank() == 0:\n        dist.barrier()\n"
     assert codes(tmp_path, lopsided + busy + "finish()\n") == [("FSDP201", "error")]
+
+
+def test_a_model_that_one_rank_calls_in_a_much_used_helper(tmp_path):
+    body = "".join(f"    x{number} = {number}\n" for number in range(limits.PER_FUNCTION_FOR_VALUES))
+    text = f"def sample(model):\n{body}    model(1)\nmodel = FullyShardedDataParallel(torch.nn.Linear(2, 2))\n"
+    text += "sample(model)\n" * 3 + "if dist.get_rank() == 0:\n    sample(model)\n"
+    assert codes(tmp_path, text) == [("FSDP201", "error")]
