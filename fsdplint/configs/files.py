@@ -90,6 +90,9 @@ class Files:
             folder = os.path.dirname(folder)
             yield folder
 
+    def is_for_tests(self, file: str) -> bool:
+        return not {"test", "tests"}.isdisjoint(self.name(file).split("/")[:-1])
+
     @functools.cached_property
     def script_folders(self) -> frozenset[str]:
         """Those with code in them. A folder of configs may have an `__init__.py`, to be packaged."""

@@ -16,7 +16,8 @@ def events(files: Files, survey: Survey) -> Iterator[Configured]:
     """A file that commands name is judged with their flags, which can mend it as well as break it."""
     launched = {run.config for run in survey.runs}
     for file, launch in survey.launcher_configs.items():
-        if file not in launched and _about_fsdp(launch.options):
+        # A test's config may be wrong on purpose.
+        if file not in launched and not files.is_for_tests(file) and _about_fsdp(launch.options):
             yield Configured(At(launch.site), "launcher", launch.options)
     for run in survey.runs:
         yield from _of_run(run, survey)

@@ -123,7 +123,9 @@ def of_plugin(options: Sequence[Option], launch: Launch, versions: Declared, *, 
     if not complete:
         launch = replace(_started(launch), assumption=launch.assumption if inherits else None)
     elif not inherits:
-        launch = replace(_started(launch), use_orig_params=False, policy="none", ram_efficient=False)
+        # A script with this plugin is hardly meant for a config without FSDP, and one with FSDP has other defaults.
+        original = None if launch.assumption else False
+        launch = replace(_started(launch), use_orig_params=original, policy="none", ram_efficient=False)
     if (
         complete
         and launch.via != "setting"

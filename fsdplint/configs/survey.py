@@ -121,7 +121,8 @@ class Survey:
         free += [run.launch for run in self.runs if run.start.scripts is None and run.launch.wrapper]
         free = [launch for launch in free if not self._is_anothers(launch, script)]
         by_python = bool(own) and all(run.start.launcher == "python" for run in own)
-        others = [] if by_python else [run.launch for run in self.runs if run.start.scripts and run.launch.options]
+        tied = [] if by_python else [run for run in self.runs if run.start.scripts and run.launch.options]
+        others = [run.launch for run in tied if not self._starts_other_example(run, script)]
         accelerate = self._near(free + [replace(launch, arguments=()) for launch in others], script)
         used = {site.file for launch in accelerate for site in (launch.site, launch.layout_site) if site}
         for_trainers = [launch for launch in self._for_trainers if not self._is_anothers(launch, script)]
@@ -142,10 +143,23 @@ class Survey:
         return [launch for launch, depth in zip(launches, depths, strict=True) if depth == deepest]
 
     def _is_anothers(self, launch: Launch, script: str) -> bool:
-        """The config lies right beside code, in a folder that is neither above nor below the script's."""
-        folder, own = os.path.dirname(launch.site.file if launch.site else script), os.path.dirname(script)
-        apart = os.path.commonpath([folder, own]) not in (folder, own)
-        return heuristics.CONFIG_BELONGS_TO_ITS_FOLDER(apart and folder in self._files.script_folders)
+        """The config lies with tests, or with code in a folder that is neither above nor below the script's."""
+        file = launch.site.file if launch.site else script
+        if self._files.is_for_tests(file) and not self._files.is_for_tests(script):
+            return True
+        folder, own = os.path.dirname(file), os.path.dirname(script)
+        owner = next((up for up in self._files.folders_up(folder) if up in self._files.script_folders), own)
+        common = os.path.commonpath([owner, own])
+        # At the top, `scripts/configs` may well serve `src`. Further down, such folders are separate examples.
+        close = owner == folder or common != self._files.root
+        return heuristics.CONFIG_BELONGS_TO_ITS_FOLDER(close and common not in (owner, own))
+
+    def _starts_other_example(self, run: Run, script: str) -> bool:
+        """Both the command and what it starts lie outside the script's folder, in one collection of programs."""
+        own = os.path.dirname(script)
+        commons = [os.path.commonpath([own, file]) for file in (run.start.site.file, *(run.start.scripts or ()))]
+        outside = all(common not in (own, self._files.root) for common in commons)
+        return heuristics.CONFIG_BELONGS_TO_ITS_FOLDER(outside)
 
     def _is_apart(self, launch: Launch, script: str) -> bool:
         """The script and the config lie in different folders, each with code of its own."""

@@ -46,6 +46,8 @@ def is_plausible(run: Trace, when: Condition, wrapping: Wrapping) -> bool:
     wrapper = wrapping.wrapper
     if wrapper is None:
         return True
+    if heuristics.FLAG_NAMES_WRAPPER(wrapping.framework and wrapper is Wrapper.DDP and _asks_to_shard(run, wrapping)):
+        return False
     own = {word for test in wrapping.when.tests for word in words_of(run, test)}
     subjects = [run.tests.subjects[test] for test in wrapping.when.tests if test in run.tests.subjects]
     for test in when.tests - wrapping.when.tests:
@@ -64,6 +66,13 @@ def is_plausible(run: Trace, when: Condition, wrapping: Wrapping) -> bool:
             if heuristics.FLAG_NAMES_WRAPPER(_contradicts(run, test, when.implies(holds(test)), backend, wrapper)):
                 return False
     return True
+
+
+def _asks_to_shard(run: Trace, wrapping: Wrapping) -> bool:
+    """The wrap needs a flag such as `fsdp`, which goes with another of the script's launches."""
+    passed = (test for test, passes in settled(wrapping.when, wrapping.when.tests) if passes)
+    flags = (named(word) for test in passed if not is_none_test(run, test) for word in words_of(run, test)[-1:])
+    return any(flag and not flag.endswith("version") and not _fits(flag, Wrapper.DDP) for flag in flags)
 
 
 def _contradicts(run: Trace, test: Test, passes: bool, backend: str, wrapper: Wrapper) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from fsdplint_rules.conditions import Rank
-from fsdplint_rules.facts import At, Facts, Item, KeyRead, Load, Path, Restore, Save, Sink
+from fsdplint_rules.conditions import Rank, spelled_out
+from fsdplint_rules.facts import At, Facts, Item, KeyRead, Load, Path, Restore, Save, Sink, Step
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix
 from fsdplint_rules.places import Site
@@ -20,6 +20,7 @@ Keys = tuple[str | int | None, ...]
 _CONVERTS_TOP_LEVEL = (Sink.DCP, Sink.FABRIC)
 _UNLISTED = "the project's `add_safe_globals` does not list this type"
 _SAME_NAME = "the load of a file of the same name is given this one"
+_TANGLED = "some caller passes all the tests on the way here, which are too many to compare"
 _GUESSED_READER = "the load that reads the same keys is given this file"
 
 
@@ -72,6 +73,8 @@ class Stored(Generic[T]):
         **values: object,
     ) -> Hit:
         """A hit on the expression that put the value into the payload."""
+        tangled = not self.at.whole and any(test.rough for test in spelled_out(self.at.when).tests)
+        assumptions += (_TANGLED,) * tangled
         return Hit(
             message,
             self.at,
@@ -169,10 +172,17 @@ def restricted_reader(facts: Facts, entry: Stored[object]) -> Pair | None:
     """A load of this value that takes only tensors and plain data, at least in current versions."""
     for found in readers(facts, entry.save):
         restricted = found.load.weights_only and (found.load.explicit or not facts.job.loads_anything)
-        if restricted and together(entry.at.when, found.load.at.when):
+        if restricted and together(entry.at.when, found.load.at.when) and not _is_input(facts, found):
             unlisted = (_UNLISTED,) if facts.job.allows_globals else ()
             return Pair(found.save, found.load, (*found.assumptions, *unlisted))
     return None
+
+
+def _is_input(facts: Facts, found: Pair) -> bool:
+    """A program that reads many files and then writes one, without training, merges them. It does not resume."""
+    load, save = found.load.at, found.save.at
+    merges = load.entry == save.entry and load.order < save.order and bool(set(load.loops) - set(save.loops))
+    return merges and save.whole and _GUESSED_READER in found.assumptions and not facts.of(Step)
 
 
 def rejecting_reader(facts: Facts, entry: Stored[object]) -> Pair | None:

@@ -71,7 +71,8 @@ def _tells(event: Collective, at: At) -> bool:
         return False
     if event.op in ("start", "launch"):
         return not heuristics.LATE_START_IS_APART(not at.whole and depth and event.at.order > at.order)
-    if event.op == "wrap" or event.model is not None:
+    # A whole program that is never seen to wrap its model may gather it in one process.
+    if event.op == "wrap" or (event.model is not None and (event.model.wrapper is not None or not at.whole)):
         return True
     return not heuristics.HELPER_SERVES_ONE_PROCESS(depth > (2 if event.op in ("barrier", "evaluate") else 0))
 

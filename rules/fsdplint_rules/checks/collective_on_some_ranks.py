@@ -125,6 +125,11 @@ def _may_be_met(event: Collective, absent: Rank, collectives: Sequence[Collectiv
         agree = spelled.on(Rank.MAIN) is spelled.on(Rank.PEER) is spelled.on(Rank.REMOTE)
         if agree or heuristics.LONG_TEST_MAY_AGREE(any(test.rough for test in spelled.tests)):
             return True
+    if when.on(absent).possible and any(test.rough for test in when.tests):
+        # Summed-up tests lose their ties to each other, so a rank can seem to get here without the absent one.
+        spelled = spelled_out(when)
+        if all(spelled.on(rank).implies(spelled.on(absent)) for rank in Rank):
+            return True
     of_shards = event.model or event.wrapper_site or event.op in _OF_SHARDS or event.at.assumptions
     skipped_by_main = absent is Rank.MAIN and not when.on(absent).possible
     return (

@@ -26,9 +26,14 @@ def _judge(facts: Facts, entry: Stored[Model]) -> Hit | None:
     if found := rejecting_reader(facts, entry):
         note = (found.load.at.site, "this load rejects it")
         return entry.hit("rejected", note, fix=fix, assumptions=found.assumptions)
-    expected = any(found.load.weights_only is False for found in readers(facts, entry.save))
+    expected = any(_expects_objects(found.load) for found in readers(facts, entry.save))
     cloned = any(_is_round_trip(entry.save, load) for load in facts.of(Load))
     return None if hparam or expected or cloned else entry.hit("fragile", warning=True, fix=fix)
+
+
+def _expects_objects(load: Load) -> bool:
+    """For `torch.load`, `weights_only` is None under `safe_globals`, or when the program leaves it to an option."""
+    return load.weights_only is False or (load.weights_only is None and load.sink is Sink.TORCH)
 
 
 def _is_round_trip(save: Save, load: Load) -> bool:

@@ -30,8 +30,8 @@ what: |
   `torch.distributed.checkpoint` does not call `state_dict()` on it.
 
   It is an error if the module is sharded, or if a load that will reject it is in view. Otherwise it is a warning, unless
-  a load in view takes pickled objects or the project pins a torch that loads them by default. A
-  module at the top level of a Fabric or DCP state is the intended input of those savers, and is not reported.
+  a load in view takes pickled objects or runs under `safe_globals`, or the project pins a torch that loads them by
+  default. A module at the top level of a Fabric or DCP state is the intended input of those savers, and is not reported.
 why: |
   An FSDP module holds process groups and generated classes, which cannot be pickled, so the job dies at its first
   checkpoint. A plain or DDP module pickles, but the file then depends on the source layout and needs

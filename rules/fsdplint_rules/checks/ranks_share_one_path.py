@@ -86,11 +86,16 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
             *([(read.at.site, "it is read here")] if read else []),
             *((met.at.site, "all ranks run this code") for met in meetings[:1]),
         ),
-        warning=not certain or harm == "read" or facts.job.live,
+        warning=not certain or harm == "read" or facts.job.live or _looks_first(op),
         fix=_guard(facts, at) if harm == "write" and any(s.at.site == at.site for s in facts.of(Save)) else None,
         cause=cause,
         assumptions=() if at.whole else (_CALLED_BY_ALL,),
     )
+
+
+def _looks_first(op: FileOp) -> bool:
+    """A folder that is made only if it is missing fails in one launch, and only for ranks that look at one moment."""
+    return op.op == "mkdir" and any(test.local == "file" and test.path == op.path.text for test in op.at.when.tests)
 
 
 def _harm(facts: Facts, op: FileOp) -> str | None:

@@ -33,8 +33,9 @@ what: |
   - raise if a folder exists and then make it, with no barrier between;
   - write any other file that the job reads back, if no barrier lies between or the content differs by rank (a warning).
 
-  It is a warning when the callers of the function are not in view, or when one rank per node does it. Equal weights from
-  each node are reported only if the program also loads or renames that path.
+  It is a warning when the callers of the function are not in view, when one rank per node does it, or when a folder is
+  made after a test that it is missing. Equal weights from each node are reported only if the program also loads or
+  renames that path.
 
   Not reported: a config, log, marker or cache that all ranks write and the job does not read back; `exist_ok=True`,
   `ignore_errors=True`, a caught `OSError`, appending, a file lock, savers that divide the work among the ranks
