@@ -53,9 +53,17 @@ def is_before_launch(facts: Facts, at: At) -> bool:
     return first is not None and first.op != "start" and first.at.order > at.order
 
 
+def is_controller(facts: Facts, at: At) -> bool:
+    """Whether a remote process joins no group, and has collectives by a guess: it calls its workers through proxies."""
+    if at.entry >= 0 or not at.whole:
+        return False
+    own = [event for event in facts.of(Collective) if event.at.entry == at.entry and event.op != "?"]
+    return any(event.at.assumptions for event in own) and not any(event.op in ("start", "launch") for event in own)
+
+
 def meetings_around(facts: Facts, at: At) -> list[Collective]:
     """Collectives that show that several ranks get to an event."""
-    if is_before_launch(facts, at):
+    if is_before_launch(facts, at) or is_controller(facts, at):
         return []
     collectives = [event for event in facts.of(Collective) if event.at.entry == at.entry and event.op != "?"]
     return [

@@ -5,7 +5,7 @@ from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import Condition, Test, holds, spelled_out
 from fsdplint_rules.facts import Collective, Facts, FileOp
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.races import CHANGES, synchronized
+from fsdplint_rules.races import CHANGES, is_controller, synchronized
 
 # Skipping a bad batch or ending a generation early is a matter for training, not for checkpoints.
 _TRAINING = ("forward", "clip", "log", "?", "start", "launch")
@@ -21,6 +21,8 @@ def check(facts: Facts) -> Iterator[Hit]:
             if test.local is None or event.at.when.by_rank:
                 continue
             if heuristics.SUBGROUP_SHARES_DATA(event.group and test.local not in ("clock", "signal")):
+                continue
+            if is_controller(facts, event.at):
                 continue
             reason = _why_files_differ(facts, test) if test.local == "file" else ""
             if reason is None:

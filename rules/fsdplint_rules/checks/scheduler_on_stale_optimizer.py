@@ -25,8 +25,12 @@ def _judge(facts: Facts, scheduler: Scheduler, at: At, in_use: list[tuple[Optimi
     driven = scheduler.optimizer
     if driven is None or escapes(facts, driven):
         return
+    # The scheduler was built on whichever of several optimizers the run chose, and that one is stepped.
+    builds = (build.value for build in facts.of(Build))
+    choices = [driven, *(each.optimizer for each in builds if isinstance(each, Scheduler) and each.id == scheduler.id)]
     for rival, used in in_use:
-        if same(rival, driven) or (rival.model and driven.model and not same(rival.model, driven.model)):
+        of_other_model = rival.model and driven.model and not same(rival.model, driven.model)
+        if of_other_model or any(same(rival, choice) for choice in choices):
             continue
         first, replaced = built(facts, driven, at), built(facts, rival, used)
         if first and replaced and not (before(first, replaced) and can_follow(replaced, at)):
