@@ -64,6 +64,8 @@ def analyse(program: Program, file: str) -> Outcome:
 def _judged(program: Program, run: Trace, uncalled: dict[int, Site]) -> Outcome:
     facts, file = facts_of(program, run), run.file
     verdict = judge(facts)
+    for finding in verdict.findings:  # the summary was enough to show a fault at that call
+        run.left_out.pop(finding.site or Site(file), None)
     if verdict.unfinished:
         run.left_out[Site(file)] = f"its conditions are too tangled for {' and '.join(verdict.unfinished)}"
     operations = [(event.at.site, event.at) for event in facts.of(FileOp) if event.at.site]
