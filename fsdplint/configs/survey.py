@@ -151,15 +151,21 @@ class Survey:
         owner = next((up for up in self._files.folders_up(folder) if up in self._files.script_folders), own)
         common = os.path.commonpath([owner, own])
         # At the top, `scripts/configs` may well serve `src`. Further down, such folders are separate examples.
-        close = owner == folder or common != self._files.root
+        close = owner == folder or common != self._files.root or self._is_one_of_several(owner)
         return heuristics.CONFIG_BELONGS_TO_ITS_FOLDER(close and common not in (owner, own))
 
     def _starts_other_example(self, run: Run, script: str) -> bool:
         """Both the command and what it starts lie outside the script's folder, in one collection of programs."""
         own = os.path.dirname(script)
         commons = [os.path.commonpath([own, file]) for file in (run.start.site.file, *(run.start.scripts or ()))]
-        outside = all(common not in (own, self._files.root) for common in commons)
-        return heuristics.CONFIG_BELONGS_TO_ITS_FOLDER(outside)
+        nested = self._files.root not in commons or self._is_one_of_several(os.path.dirname(run.start.site.file))
+        return heuristics.CONFIG_BELONGS_TO_ITS_FOLDER(nested and own not in commons)
+
+    def _is_one_of_several(self, folder: str) -> bool:
+        """Below the project's top, other folders of code lie beside it."""
+        parent = os.path.dirname(folder)
+        beside = (other for other in self._files.script_folders if other != folder and os.path.dirname(other) == parent)
+        return self._files.root not in (folder, parent) and any(beside)
 
     def _is_apart(self, launch: Launch, script: str) -> bool:
         """The script and the config lie in different folders, each with code of its own."""

@@ -36,7 +36,8 @@ def _judge(facts: Facts, scheduler: Scheduler, at: At, in_use: list[tuple[Optimi
         if first and replaced and not (before(first, replaced) and can_follow(replaced, at)):
             continue
         alive = [step.at for step in steps_of(facts, driven) if not replaced or can_follow(replaced, step.at)]
-        if not (rival.model and driven.model) and any(together(step.when, used.when) for step in alive):
+        one_module = rival.model and driven.model and rival.model.site == driven.model.site
+        if not one_module and any(together(step.when, used.when) for step in alive):
             continue  # both step, so they most likely hold different parameters
         runs = one_run(at.when, used.when) & ~any_of(step.when.on_some_rank for step in alive)
         if used.entry == at.entry and runs.possible:
