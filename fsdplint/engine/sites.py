@@ -19,6 +19,7 @@ from fsdplint_rules.facts import (
     Save,
     Sink,
     State,
+    Stateful,
     Thing,
     Wrap,
 )
@@ -60,16 +61,19 @@ class _Readers:
     def items(self, event: Wrap | Save | Load) -> list[Item]:
         if isinstance(event, Wrap):
             return []
-        return list(event.items) if isinstance(event, Save) or event.items else self._items[event.id]
+        if isinstance(event, Save) or not all(map(_is_data, event.items)):
+            return list(event.items)
+        return [*event.items, *self._items[event.id]]
 
     def is_data(self, event: Wrap | Save | Load) -> bool:
         if isinstance(event, Wrap) or event.sink not in _LIST_ITEMS:
             return False
-        if items := self.items(event):
-            return all(isinstance(thing, Plain | PerRank) for item in items for thing in _things(item))
+        items = self.items(event)
+        if isinstance(event, Save) or not all(map(_is_data, items)):
+            return bool(items) and all(map(_is_data, items))
         # A state of unknown origin that is restored later may have come from here.
         untraced = self._untraced.get(event.at.entry, 0) > event.at.order
-        return isinstance(event, Load) and event.id not in self._handed and not untraced
+        return event.id not in self._handed and not untraced
 
 
 def sightings(facts: Facts) -> Iterator[Sighting]:
@@ -86,7 +90,8 @@ def sightings(facts: Facts) -> Iterator[Sighting]:
                 reasons = (_lost(event, readers.items(event), readers.is_data(event)) for event in own)
                 lost = min(filter(None, reasons), key=_is_at_launch, default="")
                 is_data = not lost and all(map(readers.is_data, own))
-                text = _text(own, items) + ("; holds no model" if is_data else "")
+                live = "live " if any(item.made_from == () for item in items) else ""
+                text = _text(own, items) + (f"; holds no {live}model" if is_data else "")
                 yield Sighting(site, name, text, lost, own[0].at.whole, is_data)
 
 
@@ -125,6 +130,8 @@ def _of_item(item: Item) -> str:
 def _describe(value: Thing | None) -> str:
     if isinstance(value, Model):
         return f"module ({value.wrapper.value if value.wrapper else 'unknown wrapper'})"
+    if isinstance(value, Stateful) and value.kind != "object":
+        return value.kind
     if isinstance(value, State):
         owner = type(value.owner).__name__.lower() if value.owner else "unknown"
         return f"{owner} state ({value.layout.value if value.layout else 'unknown layout'})"
@@ -137,7 +144,7 @@ def _lost(event: Wrap | Save | Load, items: list[Item], is_data: bool) -> str:
     source = _UNSEEN if event.at.whole else _NO_CALLER
     if event.sink is Sink.LIGHTNING or (event.sink is Sink.TRANSFORMERS and not items):
         return "" if event.wrapper else _AT_LAUNCH
-    if not items and isinstance(event, Load) and event.sink in _LIST_ITEMS:
+    if all(map(_is_data, items)) and isinstance(event, Load) and event.sink in _LIST_ITEMS:
         return (
             "" if is_data else f"it is not known what takes what it reads: {_UNFOLLOWED if event.at.whole else source}"
         )
@@ -154,6 +161,10 @@ def _is_at_launch(reason: str) -> bool:
 
 def _things(item: Item) -> tuple[Thing | None, ...]:
     return (item.value,) if item.made_from is None else item.made_from
+
+
+def _is_data(item: Item) -> bool:
+    return all(isinstance(thing, Plain | PerRank) for thing in _things(item))
 
 
 def _unknown(event: Save | Load, path: str, thing: Thing | None, source: str) -> str:

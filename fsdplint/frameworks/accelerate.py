@@ -20,6 +20,7 @@ from fsdplint.training import (
     saving,
     snapshots,
     state_dicts,
+    unmodelled,
     wrapping,
 )
 from fsdplint.training.invocation import Invocation, effect
@@ -160,6 +161,9 @@ def prepare(run: Trace, call: Invocation) -> Value:
         modules.promote(run, slots[0].value)
     for slot in slots:
         optimizers.confirm(run, slot.value)
+        for option in atoms(slot.value):
+            if (note := unmodelled.note_of(option)) and note.like_module:
+                modules.promote(run, option)
     return plans.each(run, call, lambda plan: _prepare(run, call, slots, plan))
 
 
@@ -181,7 +185,7 @@ def _prepare(run: Trace, call: Invocation, slots: list[Slot], plan: Plan) -> Val
             return wrapping.by_plan(run, call, value, plan, Framework.ACCELERATE, handle)
         if isinstance(value, Obj) and isinstance(value.role, Optim):
             return optimizers.through(run, value, Framework.ACCELERATE)
-        if isinstance(value, Obj) and value.role is None and value.kind is None:
+        if isinstance(value, Obj) and value.role is None and value.kind is None and not _is_left_alone(value):
             return run.unknown(name=value.name)
         return value
 
@@ -197,6 +201,11 @@ def _prepare(run: Trace, call: Invocation, slots: list[Slot], plan: Plan) -> Val
     if call.arguments.more_values or not results:
         return run.unknown()
     return results[0] if len(results) == 1 else pack(*results)
+
+
+def _is_left_alone(value: Obj) -> bool:
+    """It is of a class of the project's own that derives from nothing that Accelerate prepares."""
+    return value.built and value.cls is not None and not value.cls.opaque
 
 
 def _alike(found: facts.Cases) -> object:

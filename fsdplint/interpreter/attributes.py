@@ -131,7 +131,8 @@ def _is_field_default(run: Run, holder: Obj, name: str, member: Value) -> bool:
     """A class's constant is only a default: configs and the command line override it."""
     if holder.cls is None or (holder.built and holder.kind):
         return False
-    annotated = any(field == name for _, field, _ in classes.fields(run, holder.cls))
+    declared = (annotation for _, field, annotation in classes.fields(run, holder.cls) if field == name)
+    annotated = any(not (isinstance(member, Class) and hints.is_class_variable(each)) for each in declared)
     if annotated or isinstance(member, External | Class | Imported):
         return annotated
     return not holder.built or name in holder.cls.scope.rebound or not classes.has_behaviour(run, holder.cls)
@@ -195,6 +196,8 @@ def _of_class(run: Run, cls: Class, name: str, site: Site) -> Value:
         return bind(run, member, cls, site)
     if name == "__name__":
         return Const(cls.node.name)
+    if name == "__dict__":
+        return Dict({key: Slot(value) for key, value in classes.members(run, cls).items()}, True, run.pc)
     if isinstance(made := decorators.of_class(run, cls), Obj):
         return read(run, made, name, site)
     base = classes.library_base(run, cls)
@@ -231,6 +234,8 @@ def _write(run: Run, holder: Value, name: str, value: Value, site: Site) -> Valu
         write(run, holder.inner, name, value, site)
     elif isinstance(holder, Dict):
         containers.write(run, holder, Const(name), value, site)
+    elif isinstance(holder, Class) and isinstance(value, Class):
+        classes.members(run, holder)[name] = value
     elif isinstance(holder, ModuleRef) and (file := run.index.ask("file", holder.path)) not in ("", "-"):
         scope = imports.scope_of(run, file)
         scope.names[name] = run.store(imports.top_name(run, scope, name), value, ALWAYS)

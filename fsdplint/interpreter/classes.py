@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fsdplint.interpreter import calls, expressions, hints, statements
+from fsdplint.interpreter import calls, contents, expressions, functions, hints, statements
 from fsdplint.interpreter.state import Frame, Run
 from fsdplint.interpreter.values import (
     Arguments,
@@ -17,9 +17,11 @@ from fsdplint.interpreter.values import (
     Scope,
     Value,
     atoms,
+    positional,
 )
 from fsdplint.syntax import ir
 from fsdplint_rules.conditions import ALWAYS
+from fsdplint_rules.places import Site
 
 _TRANSPARENT = ("builtins.object", "abc.", "typing.", "torch.distributed.checkpoint.stateful.")
 
@@ -72,7 +74,18 @@ def members(run: Run, cls: Class) -> dict[str, Value]:
         statements.body(run, cls.node.body)
         run.frames.pop()
         run.pc = before
+        _initialize_subclass(run, cls)
     return cls.members.names
+
+
+def _initialize_subclass(run: Run, cls: Class) -> None:
+    """A base's `__init_subclass__` can tie the classes that this one defines to it."""
+    assert cls.members is not None
+    nests = any(isinstance(member, Class) for member in cls.members.names.values())
+    if nests and isinstance(hook := find(run, cls, "__init_subclass__", cls), Func):
+        with run.apart(cls.scope):
+            run.tolerant += 1  # what it raises would have ended the import
+            functions.enter(run, hook, positional(Site(cls.scope.file), cls))
 
 
 def find(run: Run, cls: Class, name: str, after: Class | None = None) -> Value | None:
@@ -144,6 +157,8 @@ def _fill_fields(run: Run, instance: Obj, cls: Class, arguments: Arguments) -> N
     order = list(dict.fromkeys(name for _, name, _ in fields(run, cls)))
     instance.attrs.update((name, slot.value) for name, slot in zip(order, arguments.values, strict=False))
     instance.attrs.update((name, slot.value) for name, slot in arguments.keywords.items())
+    if arguments.more_keywords and not arguments.more_values:
+        instance.made_of = arguments.unlisted | contents.of_all(arguments.all())
     if isinstance(finish := find(run, cls, "__post_init__"), Func):
         calls.call(run, Bound(finish, instance), Arguments(arguments.site))
 
@@ -161,12 +176,26 @@ def assume(run: Run, value: Obj, cls: Class | External) -> Value:
     return run.hooks.assumed(value, base, row)
 
 
+def _default_class(run: Run, cls: Class, name: str) -> Class | None:
+    """The class in `field(default_factory=...)`. A parser of the command line changes its fields, not its class."""
+    for statement in cls.node.body:
+        if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Call):
+            factory = dict(statement.value.keywords).get("default_factory")
+            if factory is not None and statements.name_of(statement.targets[0]) == name:
+                found = expressions.evaluate(run, factory)
+                return found if isinstance(found, Class) else None
+    return None
+
+
 def declared(run: Run, value: Obj, name: str, attribute: Obj) -> Value:
     """An attribute that was never seen written, with what the annotations of its class say."""
     for base, field, annotation in fields(run, value.cls) if value.cls else ():
         if field == name:
-            run.frames.append(Frame(base.scope))
+            members(run, base)
+            run.frames.append(Frame(base.members or base.scope))
             known = hints.annotated(run, attribute, annotation)
+            if isinstance(known, Obj) and known.cls and (usual := _default_class(run, base, name)):
+                known.cls = usual if known.cls in lineage(run, usual) else known.cls
             run.frames.pop()
             return known
     return attribute

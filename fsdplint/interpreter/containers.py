@@ -45,7 +45,7 @@ def rounds(run: Run, source: Value, limit: int) -> list[Value]:
     """The values with which to walk a loop's body: each element of a short sequence, or else a few that matter."""
     source = run.narrow(source)
     if isinstance(source, Choice):
-        return [run.each(source, lambda option: (rounds(run, option, 1) or [run.unknown()])[0])]
+        return _rounds_of_any(run, source, limit)
     if isinstance(source, Dict):
         held = [_key_value(key, slot) for key, slot in source.slots.items() if escapes.is_tracked(slot.value)]
         if held and len(source.slots) > limit:
@@ -61,6 +61,20 @@ def rounds(run: Run, source: Value, limit: int) -> list[Value]:
         return values
     tracked = [value for value in values if escapes.is_tracked(value)]
     return tracked[: limit * 2] or [_some_part(run, source)]
+
+
+def _rounds_of_any(run: Run, source: Choice, limit: int) -> list[Value]:
+    """The first element of each alternative, then their later ones that matter."""
+    later: list[Value] = []
+
+    def first(option: Value) -> Value:
+        head, *rest = rounds(run, option, limit) or [run.unknown()]
+        later.extend(
+            run.choose([(run.pc, each), (ALWAYS, MISSING)], ALWAYS) for each in rest if escapes.is_tracked(each)
+        )
+        return head
+
+    return [run.each(source, first), *later[: limit - 1]]
 
 
 def _some_part(run: Run, whole: Value) -> Obj:

@@ -29,7 +29,7 @@ _SCALARS = frozenset((Const, Text, Flag, RankNumber, WorldSize))
 _ARITHMETIC = frozenset(("-", "*", "/", "//", "%", "**", "@", "<<", ">>", "unary", "number", "slice"))
 _COUNTS = frozenset(("len", "int", "any", "all", "builtins.float", "builtins.round", "builtins.repr"))
 _AGGREGATES = ("builtins.sum", "builtins.min", "builtins.max", "builtins.abs", "math.", "statistics.", "numpy.")
-_READ_DATA = ("json.", "yaml.", "os.", "re.", "time.", "datetime.", "glob.")
+_READ_DATA = ("json.", "yaml.", "os.", "re.", "time.", "datetime.", "glob.", "logging.")
 _PASS_ON = ("collections.", "itertools.", "copy.", "random.")
 _KEEPS = frozenset(("append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put"))
 _MAX_DEPTH = 4
@@ -78,7 +78,7 @@ def of_operation(how: str, inputs: tuple[Value, ...]) -> Contents:
     """`how` is an operator, a built-in, a method of the first input, or a library function by its qualified name."""
     if how in _COUNTS or how.startswith(_READ_DATA):
         return PLAIN
-    if how == "[]":
+    if how in ("[]", "getattr") and inputs:
         return of_part(inputs[0])
     found = of_all(inputs)
     if how in _ARITHMETIC or how.startswith(_AGGREGATES):

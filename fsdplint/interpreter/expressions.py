@@ -13,6 +13,7 @@ from fsdplint.interpreter.values import (
     MAYBE_RANK,
     MISSING,
     NONE,
+    UNKNOWN,
     Arguments,
     Const,
     Dict,
@@ -99,6 +100,7 @@ def call(run: Run, node: ir.Call, dropped: bool = False, returned: bool = False)
             arguments.more_keywords |= spread.open
         else:
             arguments.keywords.update(_known_entries(run, spread))
+            arguments.unlisted = UNKNOWN if arguments.more_keywords else contents.of_part(spread)
             arguments.more_keywords = True
     run.returning = returned
     result = calls.call(run, callee, arguments)
@@ -237,13 +239,14 @@ def _clauses(run: Run, node: ir.Comprehension, position: int, results: list[tupl
     """Gathers the keys and values that a comprehension makes, and says whether those are all."""
     if position == len(node.clauses):
         key, value = evaluate(run, node.key) if node.key else NONE, evaluate(run, node.value)
-        results.append((key, value, run.pc))
+        results.append((run.narrow(key), value, run.pc))
         return True
     clause, before = node.clauses[position], run.pc
     source = run.narrow(evaluate(run, clause.source))
     rounds = containers.rounds(run, source, 8 if position == 0 else 1)
     exact = containers.length(source) == len(rounds)
     for value in rounds if before is not NEVER else ():
+        run.pc = before
         start = run.pc = before & containers.is_there(run, value)
         statements.assign(run, clause.target, value)
         for condition in clause.tests:

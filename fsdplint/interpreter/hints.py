@@ -84,6 +84,10 @@ def annotated(run: Run, value: Obj, annotation: ir.Expr) -> Value:
     return classes.assume(run, value, found[0]) if len(found) == 1 else value
 
 
+def is_class_variable(annotation: ir.Expr) -> bool:
+    return _last_name(annotation.value if isinstance(annotation, ir.Subscript) else annotation) == "ClassVar"
+
+
 def _is_plain(node: ir.Expr) -> bool:
     if isinstance(node, ir.Subscript) and _last_name(node.value) in _CONTAINERS:
         return all(map(_is_plain, node.index.items if isinstance(node.index, ir.Sequence) else (node.index,)))
@@ -102,6 +106,8 @@ def _shared_base(run: Run, found: list[Class | External]) -> str | None:
 def _alternatives(node: ir.Expr) -> list[ir.Expr]:
     if isinstance(node, ir.Binary):
         return [*_alternatives(node.left), *_alternatives(node.right)]
+    if isinstance(node, ir.Subscript) and _last_name(node.value) == "Annotated" and isinstance(node.index, ir.Sequence):
+        return _alternatives(node.index.items[0])
     if isinstance(node, ir.Subscript) and _last_name(node.value) in _ALTERNATIVES:
         items = node.index.items if isinstance(node.index, ir.Sequence) else (node.index,)
         return [found for item in items for found in _alternatives(item)]

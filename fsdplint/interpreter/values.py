@@ -275,13 +275,14 @@ class Arguments:
     more_keywords: bool = False
     dropped: bool = False  # nothing takes the result
     spread: Value | None = None  # what the only `*` of unknown length holds
+    unlisted: Contents = UNKNOWN  # what a `**` with unknown keys holds
     callee: Value | None = None  # as the program names it
     is_method: bool = False  # it is named as an attribute
 
     def after(self, *first: Value) -> Arguments:
         values = [*map(Slot, first), *self.values]
         rest = self.more_values, self.more_keywords, self.dropped
-        return Arguments(self.site, values, self.keywords, *rest, None, self.callee, self.is_method)
+        return Arguments(self.site, values, self.keywords, *rest, None, self.unlisted, self.callee, self.is_method)
 
     def all(self) -> list[Value]:
         return [slot.value for slot in (*self.values, *self.keywords.values())]

@@ -76,6 +76,12 @@ def has(run: Trace, value: Value, name: str) -> Condition | None:
         return ALWAYS
     if name in _OF_WRAPPERS and (isinstance(value.role, Optim | Sched) or (row and "stateful" in row.options)):
         return NEVER
+    if name in _OF_WRAPPERS and value.built and value.cls and not (value.role or value.cls.opaque):
+        return (
+            None
+            if name in value.attrs or classes.find(run, value.cls, "__getattr__")
+            else predicates.known(bool(classes.find(run, value.cls, name)))
+        )
     if name in _OF_WRAPPERS and isinstance(net := value.role, Module) and name not in value.attrs:
         own = value.cls and classes.find(run, value.cls, name)
         return NEVER if _shows_its_wraps(net) and net.parent is None and not own else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from fsdplint.interpreter.values import Arguments, Dict, Obj, Value, atoms
-from fsdplint.training import facts, modules
+from fsdplint.training import facts, modules, unmodelled
 from fsdplint.training.objects import Future, Loaded, Module, Optim, StateDict, Weights, Wrapped, Wrapping
 from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics
@@ -42,6 +42,10 @@ def escape(run: Trace, value: Value, site: Site | None, reshapes: bool) -> None:
 
 def settle(run: Trace, name: str, arguments: Arguments) -> None:
     """Once it is known what a model escaped to, take back that it may have been sharded there."""
+    for value in arguments.all() if _MAY_SHARD.search(name) else ():
+        for option in atoms(value):
+            if isinstance(option, Obj) and option.role is None:
+                option.attrs.pop(unmodelled.Fresh, None)
     nets = [net for value in arguments.all() for net in map(modules.net_of, atoms(value)) if net and net.wraps]
     own = nets and (run.index.name_reach(name) or run.index.method_reach(name))
     if nets and not own and heuristics.ONLY_SHARDERS_SHARD(name.isidentifier() and not _MAY_SHARD.search(name)):

@@ -108,6 +108,8 @@ class Training(Hooks):
             return state_dicts.attribute(run, holder, name, site)
         if isinstance(role, Module):
             return modules.attribute(run, holder, role, name, site)
+        if role is None and name in ("state_dict", "load_state_dict") and modules.is_part(holder):
+            modules.promote(run, holder)
         if role is None and (note := unmodelled.note_of(holder)):
             if note.like_module and name in ("state_dict", "load_state_dict"):
                 modules.promote(run, holder)

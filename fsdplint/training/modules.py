@@ -32,7 +32,7 @@ from fsdplint.training.objects import net_of as net_of
 from fsdplint.training.trace import Trace
 from fsdplint_rules import wrappers
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
-from fsdplint_rules.facts import Collective, How, Model, Parameter, Use, Wrapper
+from fsdplint_rules.facts import Collective, Framework, How, Model, Parameter, Use, Wrapper
 from fsdplint_rules.places import Site
 
 MODULE = "torch.nn.Module"
@@ -77,6 +77,11 @@ def promote(run: Trace, value: Value) -> None:
                 owner.role.complete = False
 
 
+def is_part(value: Obj) -> bool:
+    """An attribute of one of the layers that a loop over a module's children gives."""
+    return value.cls is None and value.owner is not None and value.owner.name == "[]" and bool(net_of(value.owner))
+
+
 def views(run: Trace, value: Value) -> list[View]:
     found = []
     for when, reference in run.split(value):
@@ -103,13 +108,16 @@ def _wrappings(
     candidates = [(c, w) for owner in net.upwards() for c, w in owner.wraps if _covers(w, owner, net)]
     candidates.sort(key=lambda candidate: candidate[1].wrapper is None)
     # Parts sharded in place make the whole a sharded model. Parts in wrapper objects make it something else.
-    candidates += [(c, w if w.wrapper is Wrapper.FSDP2 else Wrapping(None)) for c, w in net.inner]
+    candidates += [
+        (c, w if w.wrapper is Wrapper.FSDP2 else Wrapping(None, framework=_launcher(w))) for c, w in net.inner
+    ]
     candidates.sort(key=lambda candidate: candidate[1].tensor_parallel)
     found: list[tuple[Condition, Wrapping | None, bool]] = []
     for condition, wrapping in _merged(run, when, candidates):
         if when.meets(condition):
             if len(found) == _MAX_WRAPPINGS:
-                return [*found, (when, Wrapping(None), False)]
+                rest = {_launcher(other) for c, other in candidates if when.meets(c)}
+                return [*found, (when, Wrapping(None, framework=rest.pop() if len(rest) == 1 else None), False)]
             condition = ALWAYS if when.implies(condition) else run.tests.here(condition, run.pc, 1)
             both = when & condition
             # A reference is taken to be inside a wrapper only on exact grounds.
@@ -122,9 +130,14 @@ def _wrappings(
                 # Inside DDP or not, the parameters are whole.
                 rough, wrapping = False, replace(wrapping, in_place=True)
             vague = rough or (wrapping.ignored is None and net.parent is not None)
-            found.append((both, Wrapping(None) if vague else wrapping, False))
+            found.append((both, Wrapping(None, framework=_launcher(wrapping)) if vague else wrapping, False))
             when &= ~condition
     return found if when is NEVER else [*found, (when, None, False)]
+
+
+def _launcher(wrapping: Wrapping) -> Framework | None:
+    """The framework that chooses the wrapper at launch."""
+    return None if wrapping.wrapper else wrapping.framework
 
 
 def _merged(run: Trace, when: Condition, wraps: list[tuple[Condition, Wrapping]]) -> list[tuple[Condition, Wrapping]]:
@@ -247,6 +260,8 @@ def attribute(run: Trace, holder: Obj, net: Module, name: str, site: Site) -> Va
         return holder.attrs.setdefault(name, _maybe_inner(run, name))
     if name in wrappers.ATTRIBUTES and net.plain and net.parent is None and all(w.wrapper for _, w in net.wraps):
         return holder  # this raises, so the program gets here only in runs that have a wrapper
+    if name == wrappers.COMPILED.attribute:
+        return holder  # the same parameters, if it is there at all
     if name in ("append", "add_module", "register_module"):
         return Native(lambda arguments: _add(run, holder, net, arguments))
     return None

@@ -214,6 +214,7 @@ class Stream(Role):
     path: Value
     event: int | None = None  # the position of its `FileOp` in the run's events
     tracked = False
+    is_data = True
 
     def contents(self) -> Contents:
         return PLAIN

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from fsdplint.interpreter import classes, contents
+from fsdplint.index.seeds import EVENT
+from fsdplint.interpreter import classes, contents, functions
 from fsdplint.interpreter.values import (
     PLAIN,
     UNKNOWN,
@@ -18,10 +19,10 @@ from fsdplint.interpreter.values import (
     Value,
     atoms,
 )
-from fsdplint.training import facts, modules
-from fsdplint.training.objects import StateDict, Weights
+from fsdplint.training import facts, modules, unmodelled
+from fsdplint.training.objects import Module, Optim, Sched, StateDict, Weights
 from fsdplint.training.trace import Trace
-from fsdplint_rules.facts import Model, Thing
+from fsdplint_rules.facts import Model, Optimizer, Scheduler, Stateful, Thing
 from fsdplint_rules.facts.checkpoints import Handover
 from fsdplint_rules.places import Site
 
@@ -31,6 +32,8 @@ _MAKES_TENSORS = re.compile(
 _OF_TENSORS = re.compile(r"item|tolist|numel|numpy|detach|contiguous|(un)?squeeze|view|reshape|permute|mean|sum")
 # Asked of what a load returned, these show that the file holds a pickled module.
 OF_MODULES = frozenset(("eval", "train", "forward", "state_dict", "load_state_dict", "parameters", "named_parameters"))
+_SETS_PARAMETERS = frozenset(("copy_", "data", "setattr", "Parameter", "register_buffer"))
+BUILT = Stateful(0, "what a library built here")
 
 
 def loads_in(found: Contents) -> list[int]:
@@ -67,13 +70,20 @@ def _of_unknown_code(run: Trace, name: str, callee: Value, receiver: Obj | None,
     loads = frozenset(loads_in(given | own))
     states = frozenset(each for each in given if isinstance(each, StateDict))
     others = (given | own) - loads - states - contents.COMPUTED
-    if loads and (others or (receiver is None and loads_in(own))):
+    if loads and (others or (receiver is None and loads_in(own))) and not _only_reads(run, callee):
         handed(run, loads, arguments.site)
     # A function that takes a state and no live object converts that state. Its keywords say how.
     converts = states or (loads and isinstance(callee, Func))
-    if not converts or not others <= UNKNOWN or own or name[:1].isupper():
+    if not converts or not others <= UNKNOWN or loads_in(own) or name[:1].isupper():
         return loads | UNKNOWN
     return loads | states | contents.of_all(slot.value for slot in arguments.values)
+
+
+def _only_reads(run: Trace, callee: Value) -> bool:
+    func = callee.callee if isinstance(callee, Bound) else callee
+    if not isinstance(func, Func):
+        return False
+    return not functions.reach(run, func) & EVENT and func.function.words.isdisjoint(_SETS_PARAMETERS)
 
 
 def handed(run: Trace, found: Contents, site: Site | None) -> None:
@@ -95,6 +105,35 @@ def reads_samples(run: Trace) -> bool:
     datasets = (frame.func.owner for frame in run.frames if frame.func and frame.func.owner)
     bases = (base for cls in datasets for base in classes.lineage(run, cls) if isinstance(base, External))
     return any(base.name.startswith("torch.utils.data.") for base in bases)
+
+
+def built(value: Value) -> Stateful | None:
+    """An object that a library made from plain data. It trains nothing, and nothing wraps it."""
+    note = unmodelled.note_of(value)
+    if not isinstance(value, Obj) or value.role or note is None or not note.from_data:
+        return None
+    return Stateful(value.key, BUILT.kind, value.name, value.source)
+
+
+def any_of(run: Trace, value: Value) -> list[Model | Optimizer | Scheduler]:
+    """The live objects of which an unknown value is one, such as an entry under a key that is not known."""
+    found = contents.of(value)
+    roles = sorted((role for role in found if isinstance(role, Module | Optim | Sched)), key=lambda role: role.id)
+    if len(roles) < len(found):
+        return []
+    things = [thing for role in roles for _, thing in facts.of(run, Obj(run.number(), role=role))]
+    known = [thing for thing in things if isinstance(thing, Model | Optimizer | Scheduler)]
+    return known if len(known) == len(things) else []
+
+
+def pretrained(run: Trace, value: Value) -> tuple[Thing, ...] | None:
+    """The models that `save_pretrained` of a value writes, if that is known."""
+    if views := modules.views(run, value):
+        return tuple(view.model for view in views)
+    row = run.library.row(value.kind) if isinstance(value, Obj) and value.kind else None
+    if (row and row.options.get("data")) or not contents.of(value):
+        return ()
+    return (BUILT,) if unmodelled.note_of(value) else tuple(any_of(run, value)) or None
 
 
 def sources(run: Trace, found: Contents) -> tuple[Thing, ...] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fsdplint.interpreter import attributes, calls, contents, predicates
+from fsdplint.interpreter import attributes, calls, predicates
 from fsdplint.interpreter.values import (
     NONE,
     SHARED,
@@ -21,7 +21,7 @@ from fsdplint.interpreter.values import (
 )
 from fsdplint.training import facts, files, groups, modules, payloads, provenance, ranks, snapshots
 from fsdplint.training.invocation import Invocation, effect
-from fsdplint.training.objects import Future, Loaded, RankOwn, Stream
+from fsdplint.training.objects import Future, Loaded, RankOwn, Stream, Weights
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.facts import Collective, Foreign, Item, Layout, Load, Path, PerRank, Save, Sink, Wrapper
@@ -129,12 +129,15 @@ def save_pretrained(run: Trace, call: Invocation) -> Value:
     if not views:
         # It may be a tokenizer or a config, which unlike a model writes on every rank that asks.
         items = tuple(payloads.collect(run, call.slot("state"), call.site).items)
-        if call.slot("state") is None and all(_is_data(run, each) for _, each in run.split(model)):
-            items = (Item(facts.DATUM, "payload"),)
+        if call.slot("state") is None:
+            made = provenance.pretrained(run, model)
+            items = (Item(facts.DATUM, "payload") if made == () else Item(None, "payload", made_from=made),)
         run.emit(Save(run.at(call.site), Sink.TENSORS, items, path, "save_pretrained", complete=False))
         files.touch(run, call, "write", path, tolerant=True)
         return run.unknown()
     state = call.get("state") or snapshots.of_model(run, call, modules.core_of(model))
+    if call.given("state") is None and call.get("state") is not None and isinstance(state, Obj):
+        state.made_of = Weights(model, run.number()).contents()  # `**` may pass it, in any layout
     if call.get("state") is None:
         for view in views:
             held = view.model
@@ -154,11 +157,6 @@ def save_pretrained(run: Trace, call: Invocation) -> Value:
         return NONE
 
     return run.cases([(when, None)], write) if when is not NEVER else NONE
-
-
-def _is_data(run: Trace, value: Value) -> bool:
-    row = run.library.row(value.kind) if isinstance(value, Obj) and value.kind else None
-    return bool(row and row.options.get("data")) or not contents.of(value)
 
 
 @effect

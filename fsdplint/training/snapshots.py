@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fsdplint.interpreter import containers, contents, escapes, predicates
-from fsdplint.interpreter.values import FALSE, NONE, Dict, Mark, Obj, Seq, Slot, Value, atoms, pack
+from fsdplint.interpreter.values import FALSE, NONE, Const, Dict, Mark, Obj, Seq, Slot, Value, atoms, pack
 from fsdplint.training import escaping, facts, modules, optimizers, plans, provenance, ranks, state_dicts, units
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.modules import View
@@ -35,8 +35,17 @@ Owner = Model | Optimizer | Scheduler | Stateful | None
 
 def _owners(run: Trace, value: Value) -> list[tuple[Condition, Owner]]:
     optimizers.confirm(run, value)
-    found = facts.of(run, value)
+    options = run.split(value)
+    found = facts.Cases()
+    # Plain data, such as an element of an empty list, has no state dict: the call is made in the other cases.
+    for when, option in [case for case in options if not _is_data(case[1])] or options:
+        with run.under(when):
+            found += [(when, built)] if (built := provenance.built(option)) else facts.of(run, option)
     return [(when, t if isinstance(t, Model | Optimizer | Scheduler | Stateful) else None) for when, t in found]
+
+
+def _is_data(value: Value) -> bool:
+    return not contents.of(value) and not getattr(value, "kind", None)
 
 
 def _state(run: Trace, call: Invocation, owner: Owner, layout: Layout | None, source: str = "state_dict") -> State:
@@ -58,6 +67,13 @@ def state_dict(run: Trace, call: Invocation) -> Value:
         run.assumed.append("this optimizer trains the sharded model that is passed with it")
         receiver = Obj(run.number(), role=replace(role, weights=Weights(model, run.number())))
 
+    if role is None and (alike := provenance.any_of(run, receiver)):
+        states = (State(run.number(), owner, taken=run.at(call.site)) for owner in alike)
+        return contents.holding(run.unknown(), frozenset(map(StateDict, states)))
+
+    if _is_data(receiver):
+        return contents.holding(run.unknown(), contents.of(receiver))
+
     def one(owner: Owner) -> Value:
         layout = None if owner is None else Layout.FULL
         if isinstance(owner, Optimizer):
@@ -67,6 +83,20 @@ def state_dict(run: Trace, call: Invocation) -> Value:
         return state_dicts.take(run, replace(_state(run, call, owner, layout), live=live))
 
     return run.cases(_owners(run, receiver), one)
+
+
+@effect
+def unwrapped_state(run: Trace, call: Invocation) -> Value:
+    """The state dict of the module inside any wrappers, or of the copy that an average keeps."""
+
+    def one(value: Value) -> Value:
+        inner = value.attrs.get("ema", value) if isinstance(value, Obj) and value.role is None else value
+        core = run.each(inner, modules.core_of)
+        modules.promote(run, core)
+        return of_model(run, call, core)
+
+    given = run.split(call.need("model"))
+    return run.cases([(when, value) for when, value in given if not isinstance(value, Const)], one)
 
 
 @effect
@@ -244,6 +274,9 @@ def restore(run: Trace, call: Invocation, target: Value, slot: Slot | None, temp
         return NONE
 
     state = slot.value if slot else run.unknown()
+    if _is_data(target):
+        escapes.escape(run, state, call.site, reshapes=False)
+        return
     run.cases(_owners(run, target), lambda owner: run.each(state, lambda source: one(owner, source)))
     _mark_initialized(target)
 

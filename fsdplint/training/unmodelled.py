@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from fsdplint.interpreter.values import Arguments, Native, Obj, Value, atoms
+from fsdplint.interpreter import contents
+from fsdplint.interpreter.values import Arguments, External, Native, Obj, Value, atoms
 from fsdplint.training.objects import Module, net_of
 from fsdplint_rules import heuristics
 
 _CLASS = re.compile(r"(?!.*(Parallel|DDP|FSDP|Shard|Distributed))[A-Z]")
-_FACTORIES = ("from_pretrained", "from_config", "create_model")
+_FACTORIES = ("from_pretrained", "from_config", "create_model", "__dict__")  # the last as in `models.__dict__[name]()`
 _RETURN_SELF = ("to", "cuda", "cpu", "half", "float", "bfloat16", "train", "eval", "requires_grad_")
 
 
@@ -19,6 +20,7 @@ class Fresh(Value):
     """A note on such an object. It is kept in `Obj.attrs`, under this class as its key."""
 
     like_module: bool  # if it has a state dict, it is a module rather than any other stateful object
+    from_data: bool = False  # it was given nothing but plain data
     parent: Module | None = None  # the module that it was made an attribute of
     name: str = ""
 
@@ -31,7 +33,12 @@ def made(result: Obj, arguments: Arguments) -> None:
         and heuristics.BUILT_BY_NAME(is_factory or _CLASS.match(result.name))
         and not any(map(net_of, given))
     ):
-        result.attrs[Fresh] = Fresh(is_factory)
+        result.attrs[Fresh] = Fresh(is_factory, _is_from_data(arguments))
+
+
+def _is_from_data(arguments: Arguments) -> bool:
+    given = contents.of_all(value for value in arguments.all() if not isinstance(value, External))
+    return not arguments.more_values and all(isinstance(each, int) for each in given - contents.COMPUTED)
 
 
 def note_of(value: Value) -> Fresh | None:

@@ -25,6 +25,8 @@ def setup(run: Trace, call: Invocation) -> Value:
     values = [slot.value for slot in given.values] or given.all()[:1]
     if not values:
         return run.unknown()
+    for value in values[call.row.short != "setup_optimizers" :]:
+        optimizers.confirm(run, value)
     results = [run.each(value, lambda option: _optimizer(run, option)) for value in values]
     if call.row.short != "setup_optimizers":
         results[0] = plans.each(run, call, lambda plan: _module(run, call, values[0], plan))

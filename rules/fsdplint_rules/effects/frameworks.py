@@ -46,4 +46,6 @@ EFFECTS = {
     "engine_save": effect("engine=self path=0:save_dir", interest=2),
     "engine_load": effect("engine=self path=0:load_dir", interest=2),
     "engine_export": effect("path=0:save_dir", interest=2),
+    "pipeline": effect(options="!settings shares"),
+    "save_pipeline": effect("model=self path=0:save_directory", interest=2),
 }

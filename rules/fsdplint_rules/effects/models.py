@@ -37,6 +37,7 @@ EFFECTS = {
     "load_state_dict": effect("state=0:state_dict strict=1:strict assign=2:assign", interest=2),
     "get_state": effect("model optimizer options first_only", "!api=dcp,fsdp,fairscale,framework full", 2),
     "set_state": effect("model optimizer model_state optimizer_state options", interest=2),
+    "unwrapped_state": effect("model=0:model", interest=2),
     "fill": effect("model=0:model state=1"),
     "rename_keys": effect("state=0:state_dict"),
     "convert_state": effect("state", "collective", 2),

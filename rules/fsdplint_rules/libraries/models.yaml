@@ -5,6 +5,10 @@ names:
   peft.utils.save_and_load.get_peft_model_state_dict: *adapter_state
   peft.set_peft_model_state_dict: &fill {effect: fill, args: {state: "1:peft_model_state_dict"}}
   peft.utils.set_peft_model_state_dict: *fill
+  torch.nn.Module.merge_and_unload: {effect: same, args: {value: self}, versions: instance}
+  timm.utils.get_state_dict: {effect: unwrapped_state, versions: optional}
+  bitsandbytes.optim.optimizer.Optimizer1State Optimizer2State:
+    {effect: optimizer, args: {parameters: "1:params"}, bases: [torch.optim.Optimizer], versions: optional}
   peft.PeftModel.from_pretrained: {effect: adapt, args: {trains: "3:is_trainable"}}
   peft.prepare_model_for_kbit_training: {effect: freeze, always: true, args: {model: "0:model"}}
   ray.train.torch.prepare_model:

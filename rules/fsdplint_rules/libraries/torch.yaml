@@ -50,7 +50,7 @@ names:
   torch.nn.SyncBatchNorm.convert_sync_batchnorm: {effect: same, args: {value: "0:module"}}
   torch.nn.utils.clip_grad_norm_: {effect: clip}
   torch.optim.swa_utils.AveragedModel: {effect: average}
-  torchvision.models.resnet* vit_* efficientnet_* convnext_*: {effect: module, parameters: true, bases: [torch.nn.Module], versions: optional}
+  torchvision.models.resnet* vit_* efficientnet_* convnext_* get_model __dict__: {effect: module, parameters: true, bases: [torch.nn.Module], versions: optional}
   timm.create_model: &timm {effect: module, parameters: true, bases: [torch.nn.Module], versions: optional}
   timm.models.create_model: *timm
 

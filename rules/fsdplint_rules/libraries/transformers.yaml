@@ -33,7 +33,7 @@ names:
   transformers.ProcessorMixin.from_pretrained: {effect: data}
   transformers.[A-Z]*Tokenizer [A-Z]*TokenizerFast: {effect: new, data: true, bases: [transformers.PreTrainedTokenizerBase]}
   transformers.[A-Z]*Processor [A-Z]*FeatureExtractor: {effect: new, data: true, bases: [transformers.ProcessorMixin]}
-  transformers.AutoModel* [A-Z]*Model [A-Z]*For[A-Z]*LM [A-Z]*For[A-Z]*Classification [A-Z]*For[A-Z]*Generation:
+  transformers.AutoModel* [A-Z]*Model [A-Z]*ModelWithProjection [A-Z]*For[A-Z]*LM [A-Z]*For[A-Z]*Classification [A-Z]*For[A-Z]*Generation:
     {effect: module, parameters: true, args: {config: "0:config"}, bases: [transformers.PreTrainedModel]}
   transformers.unwrap_model: {effect: unwrap, versions: instance}
   transformers.get_scheduler: {effect: scheduler, args: {optimizer: "1:optimizer"}, bases: [torch.optim.lr_scheduler.LRScheduler]}
