@@ -108,11 +108,13 @@ def _entered_by_hand(run: Run, manager: Context, name: str, site: Site) -> Value
 
 def _of_object(run: Run, holder: Obj, name: str, site: Site) -> Value:
     found = holder.attrs.get(name)
-    if found is NONE and run.loops and run.hooks.may_be_set_later():
+    if found is NONE and run.loops and run.hooks.may_be_set_later(holder, name):
         found = holder.attrs[name] = Choice(((run.tests.new(), run.unknown()), (ALWAYS, NONE)))
     if found is not None:
         return found
     if holder.cls is not None and (member := classes.find(run, holder.cls, name)) is not None:
+        if holder.role and isinstance(member, Func):
+            run.hooks.overridden(holder, name, site)
         if isinstance(member, Func) or not _is_field_default(run, holder, name, member):
             return bind(run, member, holder, site)
     elif (known := run.hooks.attribute(holder, name, site)) is not None:

@@ -47,13 +47,16 @@ class Hooks:
     def attribute(self, holder: Obj | Proxy, name: str, site: Site) -> Value | None:
         return None
 
+    def overridden(self, holder: Obj, name: str, site: Site) -> None:
+        """A method that the project defines is taken from an object that has a role."""
+
     def written(self, holder: Obj, name: str, value: Value, site: Site) -> None:
         pass
 
     def changed(self, holder: Value) -> None:
         """Attributes of it may have been set out of sight."""
 
-    def may_be_set_later(self) -> bool:
+    def may_be_set_later(self, holder: Obj, name: str) -> bool:
         """Whether an attribute that is None here may hold something in a later round of the loop."""
         return False
 

@@ -123,6 +123,10 @@ class Training(Hooks):
             return background.attribute(run, holder, name)
         return None
 
+    def overridden(self, holder: Obj, name: str, site: Site) -> None:
+        if name == "step":
+            optimizers.own_step(self.run, holder, site)
+
     def written(self, holder: Obj, name: str, value: Value, site: Site) -> None:
         if isinstance(holder.role, Weights) and name == "requires_grad":
             freezing.set_one(self.run, holder.role, value, site)
@@ -138,9 +142,10 @@ class Training(Hooks):
     def changed(self, holder: Value) -> None:
         if net := modules.net_of(holder):
             net.complete = False
+        background.may_have_waited(self.run, holder)
 
-    def may_be_set_later(self) -> bool:
-        return background.may_await_last_round(self.run)
+    def may_be_set_later(self, holder: Obj, name: str) -> bool:
+        return background.may_await_last_round(self.run, holder, name)
 
     def item(self, holder: Obj, key: Value, site: Site, strict: bool) -> Value | None:
         if isinstance(holder.role, Handled):

@@ -151,6 +151,13 @@ def step(run: Trace, call: Invocation) -> Value:
     return run.unknown()
 
 
+def own_step(run: Trace, value: Obj, site: Site) -> None:
+    """An optimizer of the project's own class steps without any library call."""
+    if isinstance(value.role, Optim):
+        _report(run, Step, value, site)
+        value.role.stepped = True
+
+
 @effect
 def groups(run: Trace, call: Invocation) -> Value:
     """`param_groups`, through which code can point an optimizer at new parameters."""

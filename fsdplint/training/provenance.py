@@ -133,7 +133,10 @@ def pretrained(run: Trace, value: Value) -> tuple[Thing, ...] | None:
     row = run.library.row(value.kind) if isinstance(value, Obj) and value.kind else None
     if (row and row.options.get("data")) or not contents.of(value):
         return ()
-    return (BUILT,) if unmodelled.note_of(value) else tuple(any_of(run, value)) or None
+    if unmodelled.note_of(value):
+        return (BUILT,)
+    whole = value.owner if isinstance(value, Obj) and value.cls is None else None
+    return tuple(any_of(run, value)) or (pretrained(run, whole) if whole else None) or None
 
 
 def sources(run: Trace, found: Contents) -> tuple[Thing, ...] | None:
@@ -143,7 +146,7 @@ def sources(run: Trace, found: Contents) -> tuple[Thing, ...] | None:
         if isinstance(each, StateDict):
             things.append(each.state)
         elif isinstance(each, Weights):
-            things += [thing for _, thing in facts.of(run, each.model) if isinstance(thing, Model)]
+            things += [view.model for view in modules.views(run, each.model)]
         elif not isinstance(each, int) and each is not Mark.COMPUTED:
             return None
     return tuple(sorted(things, key=lambda thing: getattr(thing, "id", 0)))
