@@ -106,7 +106,11 @@ def _can_meet(event: Collective, other: Collective) -> bool:
     # A barrier that every rank can reach is no half of such a pair.
     half = (other.op == "barrier" or serving) and all(len(each.at.when.ranks) < len(Rank) for each in (event, other))
     one_run = event.at.entry == other.at.entry or (half and not event.at.whole)
-    return other is not event and one_run and (other.op == "?" or (other.op == event.op and _share_group(event, other)))
+    if other.op == "?":
+        # One that every rank can reach stands in only in another arm of the same test.
+        near = len(other.at.when.ranks) < len(Rank) or not set(other.at.guards).isdisjoint(event.at.guards)
+        return one_run and near
+    return other is not event and one_run and other.op == event.op and _share_group(event, other)
 
 
 def _share_group(event: Collective, other: Collective) -> bool:

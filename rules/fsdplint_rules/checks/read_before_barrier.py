@@ -55,7 +55,8 @@ def _needs(later: FileOp, write: FileOp) -> bool:
 
 def _has_ranks(facts: Facts, write: FileOp, later: FileOp) -> bool:
     """A rank test inside a library's saver says nothing of the program that calls it."""
-    signs = write.at.guards or facts.job.live or meetings_around(facts, later.at)
+    guessed = write.op == "mkdir" and write.at.assumptions  # a thread or a shard has a `rank` too
+    signs = (write.at.guards and not guessed) or facts.job.live or meetings_around(facts, later.at)
     return bool(signs) and not is_before_launch(facts, later.at)
 
 
