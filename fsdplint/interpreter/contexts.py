@@ -41,6 +41,24 @@ def with_(run: Run, node: ir.With, position: int = 0) -> None:
     return None
 
 
+def once_on_each_rank(run: Run, inside: Callable[[Value], None]) -> Callable[[Value], None]:
+    """A generator that yields on rank 0 first and on the others later runs one body, which the ranks take in turns."""
+    start, guards, done = run.pc, run.guards, [NEVER]
+
+    def at_yield(value: Value) -> None:
+        everyone = start & run.pc.on_some_rank
+        if everyone is run.pc:
+            inside(value)
+        elif (left := everyone & ~done[0]) is not NEVER:
+            done[0] |= everyone
+            with run.under(left):
+                run.guards, run.tolerant = guards, run.tolerant + 1
+                inside(value)
+                run.tolerant -= 1
+
+    return at_yield
+
+
 def is_entering(run: Run) -> bool:
     func = run.frame.func
     return func is not None and (func.manager or func.function.name == "__enter__")

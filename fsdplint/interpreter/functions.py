@@ -7,7 +7,18 @@ from dataclasses import replace
 
 from fsdplint.index.reach import FOREIGN
 from fsdplint.index.seeds import CONTEXT, EVENT, MAYBE, VALUE
-from fsdplint.interpreter import calls, decorators, dispatch, escapes, expressions, hints, limits, statements, summaries
+from fsdplint.interpreter import (
+    calls,
+    contexts,
+    decorators,
+    dispatch,
+    escapes,
+    expressions,
+    hints,
+    limits,
+    statements,
+    summaries,
+)
 from fsdplint.interpreter.state import Frame, Run
 from fsdplint.interpreter.values import (
     MISSING,
@@ -56,7 +67,7 @@ def call(run: Run, func: Func, arguments: Arguments) -> Value:
     if not func.raw and (decorated := decorators.decorated(run, func)) is not func:
         return calls.call(run, decorated, arguments)
     if func.manager:
-        return Context(lambda inside: enter(run, func, arguments, inside))
+        return Context(lambda inside: enter(run, func, arguments, contexts.once_on_each_rank(run, inside)))
     result = enter(run, func, arguments)
     if not reach(run, func) & EVENT:
         if recipe is not None and isinstance(result, RankNumber | WorldSize):

@@ -69,6 +69,14 @@ def as_wrapper(run: Trace, value: Obj, row: Row, when: Condition, site: Site | N
             value.refined = ((when, wrapper_around_unknown(run, row, site)), *value.refined)
 
 
+def keep_apart(value: Obj, row: Row, when: Condition) -> None:
+    """Code that sorts an unknown object by class uses it as a module in one arm, which says nothing of the others."""
+    if value.role is None and value.kind is None and value.cls is None:
+        other = ~when if row.name == modules.MODULE else when if "stateful" in row.options else None
+        if other is not None:
+            value.refined = (*value.refined, (other, replace(value, refined=())))
+
+
 def hook_arguments(run: Trace, receiver: Obj, name: str, unseen: Arguments) -> Arguments:
     """A framework gives every hook of a callback the same first arguments."""
     rows = filter(None, map(run.library.row, run.library.lineage(receiver.kind) if receiver.kind else ()))

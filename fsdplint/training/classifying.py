@@ -34,6 +34,8 @@ def is_instance(run: Trace, value: Value, cls: Class | External) -> Condition | 
         return NEVER
     if isinstance(role, Optim | Sched) and row and row.effect in ("wrap", "shell", "module"):
         return NEVER
+    if isinstance(role, Module) and row and (row.effect in ("optimizer", "scheduler") or "stateful" in row.options):
+        return None if "torch.nn.Module" in run.library.lineage(cls.name) else NEVER
     if isinstance(role, Module) and row and row.effect in ("wrap", "shell"):
         return NEVER if _shows_its_wraps(role) and (role.parent is None or not role.root.wraps) else False
     return None

@@ -61,6 +61,13 @@ def _role(value: Value | None) -> ProcessGroup | None:
     return value.role if isinstance(value, Obj) and isinstance(value.role, ProcessGroup) else None
 
 
+def shards_nothing(mesh: Value | None) -> bool:
+    """`fully_shard` shards along the second of two dimensions, and replicates along the first."""
+    role = _role(mesh)
+    members = dict(role.dimensions).get((1,)) if isinstance(role, Mesh) else None
+    return members is not None and members.size == 1
+
+
 def is_default(value: Value | None) -> bool:
     role = _role(value)
     return value is None or (role is not None and role.default)

@@ -197,6 +197,8 @@ class Training(Hooks):
     def narrowed(self, value: Obj, row: Row, when: Condition, site: Site) -> None:
         if row.effect == "wrap":
             assumed.as_wrapper(self.run, value, row, when, site)
+        else:
+            assumed.keep_apart(value, row, when)
 
     def has(self, value: Value, name: str) -> Condition | None:
         return classifying.has(self.run, value, name)

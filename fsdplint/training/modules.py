@@ -89,7 +89,10 @@ def views(run: Trace, value: Value) -> list[View]:
         if isinstance(core, Obj) and isinstance(net := core.role, Module):
             for part, wrapping, outside in _wrappings(run, when, reference, net):
                 known = wrapping if wrapping is None or backends.is_plausible(run, part, wrapping) else Wrapping(None)
-                found.append(View(part, reference, core, net, known, _model(reference, net, known, outside)))
+                model = _model(reference, net, known, outside)
+                # The keys' prefix came with the wrapper that is now in doubt.
+                model = model if known is wrapping else replace(model, prefix=None)
+                found.append(View(part, reference, core, net, known, model))
                 if known and known.assumption:
                     run.assumed.append(known.assumption)
     return found

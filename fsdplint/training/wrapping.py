@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from fsdplint.interpreter import containers, predicates
 from fsdplint.interpreter.values import FALSE, NONE, Const, External, Obj, Seq, Value, scoped
-from fsdplint.training import assumed, modules, optimizers, plans, policies, units
+from fsdplint.training import assumed, groups, modules, optimizers, plans, policies, units
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Module, Plan, StateType, Wrapped, Wrapping, WrapRule
 from fsdplint.training.trace import Trace
@@ -94,6 +94,8 @@ def wrap(run: Trace, call: Invocation) -> Value:
     strategy = call.get("strategy")
     if isinstance(strategy, External) and strategy.name.endswith("NO_SHARD"):
         wrapper = Wrapper.DDP
+    replicates = wrapper is Wrapper.FSDP2 and groups.shards_nothing(call.given("mesh"))
+    wrapper = Wrapper.DDP if replicates else wrapper
     syncs = wrapper is like is Wrapper.DDP or predicates.decided(run, call.get("syncs"), False)
     group_given = call.given("group") is not None and call.get("group") is not None
     settings = Settings(
@@ -101,12 +103,14 @@ def wrap(run: Trace, call: Invocation) -> Value:
     )
     ignored = _ignored(run, call.get("ignored") if call.given("ignored") else None)
 
+    in_place = replicates or call.option("in_place", False)
+
     def one(model: Value, policy: Value) -> Value:
         models = containers.rounds(run, model, 8) if isinstance(model, Seq) else [model]
         for each in models:
             modules.promote(run, each)
         rule = policies.rule_of(run, policy, call.site_of("policy") or call.site)
-        wrapping = Wrapping(wrapper, call.site, rule=rule, ignored=ignored, in_place=call.option("in_place", False))
+        wrapping = Wrapping(wrapper, call.site, rule=rule, ignored=ignored, in_place=in_place)
 
         def with_flag(flag: Value) -> Value:
             original = predicates.decided(run, flag) if wrapper is Wrapper.FSDP1 else None

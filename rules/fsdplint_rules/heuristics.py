@@ -59,6 +59,7 @@ SUBGROUP_SHARES_DATA = Heuristic("The members of a subgroup share their batch an
 RESULT_AWAITS_LAST_ROUND = Heuristic(
     "In a loop, a function that mentions `result` may find the last round's future in an attribute that starts as None."
 )
+LAST_SAVE_IN_FOREGROUND = Heuristic("A loop that can also save in the foreground does so in its last round.")
 ROTATION_KEEPS_TWO = Heuristic("Code that picks what to delete from a folder's listing spares a complete checkpoint.")
 STATE_DICT_IS_A_MODELS = Heuristic("In a whole program, the `state_dict()` of an unknown object is a model's.")
 NODES_WRITE_A_COPY = Heuristic(

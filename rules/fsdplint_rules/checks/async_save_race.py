@@ -38,7 +38,11 @@ def _judge(facts: Facts, save: Save) -> Hit | None:
             return Hit(message, op.at, {"call": op.call or op.op}, notes=started, warning=True, fix=fix, cause=cause)
     if save.at.whole and not any(can_follow(save.at, wait) for wait in waits):
         return Hit("never", save.at, fix=fix, cause=cause)
-    if save.at.whole and not any(before(save.at, wait) for wait in waits):
+    ends_in_foreground = any(
+        other.future is None and other.sink is save.sink and shares_loop(save.at, other.at) for other in facts.of(Save)
+    )
+    unawaited = save.at.whole and not any(before(save.at, wait) for wait in waits)
+    if unawaited and not heuristics.LAST_SAVE_IN_FOREGROUND(ends_in_foreground):
         ends = [(end.at.site, "the process group ends here") for end in facts.of(Shutdown) if before(save.at, end.at)]
         return Hit("last", save.at, notes=tuple(ends[:1]), warning=not ends, fix=fix, cause=cause)
     for other in facts.of(Collective) if save.own_group is False else ():

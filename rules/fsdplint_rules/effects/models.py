@@ -16,7 +16,9 @@ EFFECTS = {
     "clip": effect("parameters=0:parameters", "aware", 2),
     "average": effect("model=0:model", "kept_as", interest=2),
     "on_meta": effect("when device"),
-    "wrap": effect("model=0:module policy strategy original ignored syncs group", f"{_WRAPPER} prefix in_place", 2),
+    "wrap": effect(
+        "model=0:module policy strategy original ignored syncs group mesh", f"{_WRAPPER} prefix in_place", 2
+    ),
     "wrap_by_name": effect("model=0:model strategy settings", interest=2),
     "parallelize": effect("model=0:module", interest=2),
     "shell": effect("model=0:model", "prefix segment", 1),

@@ -3,7 +3,7 @@ hints: [distributed, dist, FSDP, FullyShardedDataParallel, parallel, fully_shard
 names:
   torch.nn.parallel.DistributedDataParallel:
     {effect: wrap, wrapper: ddp, prefix: module., args: {group: process_group}, bases: [torch.nn.Module]}
-  torch.distributed.fsdp.fully_shard: {effect: wrap, wrapper: fsdp2, args: {ignored: ignored_params}}
+  torch.distributed.fsdp.fully_shard: {effect: wrap, wrapper: fsdp2, args: {ignored: ignored_params, mesh: mesh}}
   torch.distributed.fsdp.FSDPModule: {effect: marker, wrapper: fsdp2}
   torch.distributed.fsdp.FSDPModule.unshard: {effect: unshard}
   torch.nn.Module.unshard: {effect: unshard, versions: instance}
