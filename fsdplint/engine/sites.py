@@ -23,7 +23,7 @@ from fsdplint_rules.facts import (
     Thing,
     Wrap,
 )
-from fsdplint_rules.facts.checkpoints import Handover
+from fsdplint_rules.facts.checkpoints import Transfer
 from fsdplint_rules.places import Site
 from fsdplint_rules.wording import who
 
@@ -52,11 +52,11 @@ class _Readers:
         for restore in facts.of(Restore):
             keys = "".join(f"[{key!r}]" if key is not None else "[...]" for key in restore.keys)
             self._items[restore.load].append(Item(restore.target, f"checkpoint{keys}"))
-        handovers = list(facts.of(Handover))
-        for each in handovers:
+        transfers = list(facts.of(Transfer))
+        for each in transfers:
             self._items[each.load] += [Item(each.target, "checkpoint[...]")] if each.restores else []
-        self._handed = {each.load for each in handovers}
-        self._untraced = {each.at.entry: each.at.order for each in handovers if each.load is None}
+        self._handed = {each.load for each in transfers}
+        self._untraced = {each.at.entry: each.at.order for each in transfers if each.load is None}
 
     def items(self, event: Wrap | Save | Load) -> list[Item]:
         if isinstance(event, Wrap):

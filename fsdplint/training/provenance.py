@@ -23,7 +23,7 @@ from fsdplint.training import facts, modules, unmodelled
 from fsdplint.training.objects import Module, Optim, Sched, StateDict, Weights
 from fsdplint.training.trace import Trace
 from fsdplint_rules.facts import Model, Optimizer, Scheduler, Stateful, Thing
-from fsdplint_rules.facts.checkpoints import Handover
+from fsdplint_rules.facts.checkpoints import Transfer
 from fsdplint_rules.places import Site
 
 _MAKES_TENSORS = re.compile(
@@ -90,14 +90,14 @@ def handed(run: Trace, found: Contents, site: Site | None) -> None:
     """Code that may hold a model gets these."""
     for load in loads_in(found):
         if load not in run.samples:
-            run.emit(Handover(run.at(site), load))
+            run.emit(Transfer(run.at(site), load))
 
 
 def filled(run: Trace, model: Value, value: Value, site: Site) -> None:
     """Some or all of a model's parameters are set from a value."""
     for load in loads_in(contents.of(value)):
         for view in modules.views(run, model):
-            run.emit(Handover(run.at(site, view.when), load, True, view.model))
+            run.emit(Transfer(run.at(site, view.when), load, True, view.model))
 
 
 def reads_samples(run: Trace) -> bool:

@@ -27,7 +27,7 @@ from fsdplint_rules.facts import (
     Use,
     Wrapper,
 )
-from fsdplint_rules.facts.checkpoints import Handover
+from fsdplint_rules.facts.checkpoints import Transfer
 
 _SHARDED = "the model is sharded"
 Owner = Model | Optimizer | Scheduler | Stateful | None
@@ -263,9 +263,9 @@ def restore(run: Trace, call: Invocation, target: Value, slot: Slot | None, temp
             escapes.escape(run, source, call.site, reshapes=False, active=any(map(escapes.is_tracked, [source])))
         found = contents.of(source)
         for load in provenance.loads_in(found) if loaded is None else ():
-            run.emit(Handover(event.at, load, True, owner))
+            run.emit(Transfer(event.at, load, True, owner))
         if not provenance.loads_in(found) and any(isinstance(each, Mark) for each in found):
-            run.emit(Handover(event.at, None, True, owner))
+            run.emit(Transfer(event.at, None, True, owner))
         run.emit(
             event
             if event.expects or event.via != "load_state_dict"

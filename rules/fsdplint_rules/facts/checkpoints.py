@@ -105,7 +105,7 @@ class KeyRead(Event):
 
 
 @dataclass(frozen=True)
-class Handover(Event):
+class Transfer(Event):
     """Something that was made from what a load read goes to a live object, or to code that may have one."""
 
     load: int | None  # None for a state that is restored from nobody knows where
