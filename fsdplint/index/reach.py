@@ -20,7 +20,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from fsdplint.index.seeds import CONTEXT, EVENT, MAYBE, RANK, SETUP, VALUE, Seeds
+from fsdplint.index.seeds import ASKS_RANK, CONTEXT, EVENT, MAYBE, SETUP, VALUE, Seeds
 from fsdplint.syntax import ir
 from fsdplint_rules.library import Library
 
@@ -31,7 +31,7 @@ TOP_LEVEL = "<module>"
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 _COMMON_TYPES = (dict, list, set, str, pathlib.PurePath, io.TextIOWrapper, logging.Logger, type)
 _ENVIRONMENT = frozenset(("environ", "getenv"))
-_DOES = EVENT | MAYBE | SETUP | RANK
+_DOES = EVENT | MAYBE | SETUP | ASKS_RANK
 _NOTHING = frozenset[str]()
 
 
@@ -104,8 +104,8 @@ class _File:
         outside = {originals[bound]: target for bound, target in targets.items()}
         direct = self._seeds.of_imported(others, called, outside, frozenset(packages))
         direct |= self._seeds.of_attributes(attributes, calls, self._hints)
-        direct |= RANK if self._reads_rank and not _ENVIRONMENT.isdisjoint(others) else 0
-        direct |= RANK if not self._rank_names.isdisjoint(attributes) else 0
+        direct |= ASKS_RANK if self._reads_rank and not _ENVIRONMENT.isdisjoint(others) else 0
+        direct |= ASKS_RANK if not self._rank_names.isdisjoint(attributes) else 0
         direct |= FOREIGN if not (packages - inside) <= sys.stdlib_module_names else 0
         imported = others if inside or "*" in self._imports else _NOTHING
         return _Node(name, owner, names & self._defined, imported, attributes, called, direct)
@@ -175,16 +175,16 @@ class Reach:
         starts = file.outline.is_script or (node.name == TOP_LEVEL and not file.exports)
         if node.direct & EVENT or (starts and node.bits & EVENT):
             return True
-        if node.direct & RANK and not self._holders.isdisjoint(node.own | node.imported):
+        if node.direct & ASKS_RANK and not self._holders.isdisjoint(node.own | node.imported):
             return True
         if not node.bits & (EVENT | MAYBE) or (node.name == TOP_LEVEL and not starts):
             return False
         callees = self._callees(file, node)
-        if node.direct & RANK or file.names_a_rank or any(bits & _DOES == RANK for bits in callees):
+        if node.direct & ASKS_RANK or file.names_a_rank or any(bits & _DOES == ASKS_RANK for bits in callees):
             return True
         events = [bits for bits in callees if bits & EVENT]
         others = (bits for bits in callees if len(events) > 1 or not bits & EVENT)
-        return bool(events) and bool(node.direct & CONTEXT or any(bits & (RANK | SETUP) for bits in others))
+        return bool(events) and bool(node.direct & CONTEXT or any(bits & (ASKS_RANK | SETUP) for bits in others))
 
     def _inherit(self, file: _File, old: _File) -> bool:
         """If the edit left every edge that leads somewhere, the old solution holds."""

@@ -15,7 +15,7 @@ from fsdplint_rules.library import Library, Row
 VALUE = 1  # make a value that the library models describe
 CONTEXT = 2  # do something that bears on an event: touch a file, step an optimizer, read a clock
 EVENT = 4  # wrap, save, load or communicate
-RANK = 8  # ask which rank it is on
+ASKS_RANK = 8  # ask which rank it is on
 SETUP = 16  # wrap a model, or build what trains it
 MAYBE = 32  # make an event, if an object of unknown class is of one of the project's
 
@@ -31,7 +31,7 @@ def _bits(row: Row) -> int:
         return 0
     interest = EFFECTS[row.effect].interest
     bits = (0 if row.effect in _PLAIN_PYTHON else VALUE, VALUE | CONTEXT, VALUE | CONTEXT | EVENT)[interest]
-    return bits | (RANK if row.effect in _OF_RANKS else 0) | (SETUP if row.effect in _OF_SETUP else 0)
+    return bits | (ASKS_RANK if row.effect in _OF_RANKS else 0) | (SETUP if row.effect in _OF_SETUP else 0)
 
 
 class Seeds:

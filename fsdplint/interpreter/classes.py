@@ -157,6 +157,10 @@ def _fill_fields(run: Run, instance: Obj, cls: Class, arguments: Arguments) -> N
     order = list(dict.fromkeys(name for _, name, _ in fields(run, cls)))
     instance.attrs.update((name, slot.value) for name, slot in zip(order, arguments.values, strict=False))
     instance.attrs.update((name, slot.value) for name, slot in arguments.keywords.items())
+    if "NamedTuple" in names(run, cls):
+        instance.attrs.update(
+            {f"[{index}]": instance.attrs[name] for index, name in enumerate(order) if name in instance.attrs}
+        )
     if arguments.more_keywords and not arguments.more_values:
         instance.made_of = arguments.unlisted | contents.of_all(arguments.all())
     if isinstance(finish := find(run, cls, "__post_init__"), Func):

@@ -128,7 +128,7 @@ def unpack(run: Run, value: Value, index: int) -> Value:
         if isinstance(option, Seq) and not option.open and -len(option.slots) <= index < len(option.slots):
             return option.slots[index].value
         if isinstance(option, Obj) and not (option.role and option.role.is_mapping):
-            return attributes.unknown(run, option, f"[{index}]")
+            return (option.built and option.attrs.get(f"[{index}]")) or attributes.unknown(run, option, f"[{index}]")
         return _some_part(run, option)
 
     return run.each(value, item)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fsdplint.index.seeds import EVENT
+from fsdplint.index.seeds import ASKS_RANK, EVENT
 from fsdplint.interpreter import calls, expressions, functions, hints, imports, limits
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
-    RANK,
     Arguments,
     Bound,
     Class,
@@ -70,7 +69,7 @@ def _decorate(run: Run, decorator: Value, value: Value, site: Site) -> Value:
 
 def _may_guard(run: Run, decorator: Func) -> bool:
     names = decorator.function.words
-    return bool(functions.reach(run, decorator) & (EVENT | RANK)) or any(map(hints.name_taint, names))
+    return bool(functions.reach(run, decorator) & (EVENT | ASKS_RANK)) or any(map(hints.name_taint, names))
 
 
 def fill_registry(run: Run, scope: Scope, name: str) -> None:

@@ -20,11 +20,15 @@ from fsdplint.interpreter.values import (
     External,
     Flag,
     Func,
+    LastRank,
     Obj,
+    RankNumber,
+    Remainder,
     Scope,
     Seq,
     Slot,
     Value,
+    WorldSize,
     sample,
     taint_of,
 )
@@ -129,6 +133,11 @@ def binary(run: Run, op: str, left: Value, right: Value, folds: bool = True) -> 
         numbers = [value for value in (left.value, right.value) if isinstance(value, int | float) and abs(value) < 1e15]
         if len(numbers) == 2:
             return Const(_ARITHMETIC[op](*numbers))
+    if op == "%" and isinstance(left, RankNumber) and left.scope == "global" and not left.guess:
+        if not isinstance(right, WorldSize):
+            return Remainder(derived(run, op, left, right).key, taint=MAYBE_RANK, made_of=frozenset())
+    elif op == "-" and isinstance(left, WorldSize) and isinstance(right, Const) and right.value == 1:
+        return LastRank(derived(run, op, left, right).key, made_of=frozenset())
     if op == "+" and isinstance(left, Seq) and isinstance(right, Seq):
         return Seq([*left.slots, *right.slots][:64], left.open or right.open, left.kind, run.pc)
     if op == "|" and isinstance(left, Dict):

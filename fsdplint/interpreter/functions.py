@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from fsdplint.index.reach import FOREIGN
-from fsdplint.index.seeds import CONTEXT, EVENT, MAYBE, VALUE
+from fsdplint.index.seeds import ASKS_RANK, CONTEXT, EVENT, MAYBE, VALUE
 from fsdplint.interpreter import (
     calls,
     contexts,
@@ -23,7 +23,6 @@ from fsdplint.interpreter.state import Frame, Run
 from fsdplint.interpreter.values import (
     MISSING,
     NONE,
-    RANK,
     Arguments,
     Bound,
     Choice,
@@ -118,7 +117,7 @@ def matters(run: Run, func: Func, interest: int) -> bool:
 def _can_tell(run: Run, func: Func, arguments: Arguments) -> bool:
     """Whether walking it can bear on an event."""
     bits = reach(run, func)
-    if bits & (EVENT | CONTEXT | RANK) or func.scope.parent is not None or (bits & MAYBE and run.pc.by_rank):
+    if bits & (EVENT | CONTEXT | ASKS_RANK) or func.scope.parent is not None or (bits & MAYBE and run.pc.by_rank):
         return True
     values = arguments.all()
     receiver = values[0] if func.owner and values and isinstance(values[0], Obj) else None
@@ -156,7 +155,7 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
         return given and spent.used < limits.RESERVE and cost < (limits.RESERVE if run.pc.by_rank else 1)
     if spent.costs.get(function, 0) >= limits.PER_FUNCTION_FOR_VALUES:
         return False
-    if bits & RANK and not arguments.dropped and function.name != "__init__":
+    if bits & ASKS_RANK and not arguments.dropped and function.name != "__init__":
         return spent.used < limits.RESERVE
     far = run.frame.distance >= (limits.DISTANCE if run.breadth <= limits.NESTED_BREADTH else 1)
     if far and not (bits & CONTEXT or run.returning or any(map(escapes.is_tracked, _handed(func, arguments)))):
@@ -176,7 +175,7 @@ def _may_make_event(run: Run, func: Func, arguments: Arguments) -> bool:
 
 def _needs_summary(run: Run, func: Func, arguments: Arguments) -> bool:
     bits = reach(run, func)
-    return _may_make_event(run, func, arguments) or bool(bits & RANK and not arguments.dropped)
+    return _may_make_event(run, func, arguments) or bool(bits & ASKS_RANK and not arguments.dropped)
 
 
 def _handed(func: Func, arguments: Arguments) -> list[Value]:

@@ -17,8 +17,10 @@ from fsdplint.interpreter.values import (
     Dict,
     External,
     Flag,
+    LastRank,
     Obj,
     RankNumber,
+    Remainder,
     Seq,
     Text,
     Value,
@@ -164,6 +166,12 @@ def _compare(run: Run, op: str, left: Value, right: Value) -> Condition:
     if op == "in":
         return _contains(run, right, left)
     op = "==" if op == "is" else op
+    if op == "==" and isinstance(left, Remainder) and isinstance(right, Const) and right.value == 0:
+        run.guess = "the rank is divided by more than 1"
+        return first("local")
+    if op == "==" and isinstance(left, RankNumber) and left.scope == "global" and isinstance(right, LastRank):
+        run.guess = left.guess or run.guess
+        return only(Rank.PEER)
     if isinstance(left, Const | External) and not isinstance(right, Const):
         op, left, right = _MIRRORED[op], right, left
     answer = _against_constant(run, op, left, right) if isinstance(right, Const | External) else None

@@ -89,7 +89,7 @@ def _assign(run: Run, node: ir.Assign) -> None:
     if node.value is None:
         return
     value = expressions.evaluate(run, node.value)
-    if node.annotation is not None and isinstance(value, Obj) and run.frame.func:
+    if node.annotation is not None and isinstance(value, Obj) and not run.frame.owner:
         value = hints.annotated(run, value, node.annotation)
     for target in node.targets:
         assign(run, target, hints.guessed(run, value, name_of(target)), node.value)

@@ -129,6 +129,16 @@ class Obj(Value):
 
 
 @dataclass(slots=True, eq=False)
+class Remainder(Obj):
+    """`rank % n`, which is 0 on rank 0 and not on the next."""
+
+
+@dataclass(slots=True, eq=False)
+class LastRank(Obj):
+    """`world_size - 1`."""
+
+
+@dataclass(slots=True, eq=False)
 class Text(Value):
     """A string or a path, with `{n}` for each part that is not known."""
 

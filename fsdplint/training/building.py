@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from fsdplint.interpreter import attributes, classes, containers, predicates
+from fsdplint.interpreter import attributes, classes, containers, expressions, predicates
 from fsdplint.interpreter.invocation import LibraryCall
 from fsdplint.interpreter.values import FALSE, NONE, TRUE, Class, Const, Context, Dict, Obj, Seq, Value, pack, sample
 from fsdplint.training import freezing, modules, plans
@@ -197,7 +197,7 @@ def on_meta(run: Trace, call: Invocation) -> Value:
     elif "when" in call.row.args:
         when = predicates.truth(run, flag or NONE)
     if "device" in call.row.args and not run.pc.meets(when):
-        return run.unknown()
+        return expressions.derived(run, call.row.short, *call.arguments.all())
 
     def around(inside: Callable[[Value], None]) -> None:
         outer, run.on_meta = run.on_meta, when

@@ -49,7 +49,20 @@ def is_one(run: Trace, count: Value | None) -> bool:
 @effect
 def shutdown(run: Trace, call: Invocation) -> Value:
     run.emit(Shutdown(run.at(call.site)))
+    if call.arguments.values or call.arguments.keywords:
+        return NONE  # it may be another group than the default one
+    run.ended = run.entry, run.pc
     return NONE
+
+
+@effect
+def initialized(run: Trace, call: Invocation) -> Value:
+    """A job of one process has nothing to report, so there is a group until the program is seen to end it."""
+    entry, when = run.ended
+    if entry != run.entry or not run.pc.implies(when):
+        return TRUE
+    last = next((e for e in reversed(run.events) if isinstance(e, Shutdown) or getattr(e, "op", "") == "start"), None)
+    return Const(not isinstance(last, Shutdown))
 
 
 def _tests_below_guard(run: Trace) -> frozenset[Test]:

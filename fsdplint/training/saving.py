@@ -47,7 +47,8 @@ def save(run: Trace, call: Invocation) -> Value:
         path = None if _is_buffer(call.given("path")) else path_of(run, call)
         sink = _SINKS[call.option("sink", "torch")]
         items = tuple(payload.items)
-        run.emit(Save(run.at(call.site), sink, items, path, call.name, layout=Layout.FULL, complete=payload.complete))
+        event = Save(run.at(call.site), sink, items, path, call.name, layout=Layout.FULL, complete=payload.complete)
+        run.emit(replace(event, unrestricted=call.option("unrestricted", False)))
         if files.is_open(call.given("path")):
             files.content_written(run, call.need("path"), call.need("payload"))
         else:

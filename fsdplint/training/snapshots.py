@@ -352,4 +352,7 @@ def convert_state(run: Trace, call: Invocation) -> Value:
         if not modules.net_of(value) and not optimizers.is_optimizer(value):
             escapes.escape(run, value, call.site, reshapes=False)
     loads = provenance.loads_in(contents.of_all(call.arguments.all()))
-    return contents.holding(run.unknown(), frozenset(loads or (Mark.UNSEEN,)))
+    result = contents.holding(run.unknown(), frozenset(loads or (Mark.UNSEEN,)))
+    for load in loads:
+        run.emit(Transfer(run.at(call.site), load))
+    return result

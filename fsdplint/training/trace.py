@@ -36,6 +36,7 @@ class Trace(Run):
         self.backend: str | None = None  # of the default process group, as the program names it
         self._backends: set[str | None] = set()
         self.queued: list[Collective] = []  # on the device, which the host has not waited for since
+        self.ended = 0, NEVER  # the entry and the paths on which the default group was last destroyed
         self.on_meta = NEVER
         self.safe_globals = False
         self.ties: list[tuple[Condition, Module, Module, Site]] = []

@@ -10,7 +10,8 @@ from fsdplint_rules.wording import wrap_notes
 
 def check(facts: Facts) -> Iterator[Hit]:
     for entry in stored(facts, Model):
-        if entry.pickled and (hit := _judge(facts, entry)):
+        on_purpose = entry.save.unrestricted and not (entry.value.wrapper and entry.value.wrapper.sharded)
+        if entry.pickled and not on_purpose and (hit := _judge(facts, entry)):
             yield hit
 
 

@@ -10,7 +10,7 @@ EFFECTS = {
     "dump": effect("payload=0 path=1"),
     "open": effect("path=0:file mode=1:mode", interest=1),
     "per_rank": effect(options="!what foreign", interest=1),
-    "save": effect("payload=0 path=1", "sink=torch,tensors first_only", 2),
+    "save": effect("payload=0 path=1", "sink=torch,tensors first_only unrestricted", 2),
     "load": effect("path=0 weights_only", "sink=torch,tensors weights_only", 2),
     "save_sharded": effect("payload=0 path=1 writer group alone", "background", 2),
     "load_sharded": effect("payload=0 path=1 writer group alone", interest=2),

@@ -18,6 +18,7 @@ EFFECTS = {
     "group": effect("ranks=0:ranks backend=2:backend members_only=4:use_local_synchronization", interest=2),
     "mesh": effect("shape=1:mesh_shape names=mesh_dim_names", interest=1),
     "along_mesh": effect("dimension=0:mesh_dim", "!gives=group,rank,size"),
+    "initialized": effect(),
     "shutdown": effect(),
     "first_only": effect("function=0", _SCOPE),
     "goes_first": effect(options=_SCOPE, interest=2),

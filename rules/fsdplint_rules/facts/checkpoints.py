@@ -70,6 +70,7 @@ class Save(Event):
     result_dropped: bool = False
     own_group: bool | None = None  # it has a process group, or a backend, apart from training's
     lacks_cpu_backend: bool = False  # its process group is known to be NCCL's alone
+    unrestricted: bool = False  # its reader takes any pickled object, as `pickle.load` does
     complete: bool = True  # `items` is everything in the payload
 
 

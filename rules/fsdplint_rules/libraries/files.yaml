@@ -3,7 +3,7 @@ names:
   random.getstate: {effect: per_rank, what: RNG state}
   numpy.random.get_state: {effect: per_rank, what: RNG state, foreign: numpy.ndarray}
 
-  pickle.dump: {effect: save, args: {payload: "0:obj", path: "1:file"}}
+  pickle.dump: {effect: save, unrestricted: true, args: {payload: "0:obj", path: "1:file"}}
   pickle.load: {effect: load, weights_only: false, args: {path: "0:file"}}
   safetensors.torch.save_file: {effect: save, sink: tensors, args: {payload: "0:tensors", path: "1:filename"}}
   safetensors.torch.load_file: {effect: load, sink: tensors, args: {path: "0:filename"}}

@@ -20,6 +20,7 @@ names:
   torch.serialization.add_safe_globals safe_globals: {effect: allow_globals}
   torch.get_rng_state: {effect: per_rank, what: RNG state}
   torch.cuda.get_rng_state get_rng_state_all: {effect: per_rank, what: RNG state}
+  torch.cuda.current_device: {effect: rank, scope: local}
   torch.device: {effect: on_meta, args: {device: 0}}
   torch.compile: {effect: shell, prefix: _orig_mod., segment: _orig_mod}
   torch._dynamo.eval_frame.OptimizedModule: {effect: shell, prefix: _orig_mod., segment: _orig_mod, bases: [torch.nn.Module]}

@@ -19,7 +19,8 @@ aliases:
   torch.distributed.nn.all_reduce: torch.distributed.nn.functional.all_reduce
   torch.nn.parallel.distributed: torch.nn.parallel
 names:
-  torch.distributed.is_initialized is_available: {effect: constant, value: true}
+  torch.distributed.is_available: {effect: constant, value: true}
+  torch.distributed.is_initialized: {effect: initialized}
   torch.distributed.get_rank: {effect: rank, args: {group: "0:group"}}
   torch.distributed.get_node_local_rank: {effect: rank, scope: local}
   torch.distributed.get_world_size: {effect: world_size, args: {group: "0:group"}}
