@@ -85,8 +85,9 @@ def fill_registry(run: Run, scope: Scope, name: str) -> None:
         if value is None and file == run.file:
             scope.registries.setdefault(name, []).append((file, defined))  # the script has yet to get there
         elif isinstance(value, Class | Func):
+            nodes = value.node.decorators if isinstance(value, Class) else value.function.code().decorators
             with run.apart(module):
-                for node in value.node.decorators if isinstance(value, Class) else value.function.code().decorators:
+                for node in reversed(nodes):
                     _register(run, run.narrow(expressions.evaluate(run, node)), positional(run.site(node), value))
 
 
