@@ -60,6 +60,8 @@ def connect(family):
 
     if family in ("accelerate", "deepspeed"):
         dist.init_process_group("gloo")
+        # Rank 0 hosts the store, and a short program may end before the others have joined.
+        dist.barrier()
 
 
 def launcher_environment(config, script, ranks):
