@@ -11,9 +11,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import callers, collectives, guards, nodes, purity, scopes
+from fsdplint.fixing import callees, callers, collectives, guards, nodes, purity, scopes
 from fsdplint.fixing.callers import Calls
 from fsdplint.fixing.nodes import expect
+from fsdplint.fixing.purity import Kind
 from fsdplint.fixing.scopes import Place
 from fsdplint.fixing.tree import Tree
 
@@ -86,16 +87,16 @@ class Ranks:
 
     def _result(self, tree: Tree, call: cst.Call, calls: Calls | None, holder: bool) -> Agreement:
         name, given = nodes.callee(call), [arg.value for arg in call.args]
-        if purity.is_shared(call) or name[:1].isupper():
+        if purity.is_shared(tree, call) or callees.qualified(tree, call.func) == _LOADER:
             return Agreement.SHOWN
         if name in ("isinstance", "hasattr"):
             return _worst(self._value(tree, each, calls, holder=True) for each in given[:1])
-        if purity.is_computed(call):
+        if purity.kind(tree, call) <= Kind.COMPUTES:
             receivers = [call.func.value] if isinstance(call.func, cst.Attribute) else []
             return _worst(self._value(tree, each, calls, holder) for each in (*receivers, *given))
         if guards.mentions_rank(cst.Name(name or "_")):
             return Agreement.DIFFERS
-        set_up = (holder or purity.is_loading(call)) and not _is_in_loop(tree, call)
+        set_up = (holder or _makes_settings(tree, call)) and not _is_in_loop(tree, call)
         return Agreement.SHOWN if set_up and not guards.mentions_rank(call) else Agreement.UNKNOWN
 
     def _variable(self, tree: Tree, node: cst.Name, calls: Calls | None, holder: bool) -> Agreement:
@@ -112,20 +113,20 @@ class Ranks:
             self._binding(tree, each, calls, holder) for each in targets if nodes.path(each) == name or not holder
         ]
         if not holder and targets and not _is_imported(tree, targets):
-            levels.append(_driven(tree, node, name, by_methods=True))
+            levels.append(self._driven(tree, node, calls, by_methods=True))
         replaced = any(scopes.always_binds(each, name) for each in place.passed())
         if not isinstance(home, cst.Module | cst.ClassDef) and name in nodes.parameters(home) and not replaced:
-            levels.append(self._parameter(home, name, calls, holder))
+            levels.append(self._parameter(tree, home, name, calls, holder))
         return _worst(levels)
 
     def _parameter(
-        self, function: cst.FunctionDef | cst.Lambda, name: str, calls: Calls | None, holder: bool
+        self, tree: Tree, function: cst.FunctionDef | cst.Lambda, name: str, calls: Calls | None, holder: bool
     ) -> Agreement:
         if calls and (found := callers.argument(calls[-1], function, name)) is not None:
             return _worst(self._value(calls[-1][0], each, calls[:-1], holder) for each in found)
         is_constructor = isinstance(function, cst.FunctionDef) and function.name.value == "__init__"
-        setting = holder or is_constructor or (self._whole and calls == ()) or purity.is_kept_alike(name)
-        return Agreement.SHOWN if setting or purity.is_settings(name) else Agreement.UNKNOWN
+        setting = holder or is_constructor or (self._whole and calls == ())
+        return Agreement.SHOWN if setting or (name == "batch_idx" and _is_hook(tree, function)) else Agreement.UNKNOWN
 
     def _field(
         self, tree: Tree, node: cst.CSTNode, owner: cst.CSTNode, name: str, calls: Calls | None, holder: bool
@@ -143,9 +144,10 @@ class Ranks:
                 self._binding(tree, target, calls if tree.scope(target) is tree.scope(node) else None, holder)
             )
             levels += (self._way(tree, call, None) for call in _calls_on(tree, tree.scope(target), nodes.path(owner)))
-        if not writes and not holder and not purity.is_kept_alike(name):
-            is_property = f"def {name}(" in tree.masked
-            levels += [_driven(tree, node, nodes.path(owner), by_methods=False), Agreement(is_property)]
+        if not writes and not holder:
+            levels.append(Agreement(bool(callees.methods(tree, name))))  # a property
+            if name not in _KEPT_ALIKE:
+                levels.append(self._driven(tree, owner, calls, by_methods=False))
         return max(levels)
 
     def _binding(self, tree: Tree, target: cst.CSTNode, calls: Calls | None, holder: bool) -> Agreement:
@@ -171,12 +173,70 @@ class Ranks:
         level = _worst(self._value(tree, each, calls) for each in bounds)
         return Agreement.SHOWN if level is Agreement.UNKNOWN and _is_in_step(tree, loop) else level
 
+    def _driven(self, tree: Tree, node: cst.CSTNode, calls: Calls | None, *, by_methods: bool) -> Agreement:
+        """How far code out of view changes an object: its own methods, or any function that is handed it."""
+        owner = nodes.path(node)
+        if owner == "self" or self._is_settings(tree, node, calls, frozenset()):
+            return Agreement.SHOWN
+        given = (call for call in nodes.calls(scopes.inside(tree.scope(node))) if owner in nodes.handed(call))
+        driving = [
+            call for call in given if purity.kind(tree, call) is Kind.UNKNOWN and not collectives.is_barrier(call)
+        ]
+        methods = [call for call in driving if nodes.path(call.func).rpartition(".")[0] == owner]
+        for call in methods:
+            by_rank = guards.is_under_rank_test(tree, call) or any(guards.mentions_rank(arg.value) for arg in call.args)
+            if by_rank and (_is_in_loop(tree, call) or not tree.holds(tree.statements(node)[0], call)):
+                return Agreement.DIFFERS
+        return Agreement.UNKNOWN if (methods if by_methods else driving) else Agreement.SHOWN
 
+    def _is_settings(self, tree: Tree, node: cst.CSTNode, calls: Calls | None, seen: frozenset[cst.CSTNode]) -> bool:
+        """It comes from the command line or a config file, or is given to the program at its start."""
+        if node in seen:
+            return False
+        sources = [(tree, each, calls) for each in callees.values(tree, node)]
+        if isinstance(node, cst.Call):
+            if _makes_settings(tree, node):
+                return True
+            ways_out = (each for function in callees.bodies(tree, node) for each in nodes.exits(function.body))
+            sources = [(tree, each.value or each, None) for each in ways_out if isinstance(each, cst.Return)]
+        elif isinstance(node, cst.Attribute) and not sources:
+            sources = [(tree, node.value, calls)]
+        elif isinstance(node, cst.Name) and not sources and isinstance(home := tree.scope(node), cst.FunctionDef):
+            if node.value not in nodes.parameters(home) or scopes.bindings(home, node.value):
+                return False
+            if not calls:
+                return self._whole and calls == ()
+            sources = [(calls[-1][0], each, calls[:-1]) for each in callers.argument(calls[-1], home, node.value) or ()]
+        return bool(sources) and all(
+            self._is_settings(
+                file, each, way if file.scope(each) is tree.scope(node) or way != calls else None, seen | {node}
+            )
+            for file, each, way in sources
+        )
+
+
+# Attributes of Lightning's and Accelerate's objects, which those keep equal on all ranks.
+_KEPT_ALIKE = frozenset({"current_epoch", "global_step", "num_processes", "sync_gradients", "training", "world_size"})
+_LOADER = "torch.utils.data.DataLoader"  # ranks that train together have as many batches
 _TARGET_HOLDERS = (cst.AssignTarget, cst.Tuple, cst.List, cst.Element, cst.StarredElement, cst.AsName, cst.Attribute)
 
 
 def _worst(levels: Iterable[Agreement]) -> Agreement:
     return max(levels, default=Agreement.SHOWN)
+
+
+def _makes_settings(tree: Tree, call: cst.Call) -> bool:
+    """It loads them, or builds a class of this file that has only fields."""
+    classes = (each for each in nodes.walk(tree.located.module) if isinstance(each, cst.ClassDef))
+    built = [each for each in classes if each.name.value == nodes.path(call.func)]
+    plain = all(not each.bases and not tree.methods(each) for each in built)
+    return purity.is_loading(tree, call) or (bool(built) and plain)
+
+
+def _is_hook(tree: Tree, function: cst.CSTNode) -> bool:
+    row = callees.library().rows["lightning.pytorch.Trainer.fit"]
+    is_method = isinstance(tree.scope(function), cst.ClassDef)
+    return is_method and isinstance(function, cst.FunctionDef) and function.name.value in row.options["hooks"]
 
 
 def _is_imported(tree: Tree, targets: Iterable[cst.CSTNode]) -> bool:
@@ -196,7 +256,7 @@ def _is_in_step(tree: Tree, loop: cst.CSTNode) -> bool:
     unsynced = [block for block, call in entered if nodes.callee(call) == "no_sync"]
     passes = [call for call in nodes.calls(loop) if nodes.callee(call) == "backward"]
     alone = bool(passes) and all(any(tree.holds(block, call) for block in unsynced) for call in passes)
-    return purity.trains(loop) and not alone
+    return purity.trains(tree, loop) and not alone
 
 
 def _binds_already(tree: Tree, test: guards.Test) -> bool:
@@ -240,24 +300,10 @@ def _was_shared(place: Place, dotted: str, targets: Iterable[cst.CSTNode]) -> bo
     earlier = [tree.start(each) for each in targets if tree.start(each) < place.offset]
     lines = (each for each in place.passed() if isinstance(each, cst.SimpleStatementLine))
     since = (call for each in lines if tree.start(each) > max(earlier, default=0) for call in nodes.calls(each))
-    return any(collectives.shares_in_place(call) and nodes.path(call.args[0].value) == dotted for call in since)
+    return any(collectives.shares_in_place(tree, call) and nodes.path(call.args[0].value) == dotted for call in since)
 
 
 def _calls_on(tree: Tree, method: cst.CSTNode, owner: str) -> Iterator[cst.Call]:
     if isinstance(method, cst.FunctionDef):
         spellings = {f"{each}.{method.name.value}" for each in (owner, "self")} | {method.name.value}
         yield from (call for call in callers.calls_named(tree, method.name.value) if nodes.path(call.func) in spellings)
-
-
-def _driven(tree: Tree, node: cst.CSTNode, owner: str, *, by_methods: bool) -> Agreement:
-    """How far code out of view changes an object: its own methods, or any function that is handed it."""
-    if owner == "self" or purity.is_settings(owner.rpartition(".")[2]):
-        return Agreement.SHOWN
-    acting = (call for call in purity.acting_calls(scopes.inside(tree.scope(node))) if owner in nodes.handed(call))
-    driving = [call for call in acting if not (purity.is_bookkeeping(call) or collectives.is_barrier(call))]
-    methods = [call for call in driving if nodes.path(call.func).rpartition(".")[0] == owner]
-    for call in methods:
-        by_rank = guards.is_under_rank_test(tree, call) or any(guards.mentions_rank(arg.value) for arg in call.args)
-        if by_rank and (_is_in_loop(tree, call) or not tree.holds(tree.statements(node)[0], call)):
-            return Agreement.DIFFERS
-    return Agreement.UNKNOWN if (methods if by_methods else driving) else Agreement.SHOWN

@@ -2,28 +2,44 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterator
 
 import libcst as cst
 
-from fsdplint.fixing import callers, nodes, scopes
+from fsdplint.fixing import callees, callers, nodes, scopes
+from fsdplint.fixing.nodes import expect, require
 from fsdplint.fixing.tree import Tree
 
 _DISPLAYS = (cst.Element, cst.DictElement, cst.StarredDictElement, cst.Dict, cst.List, cst.Tuple)
 _LOOKS = (cst.AssignTarget, cst.AnnAssign, cst.Comparison, cst.If, cst.NameItem, cst.Return, cst.UnaryOperation)
-_KEEPS = re.compile(r"save|load_state_dict")
+_STORING = frozenset({"fabric_load", "fabric_save", "load", "load_sharded", "load_state_dict", "save", "save_sharded"})
 
 
-def is_made_for(tree: Tree, value: cst.CSTNode, verb: str) -> bool:
-    """Whether the value goes straight to a function, or by a variable only to calls with the verb in their name."""
+def takers(tree: Tree, value: cst.CSTNode, verb: str) -> list[cst.Call]:
+    """The calls that get the value through a variable. Raises `Unfit` if it has any use that is not like the verb's.
+
+    A call that gets it directly is left out, since the analysis has followed it to the save or the load.
+    """
     whole = _container(tree, value)
-    if whole is value and not is_one_thing(tree, value):
-        return False
+    require(whole is not value or is_one_thing(tree, value))
     if assigned := nodes.assignment(tree.parent(whole)):
-        return _serves_only(tree, _variable(assigned[0]), verb)
-    call = _taker(tree, whole)
-    # A constructor may keep what it is given.
-    return _is_returned_for(tree, whole, verb) or (call is not None and not nodes.callee(call)[:1].isupper())
+        found = list(_through(tree, _variable(assigned[0])))
+    elif call := _taker(tree, whole):
+        require(not nodes.callee(call)[:1].isupper())  # a constructor may keep what it is given
+        found = []
+    else:
+        found = list(_after_return(tree, whole))
+    require(all(verb in nodes.callee(call) for call in found))
+    return found
+
+
+def only_stores(tree: Tree, call: cst.Call) -> bool:
+    """It is a library's save or load, or makes a dict."""
+    name, library = callees.qualified(tree, call.func), callees.library()
+    if isinstance(call.func, cst.Attribute) and not callees.imported(tree, call.func):
+        is_a_frameworks = nodes.callee(call) in ("load", "load_state_dict", "save", "save_pretrained")
+        return is_a_frameworks and not callees.methods(tree, nodes.callee(call))
+    return name == "builtins.dict" or ((row := library.row(name)) is not None and row.effect in _STORING)
 
 
 def is_unopened(tree: Tree, value: cst.CSTNode) -> bool:
@@ -33,24 +49,19 @@ def is_unopened(tree: Tree, value: cst.CSTNode) -> bool:
     for use in (each for each in tree.everything() if name and nodes.path(each) == name):
         whole = _container(tree, use)
         call = _taker(tree, whole)
-        if not (_KEEPS.search(nodes.callee(call)) if call else isinstance(tree.parent(whole), _LOOKS)):
+        if not (only_stores(tree, call) if call else isinstance(tree.parent(whole), _LOOKS)):
             return False
     return bool(name)
 
 
-def _is_returned_for(tree: Tree, value: cst.CSTNode, verb: str) -> bool:
-    """The function returns it, and no caller in this file has another use for it."""
-    function = tree.scope(value)
-    if not isinstance(tree.parent(value), cst.Return) or not isinstance(function, cst.FunctionDef):
-        return False
-    calls = (each for each in callers.calls_named(tree, function.name.value) if not tree.holds(function, each))
-    used = [call for call in calls if not isinstance(tree.parent(call), cst.Expr | cst.Return)]
-    return all(_goes_to(tree, call, verb) for call in used)
-
-
-def _goes_to(tree: Tree, call: cst.Call, verb: str) -> bool:
-    assigned = nodes.assignment(tree.parent(call))
-    return _serves_only(tree, _variable(assigned[0]), verb) if assigned else _is_final(tree, call, verb)
+def _after_return(tree: Tree, value: cst.CSTNode) -> Iterator[cst.Call]:
+    """The function must return it. These calls get it from the callers in this file."""
+    function = expect(tree.scope(value), cst.FunctionDef)
+    require(isinstance(tree.parent(value), cst.Return))
+    for call in callers.calls_named(tree, function.name.value):
+        if not tree.holds(function, call) and not isinstance(tree.parent(call), cst.Expr | cst.Return):
+            assigned = nodes.assignment(tree.parent(call))
+            yield from _through(tree, _variable(assigned[0])) if assigned else _at_use(tree, call)
 
 
 def is_one_thing(tree: Tree, node: cst.CSTNode) -> bool:
@@ -93,13 +104,11 @@ def _variable(target: cst.CSTNode) -> cst.CSTNode:
     return _variable(target.value) if isinstance(target, cst.Subscript) else target
 
 
-def _serves_only(tree: Tree, variable: cst.CSTNode, verb: str) -> bool:
-    if not isinstance(variable, cst.Name):
-        return False
+def _through(tree: Tree, target: cst.CSTNode) -> Iterator[cst.Call]:
+    variable = expect(target, cst.Name)
     scope, start = tree.scope(variable), tree.start(variable)
     uses = [use for name, use in scopes.mentions(tree, scope, variable.value) if name == variable.value]
-    if any(scopes.owner(tree, use, variable.value) is scope and tree.scope(use) is not scope for use in uses):
-        return False
+    require(not any(scopes.owner(tree, use, variable.value) is scope and tree.scope(use) is not scope for use in uses))
     stores = {_variable(target) for target in nodes.targets(scopes.inside(scope))}
     renewed = [tree.start(each) for each in scopes.bindings(scope, variable.value) if tree.start(each) > start]
     end = min(renewed, default=len(tree.text))
@@ -107,12 +116,15 @@ def _serves_only(tree: Tree, variable: cst.CSTNode, verb: str) -> bool:
     # Training between the two would leave a snapshot behind.
     last = max(map(tree.start, reads), default=start)
     loops = (each for each in nodes.executed(scopes.inside(scope)) if isinstance(each, nodes.LOOPS))
-    return all(_is_final(tree, use, verb) for use in reads) and not any(start < tree.start(x) < last for x in loops)
+    require(not any(start < tree.start(each) < last for each in loops))
+    for use in reads:
+        yield from _at_use(tree, use)
 
 
-def _is_final(tree: Tree, use: cst.CSTNode, verb: str) -> bool:
+def _at_use(tree: Tree, use: cst.CSTNode) -> Iterator[cst.Call]:
     whole = _container(tree, use)
     parent, call = tree.parent(whole), _taker(tree, whole)
     if isinstance(parent, cst.Attribute):
-        return parent.attr.value in ("update", "keys")
-    return _is_returned_for(tree, whole, verb) or (call is not None and verb in nodes.callee(call))
+        require(parent.attr.value in ("update", "keys"))
+    else:
+        yield from [call] if call else _after_return(tree, whole)

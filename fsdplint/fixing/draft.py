@@ -62,6 +62,7 @@ class Draft:
         # What the edits do, for the preconditions to judge.
         self.lifts: list[Lift] = []
         self.delayed: list[Lift] = []  # those that stay below guarded work, and are no barrier
+        self.doubts: list[str] = []  # what the builders could not show
         self.moves: list[Move] = []
         self.replaced: list[cst.CSTNode] = []
         self.names: set[str] = set()  # the variables that this fix brings in

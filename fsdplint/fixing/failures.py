@@ -1,4 +1,4 @@
-"""Finds code that one rank can reach alone by failing, while the others wait in a collective elsewhere."""
+"""Finds code that one rank can reach or miss alone, mostly by failing, while the others wait in a collective."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import collectives, nodes, purity
+from fsdplint.fixing import callees, collectives, guards, nodes, purity
 from fsdplint.fixing.callers import Call
+from fsdplint.fixing.purity import Kind
 from fsdplint.fixing.scopes import Place
 from fsdplint.fixing.tree import Tree
 
@@ -33,6 +34,26 @@ def ways_in(places: Sequence[Call]) -> Iterator[str]:
             pending += ((home, use) for home in trees for use in _uses(home, name))
 
 
+def obstacles(tree: Tree, node: cst.CSTNode) -> Iterator[str]:
+    """How the blocks around a node can keep one rank from it. Those that hold training would hang the job already."""
+    for child, block in tree.ascent(node):
+        if not isinstance(block, cst.Try | cst.TryStar | cst.With) or child is not block.body:
+            continue
+        if guards.is_under_rank_test(tree, block) or purity.trains(tree, block.body):
+            continue
+        if _goes_on(block, called=True):
+            yield "a rank that catches an error there skips the call, and the job then hangs"
+        elif isinstance(block, cst.With):
+            closed = (item.item for item in block.items if not _lets_all_in(tree, item.item))
+            yield from (f"all ranks must be inside `{tree.source(each).partition('(')[0]}` at once" for each in closed)
+
+
+def _lets_all_in(tree: Tree, context: cst.CSTNode) -> bool:
+    """Unlike a lock, or `main_process_first`."""
+    gathers = isinstance(context, cst.Call) and nodes.callee(context) == "summon_full_params"
+    return gathers or purity.kind(tree, context) is Kind.MODE or callees.qualified(tree, context) == "builtins.open"
+
+
 def _around(tree: Tree, node: cst.CSTNode) -> Iterator[str]:
     for child, parent in tree.ascent(node):
         if isinstance(parent, cst.Finally):
@@ -52,9 +73,9 @@ def _swallows_errors(tree: Tree, statements: Sequence[cst.CSTNode]) -> bool:
     pending, seen = [(each, False) for each in statements], set[str]()
     while pending:
         code, called = pending.pop()
-        if any(_survives_training(each, called) for each in nodes.executed(code)):
+        if any(_survives_training(tree, each, called) for each in nodes.executed(code)):
             return True
-        names = {nodes.callee(call) for call in nodes.calls(code) if not purity.is_library(call)} - seen
+        names = {nodes.callee(call) for call in nodes.calls(code) if not callees.is_library(tree, call)} - seen
         seen |= names
         pending += ((function.body, True) for name in names for function in tree.functions_named(name))
     return False
@@ -64,15 +85,19 @@ def _registers(function: cst.CSTNode) -> bool:
     return bool(_REGISTERS.fullmatch(nodes.path(function)))
 
 
-def _survives_training(node: cst.CSTNode, called: bool) -> bool:
+def _survives_training(tree: Tree, node: cst.CSTNode, called: bool) -> bool:
     """A rank that fails in it skips collectives, and goes on below. From `called` code, a `return` leads there too."""
-    if isinstance(node, cst.Try | cst.TryStar):
-        goes_on = not all(_ends(handler.body.body[-1], called) for handler in node.handlers)
-    elif isinstance(node, cst.With):
-        goes_on = any(nodes.callee(call) == "suppress" for item in node.items for call in nodes.calls(item))
-    else:
+    if not isinstance(node, cst.Try | cst.TryStar | cst.With) or not _goes_on(node, called):
         return False
-    return goes_on and (purity.trains(node.body) or any(map(collectives.may_wait, nodes.calls(node.body))))
+    found = purity.reached(tree, node.body)
+    meets = any(collectives.is_collective(tree, call) or purity.is_gather(tree, call) for call in found)
+    return meets or purity.may_train(tree, node.body)
+
+
+def _goes_on(block: cst.Try | cst.TryStar | cst.With, called: bool) -> bool:
+    if isinstance(block, cst.With):
+        return any(nodes.callee(call) == "suppress" for item in block.items for call in nodes.calls(item))
+    return not all(_ends(handler.body.body[-1], called) for handler in block.handlers)
 
 
 def _ends(statement: cst.CSTNode, called: bool) -> bool:
@@ -90,7 +115,9 @@ def _uses(tree: Tree, name: str) -> Iterator[cst.CSTNode]:
             whole = parent if isinstance(parent, cst.Attribute) and parent.attr is node else node
             holder = tree.parent(whole)
             if isinstance(holder, cst.Call):
-                if not (purity.is_library(holder) and whole is not node):  # `torch.save` is not the program's `save`
+                if not (
+                    callees.is_library(tree, holder) and whole is not node
+                ):  # `torch.save` is not the program's `save`
                     yield whole
             elif isinstance(holder, cst.Arg | cst.Assign) and holder.value is whole:
                 yield whole

@@ -9,15 +9,18 @@ from functools import cached_property
 
 import libcst as cst
 
-from fsdplint.fixing import guards, nodes, purity, scopes, templates
+from fsdplint.fixing import callees, guards, nodes, purity, scopes, templates
+from fsdplint.fixing.callers import Call, Calls
 from fsdplint.fixing.draft import Draft
 from fsdplint.fixing.guards import Test
 from fsdplint.fixing.nodes import require
+from fsdplint.fixing.purity import Kind
 from fsdplint.fixing.scopes import Place
 from fsdplint.fixing.tree import Tree
 
 # Experiment trackers are started on one rank, and are None or hollow on the others.
 _ONE_RANK_ONLY = re.compile(r"wandb|mlflow|neptune|comet|tracker|\.logger\.|\bexperiment\b|writer\.", re.IGNORECASE)
+_OF_THE_GROUP = frozenset({"is_initialized", "is_available"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +72,16 @@ class Lift:
     def contexts(self) -> list[cst.WithItem]:
         """Those that it must take along."""
         items = [item for frame in self.frames if isinstance(frame, cst.With) for item in frame.items]
-        require(all(purity.is_mode(item.item) or (self.name and purity.is_resource(item.item)) for item in items))
-        return [item for item in items if purity.is_mode(item.item)]
+        modes = [item for item in items if purity.kind(self.tree, item.item) is Kind.MODE]
+        others = (purity.kind(self.tree, item.item) for item in items if item not in modes)
+        require(all(self.name and kind is Kind.RESOURCE for kind in others) and not any(item.asname for item in modes))
+        return modes
+
+    @cached_property
+    def overtaken(self) -> list[cst.Call]:
+        """The calls of its own statement that come before it, and that it passes wherever it goes."""
+        start = self.tree.start(self.node)
+        return [call for call in nodes.calls(self.statement) if self.name and self.tree.end(call) <= start]
 
     @cached_property
     def computed(self) -> list[cst.CSTNode]:
@@ -120,7 +131,9 @@ def with_needs(lift: Lift) -> Iterator[Lift]:
         require(assigned and _is_private(lift, assigned[0]))
         assert assigned is not None
         decides = any(nodes.overlap(nodes.writes(statement), nodes.reads(test.node)) for test in lift.tests)
-        require(purity.is_uniform(assigned[1]) if decides else not purity.unknown_calls(assigned[1]))
+        require(
+            purity.is_uniform(lift.tree, assigned[1]) if decides else not purity.unknown_calls(lift.tree, assigned[1])
+        )
         yield from with_needs(Lift(lift.tree, assigned[1], lift.ranks, lift.top, needed=True))
     for dotted in lift.reads:
         if not any(nodes.root(dotted) in nodes.writes(statement) for statement in carried):
@@ -158,8 +171,11 @@ def _top(tree: Tree, node: cst.CSTNode, ranks: Sequence[cst.CSTNode]) -> cst.CST
     return min((holders[each] for each in ranks), key=tree.start)
 
 
-def is_rank_alone(tree: Tree, operand: cst.CSTNode) -> bool:
-    """Raises `Unfit` for a test such as `due = rank == 0 and step % 100 == 0`: without it, every step would gather."""
+def is_rank_alone(tree: Tree, operand: cst.CSTNode, undecided: Sequence[Call], calls: Calls) -> bool:
+    """Raises `Unfit` for a test such as `due = rank == 0 and step % 100 == 0`: without it, every step would gather.
+
+    The analysis found that the collective also depends on the `undecided` tests, on its way through `calls`.
+    """
     places = scopes.assignments_to(tree, operand, nodes.path(operand)) if nodes.path(operand) else []
     places = [each for each in places if nodes.path(each) == nodes.path(operand)]
     values = [found[1] for each in places if (found := nodes.assignment(tree.statements(each)[0]))]
@@ -167,11 +183,31 @@ def is_rank_alone(tree: Tree, operand: cst.CSTNode) -> bool:
     require(len(parts) == max(len(values), 1) or all(map(_is_about_ranks, parts)))
     alone = guards.mentions_rank(operand) or all(map(_is_about_ranks, parts))
     require(alone or not any(call.args for part in parts for call in nodes.calls(part)))
-    return alone
+    if isinstance(operand, cst.Comparison) or _is_a_frameworks_flag(operand):
+        return alone
+    # A flag or a predicate may hold more than its name says, in its own assignment or in a function off the way.
+    stack = [home.scope(node) for home, node in (*calls, (tree, operand))]
+    tests = ((home, node) for home, node in undecided if not nodes.words(node) & _OF_THE_GROUP)
+    return alone and not any(
+        any(home.holds(value, node) for value in values) or not (home.scope(node) in stack or _stops(home, node))
+        for home, node in tests
+    )
+
+
+def _is_a_frameworks_flag(node: cst.CSTNode) -> bool:
+    row = callees.library().anywhere.get(node.attr.value) if isinstance(node, cst.Attribute) else None
+    return row is not None and row.effect == "is_first"
+
+
+def _stops(tree: Tree, test: cst.CSTNode) -> bool:
+    """It only decides whether the program goes on."""
+    code = list(nodes.executed(tree.statements(test)[0]))
+    ends = any(isinstance(each, cst.Raise | cst.Assert) for each in code) or any(nodes.exits(code[0]))
+    return ends and not any(isinstance(each, cst.Return) for each in code)
 
 
 def _is_about_ranks(node: cst.CSTNode) -> bool:
-    return guards.mentions_rank(node) or bool(nodes.words(node) & {"is_initialized", "is_available"})
+    return guards.mentions_rank(node) or bool(nodes.words(node) & _OF_THE_GROUP)
 
 
 def _is_private(lift: Lift, target: cst.CSTNode) -> bool:
@@ -182,11 +218,25 @@ def _is_private(lift: Lift, target: cst.CSTNode) -> bool:
     start = tree.start(lift.top)
     guarded = [later for each in tree.statements(target) if tree.start(each) > start for later in tree.later(each)]
     uses = [node for name, node in scopes.mentions(tree, scope, target.value) if name == target.value]
+    if any(start <= tree.start(use) < tree.start(target) for use in uses):
+        return False
+    if _is_unset(lift, target):
+        return all(tree.scope(use) is scope for use in uses)
     stores = set(nodes.targets(scopes.inside(scope)))
     outside = (use for use in uses if use not in stores and not any(tree.holds(each, use) for each in guarded))
     return all(tree.scope(use) is scope and _is_assigned_anew(lift, use) for use in outside) and not any(
-        isinstance(tree.parent(use), cst.AugAssign | cst.Del) for use in uses
+        isinstance(tree.parent(use), cst.AugAssign) or scopes.is_deleted(tree, use) for use in uses
     )
+
+
+def _is_unset(lift: Lift, target: cst.Name) -> bool:
+    """Other ranks have no value under this name, so code of theirs that reads or deletes it would fail."""
+    tree, scope = lift.tree, lift.tree.scope(target)
+    given = isinstance(scope, cst.FunctionDef) and target.value in nodes.parameters(scope)
+    found = scopes.in_force(Place(tree, lift.top), target.value, list(scopes.bindings(scope, target.value)))
+    own = tree.later(lift.statement)
+    others = (each for each in found if each is not target and not any(tree.holds(line, each) for line in own))
+    return not given and all(scopes.is_deleted(tree, each) for each in others)
 
 
 def _is_assigned_anew(lift: Lift, use: cst.Name) -> bool:
@@ -197,10 +247,16 @@ def _is_assigned_anew(lift: Lift, use: cst.Name) -> bool:
 
 def _check_code(lift: Lift) -> None:
     tested = [templates.expression(condition) for condition in lift.conditions]
-    require(all(map(purity.is_uniform, tested)))
-    for each in (*lift.computed, *tested):
+    require(all(purity.is_uniform(lift.tree, each, lift.node) for each in tested))
+    # A rank test may be dropped or repeated, and the code goes above it.
+    for each in (*lift.computed, *tested, *lift.ranks):
         require(not any(isinstance(node, cst.NamedExpr | cst.Await | cst.Yield) for node in nodes.walk(each)))
     require(not any(_ONE_RANK_ONLY.search(dotted) for dotted in lift.reads))
+    # Code that shares its line, as in `with x: f()` or `g(); f()`, is among neither the frames nor what is passed.
+    for child, parent in lift.tree.ascent(lift.node):
+        if isinstance(parent, cst.SimpleStatementLine | cst.SimpleStatementSuite):
+            require(child is parent.body[0] and isinstance(lift.statement, cst.SimpleStatementLine | cst.If))
+    require(not isinstance(lift.statement, cst.While))
     for frame in lift.frames:
         require(isinstance(frame, cst.If | cst.With) or (lift.name and _in_try_body(lift, frame)))
 

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import collectives, guards, nodes, purity, text
+from fsdplint.fixing import collectives, guards, lifetimes, nodes, purity, text
 from fsdplint.fixing.draft import Draft, Slot
 from fsdplint.fixing.hoistable import Lift, with_needs
 from fsdplint.fixing.nodes import expect, require
+from fsdplint.fixing.purity import Kind
 
 
 def hoist(draft: Draft, wanted: Iterable[Lift]) -> None:
@@ -40,8 +41,11 @@ class _Guard:
         self.rising, self.staying = lifts[:count], lifts[count:]
 
     def rewrite(self) -> None:
-        for statement in self.moved:
-            require(self.tree.statement(statement) is statement)
+        lifts = [*self.rising, *self.staying]
+        require(all(self.tree.statement(lift.node) is lift.statement for lift in lifts if not lift.name))
+        used_up = [lift.statement for lift in lifts if lift.name and not nodes.writes(lift.statement)]
+        if any(statement in lift.passed for lift in lifts if lift.name for statement in used_up):
+            self.draft.doubts.append("what was gathered in turn is then in memory at once")
         if self._nest():
             return
         if self.staying and not self.tree.holds(self.top, self.staying[0].node):
@@ -52,30 +56,36 @@ class _Guard:
         self.draft.insert_before(self.tree, self.top, code, above_remarks=self.top not in vanishing)
         if self.staying:
             self._cut()
-        self._release([*self.rising, *self.staying], self.indent, 0)
+        self._release(lifts, self.indent, 0)
         self._remove(vanishing)
 
+    def _passed(self, lift: Lift) -> list[cst.CSTNode]:
+        return [each for each in lift.passed if each not in self.moved]
+
     def _can_rise(self, lift: Lift) -> bool:
-        passed = [each for each in lift.passed if each not in self.moved]
+        passed = self._passed(lift)
         if lift.needed:
             return True
+        if _is_barrier(lift):  # it is there for order, also against the work of the ranks in another branch
+            return not passed and not any(map(_has_branches, (self.top, *lift.frames)))
         if isinstance(lift.statement, cst.With) and not lift.name:
             return not passed
         # Only the guarded rank would change its shard, and the gathered weights would be a mixture.
-        require(_is_barrier(lift) or not any(map(purity.changes_weights, passed)))
-        gathered = {dotted for each in lift.computed[:1] for call in nodes.calls(each) for dotted in nodes.handed(call)}
-        require(not nodes.overlap(gathered, (dotted for each in passed for dotted in purity.cast_objects(each))))
-        acting = [call for statement in passed for call in purity.acting_calls(statement)]
-        if _is_barrier(lift) or not (lift.name or nodes.assignment(lift.statement)) or not _only_gathers(lift):
-            return not acting
-        # A function of the program's own, an optimizer or an EMA can change the weights without being handed them.
-        own = (call.func.value if isinstance(call.func, cst.Attribute) else None for call in acting)
-        if any(each is None or (isinstance(each, cst.Name) and each.value == "self") for each in own):
-            return False
-        if not all(map(purity.is_bookkeeping, acting)):
-            return False
-        changed = {dotted for statement in passed for dotted in nodes.changes(statement)}
-        return not nodes.overlap(gathered, changed | {dotted for call in acting for dotted in nodes.handed(call)})
+        require(not any(purity.changes_weights(self.tree, each) for each in passed))
+        require(not nodes.overlap(_gathered(lift), (dotted for each in passed for dotted in purity.cast_objects(each))))
+        kinds = {kind for each in passed for kind in purity.effects(self.tree, each, lift.ranks)}
+        ordered = Kind.TIMED in kinds if _only_gathers(lift) else max(kinds, default=0) > Kind.MODE
+        return not ordered and not self._needs_the_work(lift)
+
+    def _needs_the_work(self, lift: Lift) -> bool:
+        """Whether the other ranks' part of the call may depend on what the guarded rank does before it."""
+        passed = self._passed(lift)
+        most = max((kind for each in passed for kind in purity.effects(self.tree, each, lift.ranks)), default=0)
+        if not _only_gathers(lift):
+            checks = (isinstance(node, cst.Raise | cst.Assert) for each in passed for node in nodes.executed(each))
+            return most > Kind.TIMED or any(checks)
+        changed = {dotted for each in passed for dotted in nodes.changes(each)}
+        return most is Kind.UNKNOWN or nodes.overlap(_gathered(lift), changed)
 
     def _nest(self) -> bool:
         """`if rank == 0 and due:` becomes `if due:` around the collectives and `if rank == 0:`."""
@@ -119,7 +129,7 @@ class _Guard:
         tested = {dotted for lift in self.staying for test in lift.tests for dotted in nodes.reads(test.node)}
         require(not nodes.overlap(tested, nodes.changes(top)))
         # What the guarded rank did before may now race with the others, or have changed only its own shard.
-        self.draft.delayed += [lift for lift in self.staying if not _is_barrier(lift)]
+        self.draft.delayed += [lift for lift in self.staying if not _is_barrier(lift) and self._needs_the_work(lift)]
         last = [lift for lift in self.staying if self._is_last(lift)]
         self.draft.insert_after(tree, top, self._code(last, self.indent))
         middle = [lift for lift in self.staying if lift not in last]
@@ -130,12 +140,14 @@ class _Guard:
         """`if rank != 0: return` moves below the collective, and what lay between gets the opposite test."""
         tree, top, first = self.tree, expect(self.top, cst.If), self.staying[0]
         way_out = nodes.only(tree.body(top))
+        if any(isinstance(each, cst.Continue) for each in nodes.exits(top)) and first.name:
+            self.draft.doubts.append("all ranks keep the result in memory until the next round")
         require(isinstance(way_out, cst.SimpleStatementLine) and not top.orelse and not nodes.calls(way_out))
         require(len(first.tests) == 1 and not first.conditions and not first.frames)
         require(all(lift.statement is first.statement for lift in self.staying))
         between = [each for each in first.passed[1:] if each not in self.moved]
         require(not any(nodes.overlap(nodes.changes(each), nodes.reads(top)) for each in between))
-        self.draft.delayed += self.staying
+        self.draft.delayed += filter(self._needs_the_work, self.staying)
         header = f"{self.indent}if {guards.conjunction(guards.conjuncts(tree, top.test, False, ()))}:\n"
         self.draft.put(tree, *tree.lines(top), self._code(self.rising, self.indent) + header)
         for statement in between:
@@ -196,15 +208,8 @@ class _Guard:
         return f"{tree.text[start:split]}{inner}if {guard}:\n{body}"
 
     def _release(self, lifts: Sequence[Lift], indent: str, settled: int) -> None:
-        """A gathered model that lived for one statement must not stay in memory while training goes on."""
-        tree = self.tree
-        around = tree.statements(self.top)
-        onward = (node for each in tree.later(self.top) for node in nodes.executed(each))
-        if any(isinstance(each, nodes.LOOPS) for each in (*around, *onward)):
-            for lift in lifts:
-                if "state" in lift.name and tree.holds(self.top, lift.node):
-                    code = f"{lift.name} = None" if lift.conditions[settled:] else f"del {lift.name}"
-                    self.draft.insert_after(tree, self.top, f"{indent}{code}\n")
+        for lift in lifts:
+            lifetimes.release(self.draft, lift, indent, sure=not lift.conditions[settled:])
 
     def _vanishing(self) -> set[cst.CSTNode]:
         """The moved statements, and the clauses around them that are left with nothing to do."""
@@ -246,7 +251,17 @@ def _is_barrier(lift: Lift) -> bool:
 
 
 def _only_gathers(lift: Lift) -> bool:
-    return any(map(purity.is_gather, nodes.calls(lift.computed[0]))) and not purity.acting_calls(lift.computed[0])
+    tree, code = lift.tree, lift.computed[0]
+    gathers = any(purity.is_gather(tree, call, lift.node) for call in nodes.calls(code))
+    return gathers and not purity.acting_calls(tree, code, lift.node)
+
+
+def _gathered(lift: Lift) -> set[str]:
+    return {dotted for call in nodes.calls(lift.computed[0]) for dotted in nodes.handed(call)}
+
+
+def _has_branches(statement: cst.CSTNode) -> bool:
+    return isinstance(statement, cst.If) and statement.orelse is not None
 
 
 def _repeat_at_exits(draft: Draft, lift: Lift) -> None:
@@ -255,7 +270,10 @@ def _repeat_at_exits(draft: Draft, lift: Lift) -> None:
     require(not lift.frames and lift.statement is tree.statement(lift.node))
     require(not nodes.overlap(nodes.reads(lift.node), {name for each in lift.passed for name in nodes.writes(each)}))
     for way_out in (found for statement in lift.passed for found in nodes.exits(statement)):
-        require(not isinstance(way_out, cst.Return) or not purity.unknown_calls(way_out))
+        require(not isinstance(way_out, cst.Return) or not purity.calls_beyond(Kind.COMPUTES, tree, way_out))
+        # Under a `with` it would wait while it holds a lock, and under a `try` it would come before the clean-up.
+        around = (each for each in tree.statements(way_out)[1:] if not tree.holds(each, lift.node))
+        require(all(isinstance(each, (cst.If, *nodes.LOOPS)) for each in around))
         line = tree.statement(way_out)
         code = text.shifted(
             f"{tree.indent(lift.statement)}{tree.source(lift.statement)}\n",

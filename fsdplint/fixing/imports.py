@@ -55,6 +55,7 @@ def _import(draft: Draft, place: Place, visible: list[_Import], module: str, att
     name = first if _is_free(place, first) else f"{package}_{first}"
     nodes.require(first and _is_free(place, name))
     entry = first if name == first else f"{first} as {name}"
+    place.tree.new_imports[name] = f"{module}.{first}"
     same = [each.node for each in visible if isinstance(each.node, cst.ImportFrom) and _origin(each.node) == module]
     if same and not isinstance(same[-1].names, cst.ImportStar):
         commas.add_after(draft, place.tree, same[-1].names[-1], entry)

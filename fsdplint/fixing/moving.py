@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from fsdplint.fixing import nodes, purity, scopes
+from fsdplint.fixing import callees, nodes, purity, scopes
 from fsdplint.fixing.draft import Draft, Move
 from fsdplint.fixing.nodes import require
 from fsdplint.fixing.tree import Tree
@@ -47,12 +47,10 @@ def move_before(draft: Draft, intent: MoveBefore) -> None:
         require(not _uses(moved, nodes.changes(statement)))
         require(not nodes.overlap(nodes.writes(moved), nodes.reads(statement) | nodes.writes(statement)))
     _, restore = draft.find(intent.anchor)
-    # What a call on the way fills in, such as the number of steps that are left, is not there yet above it.
-    loads = (call for each in passed for call in nodes.calls(each) if call is restore or purity.is_restore(call))
-    filled = {name for call in loads for name in nodes.handed(call) if not _is_handle(name, call)}
+    # What the restore fills in, such as the number of steps that are left, is not there yet above it.
+    filled = _filled(tree, restore) if isinstance(restore, cst.Call) else set()
     built = {name for call in nodes.calls(moved) for name in _optimizer_of(call)}
-    reads = {read for read in nodes.reads(moved) - built if not any(map(purity.is_settings, read.split(".")))}
-    require(not any(nodes.within(read, name) for read in reads for name in filled))
+    require(not any(nodes.within(read, name) for read in nodes.reads(moved) - built for name in filled))
     draft.moves.append(Move(tree, subject(draft, intent.moved), [moved], passed, [restore]))
     draft.remove(tree, [moved])
     draft.insert_before(tree, anchor, lines_of(tree, moved))
@@ -96,7 +94,7 @@ def followers(tree: Tree, moved: cst.CSTNode, anchor: cst.CSTNode, wrapped: set[
             continue
         require(not nodes.overlap(nodes.writes(statement), made))
         # A method may use the attribute that is being moved.
-        require(not any(nodes.overlap(nodes.handed(call), made) for call in purity.acting_calls(statement)))
+        require(not any(nodes.overlap(nodes.handed(call), made) for call in purity.acting_calls(tree, statement)))
         changed = nodes.changes(statement) - {name for name in rebound if _uses(statement, {name})}
         require(not any(_uses(each, {name for name in changed if not _is_layer(name, rebound)}) for each in above))
     require(not any(nodes.exits(anchor)))
@@ -132,12 +130,11 @@ def _is_layer(name: str, models: set[str]) -> bool:
 
 def _restored(tree: Tree, statement: cst.CSTNode, load: cst.CSTNode) -> set[str]:
     """The objects that a statement may fill: those that its calls are handed, and those registered with the loader."""
-    calls = purity.acting_calls(statement)
+    calls = purity.acting_calls(tree, statement)
     loader = nodes.path(getattr(getattr(load, "func", None), "value", None))
     earlier = (call for call in nodes.calls(scopes.inside(tree.scope(statement))) if tree.end(call) <= tree.start(load))
     calls += [call for call in earlier if nodes.path(call.func).startswith(f"{loader}.register")]
-    names = {name for call in calls for name in nodes.handed(call) if not _is_handle(name, call)}
-    return {name for name in names if not any(map(purity.is_settings, name.split(".")))}
+    return {name for call in calls for name in _filled(tree, call)}
 
 
 def _optimizer_of(call: cst.Call) -> set[str]:
@@ -146,12 +143,12 @@ def _optimizer_of(call: cst.Call) -> set[str]:
     return {nodes.path(given.value)} if given else set()
 
 
-def _is_handle(name: str, call: cst.Call) -> bool:
-    """A library, or a framework's object, through which other things are loaded."""
-    is_receiver = nodes.path(call.func).rpartition(".")[0] == name
-    return is_receiver and (
-        purity.is_library(call) or nodes.callee(call) in ("load_state", "register_for_checkpointing")
-    )
+def _filled(tree: Tree, call: cst.Call) -> set[str]:
+    """What a call is handed, but for a library or a framework's object through which other things are loaded."""
+    if nodes.callee(call) == "load_state" and isinstance(call.func, cst.Attribute):
+        return set()  # Accelerate's takes only a path
+    is_handle = callees.is_library(tree, call) or nodes.callee(call) == "register_for_checkpointing"
+    return nodes.handed(call) - ({nodes.path(call.func).rpartition(".")[0]} if is_handle else set())
 
 
 def _check_unused(tree: Tree, restored: set[str], passed: Sequence[cst.CSTNode], anchor: cst.CSTNode) -> None:
@@ -174,7 +171,7 @@ def _parameter_lists(tree: Tree, moved: cst.CSTNode) -> list[cst.CSTNode]:
     wanted, found = nodes.reads(moved), list[cst.CSTNode]()
     for statement in reversed(tree.earlier(moved)):
         made = nodes.changes(statement)
-        collects = not purity.acting_calls(statement) or bool(nodes.words(statement) & _PARAMETERS)
+        collects = not purity.acting_calls(tree, statement) or bool(nodes.words(statement) & _PARAMETERS)
         if collects and any(nodes.within(read, name) for read in wanted for name in made):
             found.insert(0, statement)
             wanted |= nodes.reads(statement)

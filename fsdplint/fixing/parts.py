@@ -25,6 +25,10 @@ def resolve(draft: Draft, part: Part, place: Place | None = None) -> tuple[Tree,
         name, _, detail = step.partition(":")
         if name == "target":
             node = _target(tree, node, int(detail) if detail else None, place)
+        elif name == "for":
+            takers = containers.takers(tree, node, detail)
+            unknown = (call for call in takers if not containers.only_stores(tree, call))
+            draft.doubts += (f"`{nodes.callee(call)}` must only {detail} what it is given" for call in unknown)
         elif name in _CHECKS:
             require(_CHECKS[name](tree, node, detail))
         elif name in _MOVES:
@@ -205,7 +209,7 @@ def _keys(tree: Tree, node: cst.CSTNode, count: int) -> list[cst.CSTNode]:
 def _spelled_key(tree: Tree, key: cst.CSTNode, place: Place) -> str:
     if isinstance(tree.parent(key), cst.Arg):
         return f"{place.tree.quote}{tree.source(key)}{place.tree.quote}"
-    require(purity.is_uniform(key))
+    require(purity.is_uniform(tree, key))
     scopes.check_meaning(tree, key, place)
     return tree.source(key)
 
@@ -251,7 +255,7 @@ def _is_unfiltered(tree: Tree, node: cst.CSTNode, _: str) -> bool:
         isinstance(each, cst.DictComp) or (isinstance(each, cst.Del) and nodes.mutations(each)) for each in code
     )
     names = nodes.writes(tree.small(node))
-    others = (call for call in calls if call is not node and nodes.callee(call) not in ("dict", "load", "save"))
+    others = (call for call in calls if call is not node and not containers.only_stores(tree, call))
     return not removes and not any(tree.holds(call, node) or names & nodes.handed(call) for call in others)
 
 
@@ -274,11 +278,10 @@ _CHECKS: dict[str, Callable[[Tree, cst.CSTNode, str], object]] = {
     "entry": lambda tree, node, _: containers.is_entry(tree, node),
     "string": lambda tree, node, _: nodes.string(node) is not None,
     "sole": lambda tree, node, _: containers.is_one_thing(tree, node),
-    "for": containers.is_made_for,
     "only": _has_only,
     "literal": lambda tree, node, _: nodes.is_literal(node),
     "subscript": lambda tree, node, _: isinstance(node, cst.Subscript),
-    "pure": lambda tree, node, _: purity.is_uniform(node),
+    "pure": lambda tree, node, _: purity.is_uniform(tree, node),
     "always": _always_runs,
     "compared": _is_under_a_comparison,
     "unopened": lambda tree, node, _: containers.is_unopened(tree, node),

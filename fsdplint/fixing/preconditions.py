@@ -13,12 +13,25 @@ from typing import Any
 
 import libcst as cst
 
-from fsdplint.fixing import callers, failures, guards, hoistable, nodes, parts, purity, scopes, weights
+from fsdplint.fixing import (
+    callees,
+    callers,
+    failures,
+    guards,
+    hoistable,
+    lifetimes,
+    nodes,
+    parts,
+    purity,
+    scopes,
+    weights,
+)
 from fsdplint.fixing.agreement import Agreement, Ranks
 from fsdplint.fixing.callers import Calls
 from fsdplint.fixing.draft import Draft, Move
 from fsdplint.fixing.hoistable import Lift
 from fsdplint.fixing.nodes import expect, require
+from fsdplint.fixing.purity import Kind
 from fsdplint.fixing.scopes import Place
 from fsdplint.fixing.tree import Tree
 from fsdplint_rules import intents
@@ -27,8 +40,9 @@ from fsdplint_rules.places import Site
 
 Doubts = Iterator[str]
 
+# Only ever tells an unsafe fix from none.
 _NO_MODEL = re.compile(r"optim|(^|[._])opt($|_)|sched|loader|data|(^|_)dl($|_)")
-_PASS_ON = ("chain", "dict", "filter", "list", "parameters")
+_PASS_ON = ("itertools.chain", "builtins.dict", "builtins.filter", "builtins.list")
 _ASK_THE_CLASS = ("enumerate", "isinstance", "iter", "len", "list", "reversed", "tuple", "type", "zip")
 _MODULE_ATTRIBUTES = frozenset(
     {"apply", "buffers", "children", "cpu", "cuda", "eval", "forward", "load_state_dict", "modules", "named_modules"}
@@ -55,6 +69,7 @@ def doubts(draft: Draft, chosen: Sequence[Intent], routes: Sequence[Route]) -> D
         yield from (doubt for route in own for doubt in _lifted_collective(draft, lift, route))
     for move in draft.moves:
         yield from _move(move)
+    yield from draft.doubts
 
 
 def _makes_ranks_meet(draft: Draft, intent: Intent) -> bool:
@@ -69,12 +84,15 @@ def _makes_ranks_meet(draft: Draft, intent: Intent) -> bool:
 
 
 def _after_failure(draft: Draft, intent: Intent, routes: Sequence[Route]) -> Doubts:
-    """No rank gets to the new code on its own, by an error or a signal."""
+    """No rank gets to the new code on its own, by an error or a signal, and none is kept from it."""
     served = getattr(intent, "collective", None)
     own = (route for route in routes if route.site == (served.site if served else site_of(intent)))
     sites = [site_of(intent), *(served.chain if served else ()), *(call for route in own for call in route.calls)]
-    for way in islice(failures.ways_in([draft.find(site) for site in dict.fromkeys(sites)]), 1):
+    places = [draft.find(site) for site in dict.fromkeys(sites)]
+    for way in islice(failures.ways_in(places), 1):
         yield f"a rank that fails alone gets here through {way}, and the job then hangs"
+    for place in places:
+        yield from failures.obstacles(*place)
 
 
 def _scope_of(draft: Draft, site: Site) -> cst.CSTNode:
@@ -126,14 +144,15 @@ def _insert(draft: Draft, intent: intents.Insert | intents.Enclose) -> Doubts:
     place = Place(*draft.find(intent.anchor))
     for index, part in enumerate(intent.parts):
         copied = parts.covered(draft, part, place) if f"{{{index}}}" in intent.template else []
-        if any(purity.unknown_calls(each) for each in copied if each not in draft.replaced):
+        if any(purity.unknown_calls(place.tree, each, place.node) for each in copied if each not in draft.replaced):
             yield "it repeats a call"
 
 
 def _assign_back(draft: Draft, intent: intents.AssignBack) -> Doubts:
     tree, node = draft.find(intent.call)
-    names = [nodes.path(arg.value) for arg in expect(node, cst.Call).args if not arg.keyword]
-    models = [name for name in names if not _NO_MODEL.search(name)]
+    given = [arg.value for arg in expect(node, cst.Call).args if not arg.keyword]
+    names = [nodes.path(each) for each in given if not _holds_an_optimizer(tree, each)]
+    models = [name for name in names if len(names) == 1 or not _NO_MODEL.search(name)]
     scope = tree.scope(node)
     code = list(tree.everything(None if any("." in name for name in models) else scope))
 
@@ -146,7 +165,7 @@ def _assign_back(draft: Draft, intent: intents.AssignBack) -> Doubts:
     uses = list(filter(is_later, read))
     own = [each for each in uses if each.attr.value not in _MODULE_ATTRIBUTES]
     require(not (intent.hides and own))
-    if len(models) != 1 or any("opt" not in name for name in names if name not in models):
+    if len(names) != 1:
         yield "a prepared loader is split among the ranks, and a prepared scheduler steps once for each"
     if any(isinstance(tree.parent(each), cst.Call | cst.AssignTarget | cst.AugAssign) for each in own):
         yield "the model's own methods are then called, and its attributes set, on the wrapper"
@@ -154,6 +173,11 @@ def _assign_back(draft: Draft, intent: intents.AssignBack) -> Doubts:
         yield "the names of the parameters gain the wrapper's prefix"
     if any(not call.args for call in callers.calls_named(tree, "backward")):
         yield "under mixed precision, the backward pass must then go through the framework's `backward(loss)`"
+
+
+def _holds_an_optimizer(tree: Tree, name: cst.CSTNode) -> bool:
+    found = callees.values(tree, name)
+    return bool(found) and all(purity.is_optimizer(tree, each) for each in found)
 
 
 def _as_container(node: cst.CSTNode) -> cst.CSTNode | None:
@@ -211,6 +235,10 @@ def _lifted_collective(draft: Draft, lift: Lift, route: Route) -> Doubts:
         yield from _agreed(ranks.on_the_way(*calls[at], calls[:at]))
     yield from _agreed(ranks.on_the_way(lift.tree, lift.node, calls, lift.ranks))
     _require_arguments(lift.tree, lift.top, lift.reads, calls)
+    undecided = [draft.find(site) for site in route.tests]
+    for operand in lift.ranks:
+        if not hoistable.is_rank_alone(lift.tree, operand, undecided, calls):
+            yield f"it no longer depends on `{' '.join(lift.tree.source(operand).split())}`"
 
 
 def _require_arguments(tree: Tree, node: cst.CSTNode, read: set[str], calls: Calls) -> None:
@@ -236,17 +264,19 @@ def _agreed(tests: Iterator[tuple[Agreement, str]]) -> Doubts:
 def _lift(draft: Draft, lift: Lift) -> Doubts:
     if lift.needed:
         yield "all ranks then make the assignments that it needs"
-    if isinstance(lift.statement, cst.With) and not lift.name and not weights.are_kept(lift.statement):
+    if isinstance(lift.statement, cst.With) and not lift.name and not weights.are_kept(lift.tree, lift.statement):
         yield "a change to the parameters must then be made on all ranks"
     if lift in draft.delayed:
         yield "the other ranks do not wait for the guarded work before it"
-    if any(call is not lift.computed[0] for each in lift.computed for call in purity.unknown_calls(each)):
+    tree, own = lift.tree, lift.computed[0] if lift.name else lift.node
+    if any(call is not own for each in lift.computed for call in purity.unknown_calls(tree, each, lift.node)):
         yield "all ranks then make the calls in its arguments"
+    for call in (call for call in lift.overtaken if purity.kind(tree, call) is Kind.UNKNOWN):
+        yield f"it then comes before `{tree.source(call.func)}`"
     if any(isinstance(frame, cst.Try) for frame in lift.frames):
         yield "its errors are no longer caught"
-    for operand in lift.ranks:
-        if not hoistable.is_rank_alone(lift.tree, operand):
-            yield f"it no longer depends on `{' '.join(lift.tree.source(operand).split())}`"
+    for use in lifetimes.left_unset(lift, draft.lifts):
+        yield f"the other ranks then get to `{use.value}`, which they have not set"
 
 
 def _move(move: Move) -> Doubts:
@@ -259,34 +289,38 @@ def _move(move: Move) -> Doubts:
     require(not (filters and any(map(_freezes, move.passed))))
     read = {dotted for each in move.moving for dotted in nodes.reads(each)}
     for statement in move.passed:
-        if not _is_inert(statement, read, move.expected):
+        if not _is_inert(move.tree, statement, read, move.expected):
             yield f"it changes places with `{move.tree.source(statement).splitlines()[0].strip()}`"
-    if move.flattens and not _takes_all_parameters(move.moving):
+    if move.flattens and not _takes_all_parameters(move.tree, move.moving):
         yield "it must not group parameters by name or shape, which flat ones lack"
 
 
-def _takes_all_parameters(moving: Sequence[cst.CSTNode]) -> bool:
-    """They go from `parameters()` to a constructor through no function, and no test but that of `requires_grad`."""
+def _takes_all_parameters(tree: Tree, moving: Sequence[cst.CSTNode]) -> bool:
+    """They go from `parameters()` to a library's optimizer, through no function and no test but `requires_grad`."""
     held = {"parameters"}
     for statement in moving:
         if nodes.words(statement) & held:
-            held |= {name.rpartition(".")[2] for name in nodes.changes(statement)} - _optimizers(statement)
+            held |= {name.rpartition(".")[2] for name in nodes.changes(statement)} - _optimizers(tree, statement)
     code = [each for statement in moving if nodes.words(statement) & held for each in nodes.walk(statement)]
-    passing = [nodes.callee(each) for each in code if isinstance(each, cst.Call) and nodes.words(each) & held]
+    passing = [each for each in code if isinstance(each, cst.Call) and nodes.words(each) & held]
     tests = (each for each in code if isinstance(each, cst.CompIf | cst.Lambda))
     asked = (node for test in tests for node in nodes.walk(test) if isinstance(node, cst.Call | cst.Attribute))
     return (
-        "parameters" in passing
-        and all(name in _PASS_ON or name[:1].isupper() for name in passing)
+        "parameters" in map(nodes.callee, passing)
+        and all(_passes_on(tree, call) or purity.is_optimizer(tree, call) for call in passing)
         and all(isinstance(each, cst.Attribute) and each.attr.value == "requires_grad" for each in asked)
         and not any(isinstance(each, nodes.LOOPS) for each in code)
     )
 
 
-def _optimizers(statement: cst.CSTNode) -> set[str]:
-    """The last names of what it assigns a constructor's result to."""
+def _passes_on(tree: Tree, call: cst.Call) -> bool:
+    return nodes.callee(call) == "parameters" or callees.qualified(tree, call.func) in _PASS_ON
+
+
+def _optimizers(tree: Tree, statement: cst.CSTNode) -> set[str]:
+    """The last names of what it assigns an optimizer to."""
     pairs = filter(None, map(nodes.assignment, nodes.executed(statement)))
-    built = (target for target, value in pairs if isinstance(value, cst.Call) and nodes.callee(value)[:1].isupper())
+    built = (target for target, value in pairs if purity.is_optimizer(tree, value))
     return {nodes.path(target).rpartition(".")[2] for target in built}
 
 
@@ -300,19 +334,16 @@ def _freezes(statement: cst.CSTNode) -> bool:
     return "requires_grad" in assigned or any(nodes.callee(call) == "requires_grad_" for call in nodes.calls(statement))
 
 
-def _is_inert(statement: cst.CSTNode, read: set[str], expected: Sequence[cst.CSTNode]) -> bool:
+def _is_inert(tree: Tree, statement: cst.CSTNode, read: set[str], expected: Sequence[cst.CSTNode]) -> bool:
     """It can reach none of the objects that the moved code reads, not even under another name or as a global."""
     stores = (each for each in nodes.targets(statement) if not isinstance(each, cst.Name))
     if not all(nodes.path(getattr(each, "value", None)) == "self" for each in stores):
         return False
-    for call in purity.acting_calls(statement):
-        if call in expected or purity.keeps_parameters(call):
+    for call in purity.acting_calls(tree, statement):
+        if call in expected or purity.keeps_parameters(tree, call):
             continue
-        objects = (
-            nodes.handed(call) - {nodes.root(nodes.path(call.func))} if purity.is_library(call) else nodes.handed(call)
-        )
-        settings = {dotted for dotted in objects if any(map(purity.is_settings, dotted.split(".")))}
-        if not (purity.is_library(call) or nodes.callee(call)[:1].isupper()) or nodes.overlap(objects - settings, read):
+        handed = nodes.handed(call) - {nodes.path(call.func).rpartition(".")[0]}
+        if not callees.is_library(tree, call) or nodes.overlap(handed, read):
             return False
     return True
 

@@ -14,7 +14,7 @@ from fsdplint.fixing.nodes import Unfit, require
 from fsdplint.fixing.tree import Scope, Tree
 
 # After `x = prepare(x)`, the name stands for the same model, optimizer or scheduler.
-_REWRAPS = re.compile(r"prepare\w*|setup\w*|compile|to|cuda")
+_REWRAPS = re.compile(r".+\.(prepare(_model|_optimizer|_scheduler)?|setup(_module|_optimizers)?|compile|to|cuda)")
 
 
 @dataclass(frozen=True)
@@ -106,12 +106,17 @@ def is_bound(place: Place, name: str) -> bool:
     tree, scope = place.tree, place.scope
     if owner(tree, place.node, name) is not scope or not (found := bindings(scope, name)):
         return True
-    if any(isinstance(tree.parent(each), cst.Del) and tree.start(each) < place.offset for each in found):
+    if any(is_deleted(tree, each) and tree.start(each) < place.offset for each in found):
         return False
     if isinstance(scope, cst.FunctionDef | cst.Lambda) and name in nodes.parameters(scope):
         return True
     headers = (_header_binds(parent, name) for child, parent in tree.ascent(place.node) if _is_body(child, parent))
     return any(headers) or any(always_binds(statement, name) for statement in place.passed())
+
+
+def is_deleted(tree: Tree, target: cst.CSTNode) -> bool:
+    holders = (each for each in tree.ancestors(target) if not isinstance(each, cst.Element | cst.Tuple | cst.List))
+    return isinstance(next(holders), cst.Del)
 
 
 def always_binds(node: cst.CSTNode | None, dotted: str) -> bool:
@@ -239,6 +244,7 @@ def _rewraps(tree: Tree, target: cst.CSTNode) -> bool:
     call = found[1] if found else None
     return (
         isinstance(call, cst.Call)
-        and bool(_REWRAPS.fullmatch(nodes.callee(call)))
+        and bool(_REWRAPS.fullmatch(nodes.path(call.func)))
+        and not tree.functions_named(nodes.callee(call))
         and nodes.path(target) in nodes.handed(call)
     )

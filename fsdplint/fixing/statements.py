@@ -50,9 +50,9 @@ def _arguments_first(draft: Draft, place: Place, start: int, end: int) -> tuple[
     """An argument may gather, so all ranks go on computing it. Gives the statement's lines, and those to put above."""
     tree, computed = place.tree, ""
     call = expect(expect(expect(place.node, cst.SimpleStatementLine).body[0], cst.Expr).value, cst.Call)
-    require(purity.is_uniform(call.func))
+    require(purity.is_uniform(tree, call.func))
     code = ""
-    for value in (arg.value for arg in call.args if not purity.is_uniform(arg.value)):
+    for value in (arg.value for arg in call.args if not purity.is_uniform(tree, arg.value)):
         name = scopes.fresh_name(tree, value, ("saved",), draft.names)
         draft.names.add(name)
         moved = text.shifted(tree.indent(value) + tree.source(value), tree.indent(value), tree.indent(place.node))

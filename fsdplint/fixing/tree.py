@@ -28,6 +28,7 @@ class Tree:
         self.located = located
         self.file = located.source.file
         self.text = located.source.unix_text
+        self.new_imports: dict[str, str] = {}  # the names that a fix imports, with what they stand for
         self._line_starts = line_starts(self.text)
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:

@@ -274,6 +274,7 @@ class Route:
     calls: tuple[Site, ...] = ()  # outermost first
     settled: int = 0  # so many of the calls and the site lead to a collective already, so all ranks make them
     whole: bool = False  # it begins at a program's start
+    tests: tuple[Site, ...] = ()  # those, apart from the rank's, on which it depends
 
 
 @dataclass(frozen=True)

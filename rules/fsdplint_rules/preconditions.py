@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
+from fsdplint_rules.conditions import Rank, spelled_out
 from fsdplint_rules.facts import (
     At,
     Collective,
@@ -46,6 +47,11 @@ def reviewed(facts: Facts, fix: Fix, assumptions: Sequence[str]) -> Fix | None:
     for intent in leaves(fix.intents):
         if isinstance(intent, Hoist):
             routes += [_route(facts, at) for at in passes(facts, intent.call)]
+            barriers = (
+                each.at for each in facts.of(Collective) if each.at.site == intent.call and each.op == "barrier"
+            )
+            if any(not at.when.on(Rank.MAIN).possible for at in barriers):
+                doubts.append("if rank 0 is meant to go first, its barrier belongs below its work")
         elif served := getattr(intent, "collective", None):
             for at in passes(facts, served.site, served):
                 met = _meetings(facts, at)
@@ -173,7 +179,8 @@ def _meetings(facts: Facts, at: At) -> list[At]:
 def _route(facts: Facts, at: At) -> Route:
     way = (*at.chain, at.site)
     shared = (_in_common(way, (*other.chain, other.site)) for other in _meetings(facts, at))
-    return Route(at.site, at.chain, max(shared, default=0), at.whole)
+    tests = sorted(spelled_out(at.when).tests, key=lambda test: test.level)
+    return Route(at.site, at.chain, max(shared, default=0), at.whole, tuple(each.site for each in tests if each.site))
 
 
 def _in_common(first: Sequence[Site | None], second: Sequence[Site | None]) -> int:

@@ -152,9 +152,11 @@ SAFE = {
         +     if not (step % 5):
         +         state_dict = model.state_dict()
               if rank != 0 or step % 5:
+        +         state_dict = None
                   continue
         -     torch.save(model.state_dict(), path)
         +     torch.save(state_dict, path)
+        +     state_dict = None
         """,
         hoist(guards=["rank != 0"]),
     ),

@@ -58,7 +58,7 @@ SAFE = {
         wrap("model", "{0}.state_dict()"),
     ),
     "a dict that is made for the save": (
-        "- state = {'a': [x]}\n+ state = {'a': [x.state_dict()]}\n  state['b'] = 1\n  save(state)",
+        "- state = {'a': [x]}\n+ state = {'a': [x.state_dict()]}\n  state['b'] = 1\n  torch.save(state)",
         wrap("x", "{0}.state_dict()", "for:save"),
     ),
     "a loose part gets brackets": ("- f(a or b)\n+ f((a or b).state_dict())", wrap("a or b", "{0}.state_dict()")),
@@ -187,15 +187,15 @@ SAFE = {
     "a new rank test leaves a gather outside": (
         """
           def f():
-        -     save({"model": model.state_dict()}, join(a, b))  # last
+        -     save({"model": model.state_dict()}, os.path.join(a, b))  # last
         +     saved = {"model": model.state_dict()}
         +     if rank == 0:
-        +         save(saved, join(a, b))  # last
+        +         save(saved, os.path.join(a, b))  # last
         """,
         lambda s: Enclose(s.site("save(..."), "if rank == 0:"),
     ),
     "assign back": (
-        "- x.prepare(self.model, opt)\n+ self.model, opt = x.prepare(self.model, opt)",
+        "  opt = torch.optim.SGD(p)\n- x.prepare(self.model, opt)\n+ self.model, opt = x.prepare(self.model, opt)",
         lambda s: AssignBack(s.site("x.prepare(...")),
     ),
     "build once": (
@@ -210,6 +210,7 @@ SAFE = {
     ),
     "move below a conditional wrap": (
         """
+          from torch.optim import Adam
           def main(model):
         -     # decoupled decay
         -     opt = Adam(model.parameters())
@@ -223,6 +224,7 @@ SAFE = {
     ),
     "move below the last of several shardings": (
         """
+          from torch.distributed.fsdp import fully_shard
         - opt = Adam(model.parameters())
           for layer in model.layers:
               fully_shard(layer)
@@ -243,6 +245,7 @@ SAFE = {
     ),
     "set up apart": (
         """
+          from torch.optim import Adam
         - opt = Adam(model.parameters())
         - model, opt, data = x.prepare(model, opt, data)  # shards
         + model = x.prepare(model)  # shards

@@ -155,7 +155,7 @@ def test_a_gather_does_not_pass_a_cast_of_the_model(tmp_path, work, saved, kind)
 
 
 @pytest.mark.parametrize(
-    ("start", "kind"), [("True", "safe"), ("'RANK' in os.environ", "no"), ("os.path.exists('cluster')", "no")]
+    ("start", "kind"), [("True", "unsafe"), ("'RANK' in os.environ", "no"), ("os.path.exists('cluster')", "no")]
 )
 def test_rank_0_gets_a_new_barrier_only_where_it_has_a_group(tmp_path, start, kind):
     init = "dist.init_process_group()" if start == "True" else f"if {start}:\n    dist.init_process_group()"
