@@ -112,6 +112,8 @@ class Ranks:
         levels = [
             self._binding(tree, each, calls, holder) for each in targets if nodes.path(each) == name or not holder
         ]
+        for function in {tree.scope(each) for each in targets} - {home}:  # it assigns the variable for its callers
+            levels += (self._way(tree, call, None) for call in _calls_on(tree, function, "self"))
         if not holder and targets and not _is_imported(tree, targets):
             levels.append(self._driven(tree, node, calls, by_methods=True))
         replaced = any(scopes.always_binds(each, name) for each in place.passed())
@@ -193,7 +195,8 @@ class Ranks:
         """It comes from the command line or a config file, or is given to the program at its start."""
         if node in seen:
             return False
-        sources = [(tree, each, calls) for each in callees.values(tree, node)]
+        values = callees.values(tree, node)
+        sources = [(tree, each, calls if tree.scope(each) is tree.scope(node) else None) for each in values]
         if isinstance(node, cst.Call):
             if _makes_settings(tree, node):
                 return True
@@ -207,12 +210,7 @@ class Ranks:
             if not calls:
                 return self._whole and calls == ()
             sources = [(calls[-1][0], each, calls[:-1]) for each in callers.argument(calls[-1], home, node.value) or ()]
-        return bool(sources) and all(
-            self._is_settings(
-                file, each, way if file.scope(each) is tree.scope(node) or way != calls else None, seen | {node}
-            )
-            for file, each, way in sources
-        )
+        return bool(sources) and all(self._is_settings(*each, seen | {node}) for each in sources)
 
 
 # Attributes of Lightning's and Accelerate's objects, which those keep equal on all ranks.

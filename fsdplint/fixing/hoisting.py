@@ -19,8 +19,11 @@ from fsdplint.fixing.purity import Kind
 
 def hoist(draft: Draft, wanted: Iterable[Lift]) -> None:
     groups: dict[cst.CSTNode, dict[object, Lift]] = {}
+    repeated: set[cst.CSTNode] = set()
     for lift in wanted:
         if _is_barrier(lift) and any(test.leaves for test in lift.tests):
+            require(lift.top not in repeated)  # the draft would take two like lines for one
+            repeated.add(lift.top)
             _repeat_at_exits(draft, lift)
             continue
         for each in with_needs(lift):

@@ -155,6 +155,13 @@ REFUSED = {
     "a context on the same line": guarded(f"with FSDP.state_dict_type(model, StateDictType.FULL_STATE_DICT): {SAVE}"),
     "a loop on the same line": guarded(f"for _ in range(2): {SAVE}"),
     "an assignment on the same line": "other = FSDP(nn.Linear(2, 2))\n" + guarded(f"model = other; {SAVE}"),
+    "two barriers below an exit": (
+        "def end():\n    if rank != 0:\n        return\n    dist.barrier()\n    print('a')\n    dist.barrier()\nend()"
+    ),
+    "a global that a guarded call changes": (
+        "due = True\ndef done():\n    global due\n    due = False\n"
+        "if rank == 0 and due:\n    done()\n    dist.barrier()\n    print('a')"
+    ),
     "an exit that holds a lock": (
         "from job import lock\n"
         "def end():\n    with lock:\n        if rank != 0:\n            return\n    dist.barrier()\nend()"
