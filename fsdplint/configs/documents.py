@@ -34,7 +34,7 @@ class Undecodable(Unreadable):
     """Its bytes are at fault, so it is not just a template."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Node:
     start: int
     end: int

@@ -27,6 +27,7 @@ _STATED = {
     "deepspeed": (Wrapper.DEEPSPEED, Wrapper.ZERO3),
 }
 _LAUNCHER_CONFIG = re.compile(r"(?:^|[\r\n])distributed_type *: *['\"]?(?:FSDP|DEEPSPEED)")
+_UNDECODED = re.compile("[\udc80-\udcff]")  # what `decode` leaves of bytes that are not UTF-8
 _TRAINING_CONFIG = re.compile(
     r"(?:distributed_type|fsdp\w*|zero_optimization|deepspeed|save_only_model|trainer)['\"]? *:"
     r"|_target_ *: *\w*lightning|- *(?:py)?torch *[=<>~]"
@@ -152,8 +153,10 @@ class Evidence:
         if (launcher or deepspeed) and not documents.TEMPLATE.search(text):
             return not files.document(file) and file in files.unreadable
         # Any other config may be a template, which no parser reads. Bytes that are not text have no such excuse.
-        if text.isascii() or not _TRAINING_CONFIG.search(text) or files.document(file):
+        if text.isascii() or not _TRAINING_CONFIG.search(text):
             return False
+        if _UNDECODED.search(text) or not file.endswith(".json"):  # or it may be a tokenizer's vocabulary, and long
+            files.document(file)
         return isinstance(files.unreadable.get(file), documents.Undecodable)
 
     @functools.cached_property

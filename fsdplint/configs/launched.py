@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from fsdplint.configs import hydra
 from fsdplint.configs.commands import Start
@@ -20,10 +21,11 @@ _COMMENTED_COMMAND = re.compile(r"^[ \t]*#(.*?)(?:--config\b|\S\.ya?ml\b)", re.M
 _CONTINUATION = re.compile(r"\\\r?\n[ \t]*#")
 
 
-def commented_words(text: str) -> list[str]:
+@lru_cache(maxsize=4096)  # each script asks about every config
+def commented_words(text: str) -> tuple[str, ...]:
     """The words that stand before the config in a command that a config's own comments give."""
     commands = _COMMENTED_COMMAND.findall(_CONTINUATION.sub(" ", text)) if "#" in text else ()
-    return [word for command in commands for word in command.split()]
+    return tuple(word for command in commands for word in command.split())
 
 
 class Launched:

@@ -11,7 +11,8 @@ from fsdplint_rules.places import Site
 
 def named(options: Iterable[Option], *keys: str) -> Option | None:
     """The last option with one of these keys."""
-    return next((option for option in reversed(tuple(options)) if option.key in keys), None)
+    found = [option for option in options if option.key in keys]
+    return found[-1] if found else None
 
 
 def child(option: Option | None, *path: str) -> Option | None:

@@ -6,7 +6,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_MOST_YOUNG = 300_000  # objects
+_MOST_YOUNG = 1_000_000  # objects, which are about 150 MB
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
 
@@ -55,7 +56,10 @@ class Pipeline:
         if alone is not None and (wider := _widened(program, alone, outcomes)) != alone:
             outcomes, unit_problems = self._units.update(key, program, schedule, elsewhere, wider)
         outcomes += [Outcome(verdict.findings, verdict.fixed_in_version) for verdict in configs]
-        self._outcome = outcome = merge(outcomes)
+        outcome = merge(outcomes)
+        # These are only counted, and a fix costs a parse of each file that it touches.
+        unfixed = tuple(replace(finding, fix=None) for finding in outcome.fixed_in_version)
+        self._outcome = outcome = replace(outcome, fixed_in_version=unfixed)
         self._placer.update(contents, [*outcome.findings, *outcome.fixed_in_version])
         self.problems = [*self._sources.outlines.problems(), *config_problems, *unit_problems]
 

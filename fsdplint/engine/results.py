@@ -13,7 +13,7 @@ class Report:
     """Before selection and suppression, in the order of files and rows."""
 
     diagnostics: tuple[Diagnostic, ...] = ()
-    fixed_in_version: tuple[Diagnostic, ...] = ()  # would be reported, but for the versions in use
+    fixed_in_version: tuple[Diagnostic, ...] = ()  # would be reported, but for the versions in use; no fixes
     files: tuple[str, ...] = ()  # that were checked
     coverage: Coverage = field(default_factory=Coverage)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import TypeVar
 
 from fsdplint.syntax.stack import on_big_stack
@@ -27,14 +28,20 @@ class Schedule:
         here: Callable[[str], R],
         elsewhere: Callable[[], Callable[[str], R]],
         worth_a_process: int,
+        needs: Sequence[str] = (),
     ) -> dict[str, R | None]:
-        """`elsewhere` makes a worker's own `here`. A result is None if its worker died."""
+        """A result is None if its worker died.
+
+        `elsewhere` makes a `here` for a worker that cannot be forked. `needs` are modules to import once for all.
+        """
         results: dict[str, R | None] = {}
         count = min(self._jobs or min(_cores(), _MOST_WORKERS, len(files) // worth_a_process), len(files))
         if count > 1:
             from fsdplint.engine.workers import spread
 
-            for file, result in spread(elsewhere, files, count):
+            for module in needs:
+                import_module(module)
+            for file, result in spread(here, elsewhere, files, count):
                 results[file] = result
                 self._progress(len(results), len(files))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from fsdplint.engine import records
@@ -23,6 +24,7 @@ from fsdplint_rules import conditions
 # their answers; "outcome": as text.
 Row = dict[str, Any]
 _WORTH_A_PROCESS = 12
+_NEEDS = ("libcst", "fsdplint.engine.verdicts")
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Units:
         units = on_big_stack(lambda: self._drop_stale(program))
         units = [unit for unit in units if only is None or unit in only]
         stale = [unit for unit in units if unit not in self._rows]
-        results = schedule.run(stale, lambda file: analyse(program, self._sources, file), elsewhere, _WORTH_A_PROCESS)
+        results = schedule.run(stale, partial(analyse, program, self._sources), elsewhere, _WORTH_A_PROCESS, _NEEDS)
         problems = [problem for unit, result in results.items() if (problem := self._keep(unit, result))]
         # Always from the text, so that a run gives the same with and without the cache.
         for unit in (self._rows.keys() & units) - self._outcomes.keys():

@@ -7,6 +7,7 @@ keep to its own stretch of the list; and a worker that dies must cost only the f
 from __future__ import annotations
 
 import contextlib
+import gc
 import multiprocessing
 import signal
 import sys
@@ -22,18 +23,20 @@ R = TypeVar("R")
 _AHEAD = 2  # files handed to a worker at once, so that it never waits for this process
 
 
-def spread(start: Callable[[], Callable[[str], R]], files: Sequence[str], count: int) -> Iterator[tuple[str, R | None]]:
+def spread(
+    work: Callable[[str], R], start: Callable[[], Callable[[str], R]], files: Sequence[str], count: int
+) -> Iterator[tuple[str, R | None]]:
     """Each file with its result, in any order; None if its worker died.
 
-    Each worker calls `start`, which must be picklable, for the function that does the work. Files are left out only
-    if no process can be started.
+    A forked worker calls `work`, with all that this process has built for it. Any other calls `start`, which must be
+    picklable, for a function of its own. Files are left out only if no process can be started.
     """
     shares = [deque(files[len(files) * i // count : len(files) * (i + 1) // count]) for i in range(count)]
     workers: dict[Any, _Worker] = {}
 
     def hire(share: deque[str]) -> None:
         with contextlib.suppress(OSError):
-            worker = _Worker(start, share)
+            worker = _Worker(work, start, share)
             workers[worker.pipe] = worker
 
     try:
@@ -67,13 +70,16 @@ _STARTED = Ellipsis  # a worker's first message; it is the same object in every 
 
 
 class _Worker:
-    def __init__(self, start: Callable[[], Callable[[str], object]], share: deque[str]) -> None:
+    def __init__(
+        self, work: Callable[[str], object], start: Callable[[], Callable[[str], object]], share: deque[str]
+    ) -> None:
         self.share = share
         self.held: deque[str] = deque()
         self.started = False
         # A fork is much quicker, but it would copy the locks that other threads hold.
         can_fork = sys.platform == "linux" and threading.active_count() == 1
         context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
+        start = (lambda: work) if can_fork else start
         self.pipe, theirs = context.Pipe()
         with theirs:
             self._process = context.Process(target=_serve, args=(start, theirs, self.pipe), daemon=True)
@@ -96,9 +102,11 @@ class _Worker:
 def _serve(start: Callable[[], Callable[[str], object]], pipe: Connection, parents_end: Connection) -> None:
     parents_end.close()  # or the parent's death would go unnoticed
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.disable()
 
     def serve() -> None:
         work = start()
+        gc.freeze()  # a collection would copy every page that it shares with its parent
         with contextlib.suppress(EOFError, ConnectionError):
             pipe.send(_STARTED)
             while True:

@@ -104,11 +104,11 @@ class Lowered:
 
     def _parse(self, key: int) -> ir.Block | ir.Code:
         # LibCST is slow to import, and a run that finds its pieces on the shelf does without it.
-        from fsdplint.syntax.parse import function_in, parse
+        from fsdplint.syntax.parse import function_in, parse_valid
         from fsdplint.syntax.statements import Skeleton, Statements
 
         try:
-            tree, _ = parse(self.source.file, self._text(key))
+            tree, _ = parse_valid(self.source.file, self._text(key))
         except SourceError:
             row, _ = self.source.position(self._cuts[key].start if key in self._cuts else 0)
             raise SourceError(self.source.file, "LibCST cannot parse the code that starts here", row) from None

@@ -17,6 +17,15 @@ _here = threading.local()
 _outer_limits: list[int] = []
 
 
+def _in_big_frame(work: Callable[[], T]) -> T:
+    return work()
+
+
+# CPython keeps frames in chunks of 16 KiB, and maps and unmaps a chunk each time that a call crosses the end of the
+# last. A frame that is just over a power of two gets a chunk of twice its size, and all deeper frames fit in the rest.
+_in_big_frame.__code__ = _in_big_frame.__code__.replace(co_stacksize=1 << 16)
+
+
 def on_big_stack(work: Callable[[], T]) -> T:
     """Call `work` in a thread with a big stack, unless this is one."""
     if getattr(_here, "big", False):
@@ -30,7 +39,7 @@ def on_big_stack(work: Callable[[], T]) -> T:
             _outer_limits.append(sys.getrecursionlimit())
             sys.setrecursionlimit(max(_RECURSION_LIMIT, _outer_limits[-1]))
         try:
-            results.append(work())
+            results.append(_in_big_frame(work))
         except BaseException as error:
             errors.append(error)
         finally:

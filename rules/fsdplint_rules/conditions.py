@@ -30,10 +30,11 @@ class TooComplex(Exception):
 FAILURE = "the code in a `try` raises"
 _MAX_ENTRIES = 1_000_000  # in each table
 _MAX_SPELLING = 20_000
+_RANK_LEVEL = 2**60  # the two tests of the rank lie above all others
 _levels = itertools.count(1)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Test:
     """A test that the analysis cannot decide. All ranks are taken to agree on it, unless a field says otherwise."""
 
@@ -47,7 +48,7 @@ class Test:
     meaning: Condition | None = None  # the condition that it stands for, which was too long to keep
     failure: bool = False  # the body of a `try` raises
     # Newer tests sit nearer the root, which makes narrowing a path condition a constant-time step.
-    level: int = field(default_factory=lambda: next(_levels))
+    level: int = field(default_factory=_levels.__next__)
 
     @property
     def rough(self) -> bool:
@@ -55,13 +56,14 @@ class Test:
 
 
 class Condition:
-    __slots__ = ("_inverse", "_list", "_tests", "level", "no", "test", "yes")
+    __slots__ = ("_inverse", "_list", "_tests", "by_rank", "level", "no", "test", "yes")
 
     def __init__(self, test: Test | None, no: Condition | None, yes: Condition | None) -> None:
         self.test = test
-        self.level = test.level if test else 0
-        self.no: Condition = no or self
-        self.yes: Condition = yes or self
+        self.level = 0 if test is None else test.level
+        self.by_rank = self.level >= _RANK_LEVEL  # ranks can disagree on it
+        self.no: Condition = self if no is None else no
+        self.yes: Condition = self if yes is None else yes
         self._inverse: Condition | None = None
         self._list: tuple[Test, ...] | None = None
         self._tests: frozenset[Test] | None = None
@@ -73,7 +75,8 @@ class Condition:
             return other
         if self._inverse is other:
             return NEVER
-        found = _conjunctions.get((self, other))
+        key = (self, other)
+        found = _conjunctions.get(key)
         if found is None:
             if self.level == other.level:
                 found = _node(self.test, self.no & other.no, self.yes & other.yes)
@@ -83,7 +86,7 @@ class Condition:
                 found = _node(other.test, self & other.no, self & other.yes)
             if len(_conjunctions) > _MAX_ENTRIES:
                 raise TooComplex
-            _conjunctions[self, other] = found
+            _conjunctions[key] = found
         return found
 
     def __invert__(self) -> Condition:
@@ -163,11 +166,6 @@ class Condition:
         return tuple(rank for rank in Rank if self.on(rank) is not NEVER)
 
     @property
-    def by_rank(self) -> bool:
-        """Whether ranks can disagree on it."""
-        return self.level >= _FIRST_OF_NODE.level
-
-    @property
     def on_some_rank(self) -> Condition:
         """The runs in which it holds on at least one rank. Compare these to relate what different ranks do."""
         if not self.by_rank:
@@ -191,7 +189,7 @@ class Condition:
         if self._list is None:
             if self.test is None:
                 return ()
-            no, yes = self.no._listed(), self.yes._listed()
+            no, yes = self.no._list or self.no._listed(), self.yes._list or self.yes._listed()
             below = tuple({*no, *yes}) if no and yes and no is not yes else no or yes
             self._list = below if self.by_rank else (self.test, *below)
         return self._list
@@ -201,8 +199,8 @@ NEVER = Condition(None, None, None)
 ALWAYS = Condition(None, None, None)
 NEVER._inverse, ALWAYS._inverse = ALWAYS, NEVER
 
-_FIRST_NODE = Test(level=2**62 + 1)
-_FIRST_OF_NODE = Test(level=2**62)
+_FIRST_NODE = Test(level=_RANK_LEVEL + 1)
+_FIRST_OF_NODE = Test(level=_RANK_LEVEL)
 _nodes: dict[tuple[int, Condition, Condition], Condition] = {}
 _conjunctions: dict[tuple[Condition, Condition], Condition] = {}
 _examples: dict[tuple[Condition, Condition, Condition], bool] = {}
@@ -235,10 +233,13 @@ def _can_hold(one: Condition, other: Condition, avoided: Condition) -> bool:
     if found is None:
         if len(_examples) > _MAX_ENTRIES:
             raise TooComplex
-        level = max(one.level, other.level)
-        one_no, one_yes = (one.no, one.yes) if one.level == level else (one, one)
-        other_no, other_yes = (other.no, other.yes) if other.level == level else (other, other)
-        found = _examples[key] = _can_hold(one_no, other_no, avoided) or _can_hold(one_yes, other_yes, avoided)
+        if one.level == other.level:
+            found = _can_hold(one.no, other.no, avoided) or _can_hold(one.yes, other.yes, avoided)
+        elif one.level > other.level:
+            found = _can_hold(one.no, other, avoided) or _can_hold(one.yes, other, avoided)
+        else:
+            found = _can_hold(one, other.no, avoided) or _can_hold(one, other.yes, avoided)
+        _examples[key] = found
     return found
 
 

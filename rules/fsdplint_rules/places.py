@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True, order=True, slots=True)
 class Span:
     """Rows and columns count from 1, columns in characters; the end is exclusive."""
 
@@ -15,7 +15,7 @@ class Span:
     end_column: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Site:
     """A piece of source: a syntax node, whose position is worked out only for a finding, or a known span."""
 

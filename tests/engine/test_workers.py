@@ -49,7 +49,8 @@ def test_a_dead_worker_costs_only_its_file():
     assert len(results) == 14
 
 
-def test_work_is_done_here_when_no_worker_starts():
+@pytest.mark.parametrize("threads", ["beside a thread"], indirect=True)
+def test_work_is_done_here_when_no_worker_starts(threads):
     results = Schedule(2).run(FILES, work, never_starts, 1)
     assert results == {file: (file.upper(), os.getpid()) for file in FILES}
 
