@@ -87,6 +87,7 @@ def _results(linted: Sequence[Linted], documents: Documents) -> Results:
         in_baseline=sum(each.in_baseline for each in linted),
         fixed_in_version=sum(each.fixed_in_version for each in linted),
         coverage=sum((each.coverage for each in linted), Coverage()),
+        skipped=len({file for each in linted for file in each.skipped}),
     )
 
 

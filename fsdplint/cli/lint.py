@@ -30,6 +30,7 @@ class Linted:
     in_baseline: int
     fixed_in_version: int
     coverage: Coverage
+    skipped: Sequence[str]
 
 
 def lint(project: Project, options: Options, baseline: Baseline | None, stdin: Mapping[str, bytes]) -> Linted:
@@ -57,13 +58,14 @@ class _Run:
         self._in_baseline = 0
         self._fixed_in_version = 0
         self._coverage = Coverage()
+        self._skipped: Sequence[str] = ()
 
     def check(self, edited: Mapping[str, bytes]) -> Sequence[Diagnostic]:
         overlay = {**self._stdin, **edited}
         with terminal.progress() as progress:
             report = self._checker.check(self._project.paths, overlay, progress)
         if not edited:
-            self._files, self._coverage = report.files, report.coverage
+            self._files, self._coverage, self._skipped = report.files, report.coverage, report.skipped
             self._fixed_in_version = len(visible(report.fixed_in_version, self._project.settings, Documents(overlay)))
         return report.diagnostics
 
@@ -104,9 +106,8 @@ class _Run:
         return replace(linted, diagnostics=offers)
 
     def result(self, diagnostics: Sequence[Diagnostic], changes: Sequence[Change], fixed: int) -> Linted:
-        return Linted(
-            diagnostics, self._files, changes, fixed, self._in_baseline, self._fixed_in_version, self._coverage
-        )
+        hidden = self._in_baseline, self._fixed_in_version
+        return Linted(diagnostics, self._files, changes, fixed, *hidden, self._coverage, self._skipped)
 
     def _is_editable(self, file: str) -> bool:
         return file in self._stdin if self._stdin else not is_excluded(self._project.settings, file)

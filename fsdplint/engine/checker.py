@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from fsdplint.engine import records
 from fsdplint.engine.collector import collector_paused
 from fsdplint.engine.contents import Contents, Stamps, digest_of
-from fsdplint.engine.results import Report, Sighted
+from fsdplint.engine.results import SKIPPED, Report, Sighted
 from fsdplint.engine.schedule import Progress, Schedule
 from fsdplint.engine.scope import Scope
 from fsdplint.engine.store import Store
@@ -75,12 +75,14 @@ class Checker:
         return list(stored["answer"])
 
     def sites(self, paths: Paths, overlay: Overlay | None = None, progress: Progress | None = None) -> list[Sighted]:
-        """Every wrap, save and load under `paths`."""
+        """Every wrap, save and load under `paths`, and then each file that was skipped."""
         scope, contents = Scope(paths), Contents(overlay, self._stamps)
         with collector_paused():
             pipeline = self._update(self._discover(scope, overlay), contents, progress, scope)
             pipeline.save()
-            return on_big_stack(lambda: pipeline.sites(scope))
+            return on_big_stack(lambda: pipeline.sites(scope)) + [
+                Sighted(each.file, each.span, SKIPPED, each.reason, "") for each in pipeline.skipped
+            ]
 
     def _discover(self, scope: Scope, overlay: Overlay | None) -> list[str]:
         unsaved = [file for file in overlay or () if is_within(file, self.settings.root) and not os.path.exists(file)]

@@ -43,6 +43,9 @@ class Contents:
             self.read_or_none(file)
         return self.seen[file]
 
+    def is_unsaved(self, file: str) -> bool:
+        return file in self._overlay
+
     def unchanged(self, digests: Mapping[str, str]) -> bool:
         return all(self.digest(file) == digest for file, digest in digests.items())
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from fsdplint.syntax.source import SourceError
+from fsdplint.syntax.source import NotPython, SourceError
+from fsdplint_rules.places import Span
 
 
 @dataclass(frozen=True, order=True)
@@ -15,12 +16,17 @@ class Problem:
     row: int = 1
     column: int = 1
     lasting: bool = True  # it follows from the file's content, and so may be cached
+    invalid: bool = False  # it is not Python; otherwise fsdplint is what fell short
+
+    @property
+    def span(self) -> Span:
+        return Span(self.row, self.column, self.row, self.column)
 
 
 def problem_from(error: Exception, file: str) -> Problem:
     """With FSDPLINT_DEBUG set, a fault of fsdplint's own is raised again."""
     if isinstance(error, SourceError):
-        return Problem(error.file, error.reason, error.row, error.column)
+        return Problem(error.file, error.reason, error.row, error.column, invalid=isinstance(error, NotPython))
     raise_if_debugging(error)
     trace, where = error.__traceback__, ""
     while trace:

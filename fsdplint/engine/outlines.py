@@ -13,7 +13,7 @@ from fsdplint.engine.schedule import Schedule
 from fsdplint.syntax import ir
 from fsdplint.syntax.pieces import Cut, Layout
 from fsdplint.syntax.scan import listing
-from fsdplint.syntax.source import Source, SourceError
+from fsdplint.syntax.source import NotPython, Source, SourceError
 
 # The file's digest, then its outline and layout, or the fields of a Problem; one of the two is None.
 Row = list[Any]
@@ -35,7 +35,7 @@ def read_source(file: str, contents: Contents) -> Source:
     try:
         return Source.of_text(file, Notebook(data).text)
     except NotebookError as error:
-        raise SourceError(file, str(error)) from None
+        raise NotPython(file, str(error)) from None
 
 
 class Outlines:
@@ -93,7 +93,7 @@ def _reader(contents: Contents) -> Callable[[str], Row]:
 
 
 def _refusal(digest: str, problem: Problem) -> Row:
-    return [digest, None, [problem.reason, problem.row, problem.column, problem.lasting]]
+    return [digest, None, [problem.reason, problem.row, problem.column, problem.lasting, problem.invalid]]
 
 
 def _packed(found: ir.Outline) -> list[Any]:

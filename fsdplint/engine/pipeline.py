@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -36,6 +37,7 @@ class Pipeline:
 
     def __init__(self, settings: Settings, store: Store, outlines: dict[str, Row] | None = None) -> None:
         self.problems: list[Problem] = []
+        self.skipped: list[Problem] = []
         self._settings = settings
         self._store = store
         self._sources = Sources(settings.root, (), Outlines(outlines or store.load("outlines")), store)
@@ -61,18 +63,21 @@ class Pipeline:
         unfixed = tuple(replace(finding, fix=None) for finding in outcome.fixed_in_version)
         self._outcome = outcome = replace(outcome, fixed_in_version=unfixed)
         self._placer.update(contents, [*outcome.findings, *outcome.fixed_in_version])
-        self.problems = [*self._sources.outlines.problems(), *config_problems, *unit_problems]
+        unread = self._sources.outlines.problems()
+        self.skipped = [each for each in unread if each.file in scope and _harms_no_job(each, program, contents, scope)]
+        self.problems = [*(each for each in unread if each not in self.skipped), *config_problems, *unit_problems]
 
     def report(self, scope: Scope) -> Report:
         """Needs the big stack."""
         found, fixed = self._place(self._outcome.findings, scope), self._place(self._outcome.fixed_in_version, scope)
         first = {problem.file: problem for problem in reversed(self.problems)}
         found += [unchecked(problem) for problem in first.values() if problem.file in scope]
-        files = tuple(file for file in self._files if file in scope)
+        skipped = {problem.file for problem in self.skipped}
+        files = tuple(file for file in self._files if file in scope and file not in skipped)
         seen = [each for each in self._outcome.sites if each.site.file in scope]
         wraps, others = ([not each.lost for each in seen if (each.kind == "wrap") is kind] for kind in (True, False))
         coverage = Coverage(len(wraps), sum(wraps), len(others), sum(others))
-        return Report(_in_order(found), _in_order(fixed), files, coverage)
+        return Report(_in_order(found), _in_order(fixed), files, coverage, tuple(sorted(skipped)))
 
     def sites(self, scope: Scope) -> list[Sighted]:
         """Needs the big stack."""
@@ -116,6 +121,16 @@ def _worker(
 ) -> Callable[[str], Result]:
     pipeline = Pipeline(settings, store, outlines)
     return partial(analyse, pipeline._look(files, contents, Schedule()), pipeline._sources)
+
+
+def _harms_no_job(problem: Problem, program: Program, contents: Contents, scope: Scope) -> bool:
+    """It is not Python, and nothing ties it to training: a template, or a parser's test data."""
+    file = problem.file
+    if not problem.invalid or file in scope.paths or contents.is_unsaved(file) or program.index.importers(file):
+        return False
+    text = (contents.read_or_none(file) or b"").replace(b"\0", b"").decode("latin-1")  # UTF-16 too
+    words = re.findall(r"\w+", text.replace("\\n", " "))  # a notebook's lines are JSON strings
+    return program.library.modelled.isdisjoint(words)
 
 
 def _standing_alone(program: Program, files: list[str]) -> frozenset[str] | None:

@@ -25,8 +25,7 @@ _FILES_KEPT = 48  # with their trees, which are large
 def unchecked(problem: Problem) -> Diagnostic:
     rule = catalogue.load("unchecked_file")
     message = rule.messages["unchecked"].text.format(reason=problem.reason)
-    span = Span(problem.row, problem.column, problem.row, problem.column)
-    return Diagnostic(rule.code, rule.name, "error", message, problem.file, span)
+    return Diagnostic(rule.code, rule.name, "error", message, problem.file, problem.span)
 
 
 class Placer:

@@ -40,6 +40,7 @@ class Results:
     in_baseline: int = 0
     fixed_in_version: int = 0
     coverage: Coverage = field(default_factory=Coverage)
+    skipped: int = 0  # files
 
     def name(self, file: str) -> str:
         shown = os.path.relpath(file, self.directory) if self._is_near(file) else file

@@ -33,6 +33,8 @@ def _lines(results: Results, paint: Paint) -> Iterator[str]:
     severities = [diagnostic.severity for diagnostic in results.diagnostics]
     counts = [paint(counted(severities.count(name), name), name) for name in ("error", "warning") if name in severities]
     checked = f"Checked {counted(len(results.files), 'file')}"
+    if results.skipped:
+        checked += f", and skipped {results.skipped:,} with invalid Python (see `fsdplint sites`)"
     found = " and ".join(counts) or "no findings"
     yield f"{checked}: {found}{' left' if results.fixed else ''}.{_understood(results.coverage)}"
     safety = [diagnostic.repair.safe for diagnostic in results.diagnostics if diagnostic.repair]

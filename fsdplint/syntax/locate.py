@@ -51,7 +51,9 @@ class Located:
     def mixes_indents(self) -> bool:
         """Whether some indent does not extend the one around it, so that lines cannot be shifted by their text."""
         text = self.source.unix_text
-        return "\t" in text and on_big_stack(lambda: parse_valid(self.source.file, text))[1].count("\t") != text.count("\t")
+        return "\t" in text and on_big_stack(lambda: parse_valid(self.source.file, text))[1].count("\t") != text.count(
+            "\t"
+        )
 
     def whole(self, node: libcst.CSTNode) -> libcst.CSTNode:
         """The function that a stub in `module` stands for; any other node itself."""
@@ -98,7 +100,9 @@ class Located:
         return self._nodes.setdefault(key, walk.nodes)
 
     def _parse(self, key: int, piece: Piece) -> libcst.Module:
-        tree = self._lent.pop(piece.text, None) or _Tree(*on_big_stack(lambda: parse_valid(self.source.file, piece.text)))
+        tree = self._lent.pop(piece.text, None) or _Tree(
+            *on_big_stack(lambda: parse_valid(self.source.file, piece.text))
+        )
         self._trees[tree], self._homes[key] = piece, tree
         return tree.module
 

@@ -10,7 +10,7 @@ from typing import Any
 import libcst as cst
 
 from fsdplint.syntax.mask import mask
-from fsdplint.syntax.source import SourceError
+from fsdplint.syntax.source import NotPython, SourceError
 
 _INDENTS = re.compile(r"^[ \t]+", re.MULTILINE)
 _LONE_BACKSLASHES = re.compile(r"^([ \t]*)\\\n(?:[ \t]*\\\n)*[ \t]*", re.MULTILINE)
@@ -81,8 +81,8 @@ def _fields(kind: Any) -> tuple[str, ...]:
 
 def _refusal(file: str, error: Exception) -> SourceError:
     if isinstance(error, cst.ParserSyntaxError):
-        return SourceError(file, "invalid syntax", max(error.raw_line, 1), error.raw_column + 1)
-    return SourceError(file, f"invalid syntax ({error})")
+        return NotPython(file, "invalid syntax", max(error.raw_line, 1), error.raw_column + 1)
+    return NotPython(file, f"invalid syntax ({error})")
 
 
 def _respell(text: str) -> str:

@@ -22,23 +22,27 @@ class SourceError(ValueError):
         return self.reason
 
 
+class NotPython(SourceError):
+    """Python could not run it either."""
+
+
 class Source:
-    """Decodes as Python does, or raises `SourceError`. `text` has no BOM, and keeps its line ends."""
+    """Decodes as Python does, or raises `NotPython`. `text` has no BOM, and keeps its line ends."""
 
     def __init__(self, file: str, data: bytes, encoding: str | None = None) -> None:
         self.file = file
         self.data = data
         if b"\0" in data:
             utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            raise SourceError(file, "it is UTF-16, which Python cannot run" if utf16 else "it is a binary file")
+            raise NotPython(file, "it is UTF-16, which Python cannot run" if utf16 else "it is a binary file")
         try:
             self.encoding = encoding or declared_encoding(data)
             self.text = data.decode(self.encoding)
         except (SyntaxError, LookupError) as error:
-            raise SourceError(file, f"Python refuses the encoding that it declares ({error})") from None
+            raise NotPython(file, f"Python refuses the encoding that it declares ({error})") from None
         except UnicodeError as error:
             row = len((getattr(error, "object", b"")[: getattr(error, "start", 0)] + b".").splitlines())
-            raise SourceError(file, f"it is not valid {self.encoding}; declare the encoding it has", row) from None
+            raise NotPython(file, f"it is not valid {self.encoding}; declare the encoding it has", row) from None
 
     @classmethod
     def of_text(cls, file: str, text: str) -> Source:

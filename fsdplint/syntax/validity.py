@@ -9,7 +9,7 @@ from typing import Any
 
 from fsdplint.syntax.lexing import is_formatted, strings_and_comments
 from fsdplint.syntax.mask import mask
-from fsdplint.syntax.source import Source, SourceError
+from fsdplint.syntax.source import NotPython, Source, SourceError
 
 MAX_BRACKETS = 200  # Python's own limit
 MAX_CHAIN = 2500  # operators in an expression, or branches of an `if`; Python gives up near 3,000
@@ -45,13 +45,13 @@ def _newer_statements(source: Source, error: Exception) -> list[Any]:
     from fsdplint.syntax.parse import parse
 
     if isinstance(error, IndentationError) and "\t" in source.text:  # `parse` would read each tab as a space
-        raise SourceError(source.file, error.msg, error.lineno or 1, max(error.offset or 1, 1))
+        raise NotPython(source.file, error.msg, error.lineno or 1, max(error.offset or 1, 1))
     try:
         return approximate(*parse(source.file, source.unix_text)[0].body)
     except SourceError as refusal:
         # Python explains better, unless it stopped at newer syntax well above the fault.
         if isinstance(error, SyntaxError) and error.lineno and _same_fault(error, refusal):
-            raise SourceError(source.file, error.msg, error.lineno, max(error.offset or 1, 1)) from None
+            raise NotPython(source.file, error.msg, error.lineno, max(error.offset or 1, 1)) from None
         raise
 
 

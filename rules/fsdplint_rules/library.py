@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -67,6 +68,8 @@ class Library:
         self.anywhere = {row.short: row for row in reversed(self.rows.values()) if row.anywhere}
         of_torch = (row for row in self.rows.values() if row.name == f"torch.distributed.{row.short}")
         self.collectives = frozenset(row.short for row in of_torch if row.effect == "collective")
+        # The libraries that have a row, by each name that they are imported under.
+        self.modelled = {name.partition(".")[0] for name in (*self.rows, *self.aliases)} - sys.stdlib_module_names
         self._found: dict[str, Row | None] = {}
         self._lineages: dict[str, tuple[str, ...]] = {}
 

@@ -66,7 +66,7 @@ def test_an_unknown_setting_is_named(project):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_goes_to_the_output_or_a_file(project, name):
-    project.write({"données/a b.py": CLIP, "broken.py": "def (", "binary.py": b"\0\1"})
+    project.write({"données/a b.py": CLIP, "broken.py": "import torch\ndef (", "binary.py": b"torch \0\1"})
     printed = project.run("--output-format", name)
     saved = project.run("--output-format", name, "--output-file", "reports/out.txt")
     assert (printed.status, saved.status, saved.out) == (1, 1, "")

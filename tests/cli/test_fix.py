@@ -118,6 +118,6 @@ def test_a_notebook(project):
 
 def test_a_broken_notebook_is_reported(project):
     project.write({"a.ipynb": "{", "b.ipynb": notebook("import os\n\ndef (")})
-    first, second = project.findings()
+    first, second = project.findings("a.ipynb", "b.ipynb")
     assert (first["code"], second["code"], second["cell"], second["location"]["row"]) == ("FSDP001", "FSDP001", 3, 2)
     assert "b.ipynb:cell 3:2:" in project.run().out

@@ -30,6 +30,17 @@ def test_sites(project):
     assert (finished.status, finished.out.startswith("b.py:4:1: save: ")) == (0, True)
 
 
+def test_a_skipped_file_is_counted_and_named(project):
+    project.write({"a.py": "x = 1\n", "old.py": "x = 1\nprint x\n"})
+    finished = project.run("check")
+    assert finished.status == 0
+    assert "Checked 1 file, and skipped 1 with invalid Python" in finished.out
+    assert "old.py:2:1: skipped: Missing parentheses" in project.run("sites").out
+    listed = project.run("sites", "--output-format", "json")
+    assert (json.loads(listed.out), listed.err[:19]) == ([], "old.py:2:1: skipped")
+    assert project.found("old.py") == ["old.py FSDP001"]
+
+
 def test_sites_and_the_closing_line_say_what_was_not_understood(project):
     saver = "import torch\ndef save(payload, path):\n    torch.save(payload, path)\n"
     project.write({"saver.py": saver})

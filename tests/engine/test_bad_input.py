@@ -78,10 +78,39 @@ def test_a_syntax_error_is_reported_at_its_row_and_only_when_its_file_is_checked
     assert checker(tmp_path).check([tmp_path / "good.py"]).diagnostics == ()
 
 
+@pytest.mark.parametrize("content", ["print 'old'\nimport os\n", b"x = '\xe9'\n", "if a:\n\tb\n        c\n", b"\0"])
+def test_invalid_python_that_nothing_ties_to_training_is_skipped(tmp_path, content):
+    write(tmp_path, {"vendor/old.py": content, "fine.py": "import os\n"})
+    old = str(tmp_path / "vendor/old.py")
+    for _ in ("cold", "warm"):
+        report = check(tmp_path, cache=True)
+        assert (report.diagnostics, report.skipped, report.files) == ((), (old,), (str(tmp_path / "fine.py"),))
+    assert [each.code for each in checker(tmp_path, cache=True).check([tmp_path, old]).diagnostics] == ["FSDP001"]
+    write(tmp_path, {"fine.py": "from vendor import old\n"})
+    assert [each.code for each in check(tmp_path, cache=True).diagnostics] == ["FSDP001"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["import torch\ndef (", "import pytorch_lightning\n(", "import torch".encode("utf-16"), BAD["nested lists"][0]],
+    ids=["torch", "an alias", "UTF-16", "a limit"],
+)
+def test_a_file_that_names_a_library_or_is_past_a_limit_is_not_skipped(tmp_path, content):
+    write(tmp_path, {"bad.py": content})
+    report = check(tmp_path)
+    assert ([each.code for each in report.diagnostics], report.skipped) == (["FSDP001"], ())
+
+
+def test_an_edit_that_breaks_any_file_is_seen(tmp_path):
+    write(tmp_path, {"plain.py": "x = 1\n"})
+    report = checker(tmp_path).check([tmp_path], {str(tmp_path / "plain.py"): b"x = (\n"})
+    assert [each.code for each in report.diagnostics] == ["FSDP001"]
+
+
 def test_what_cannot_be_opened_is_named(tmp_path):
     (tmp_path / "dangling.py").symlink_to("nowhere")
     os.mkfifo(tmp_path / "pipe.py")  # it is passed over, as reading it would block
-    write(tmp_path, {"broken.ipynb": "{"})
+    write(tmp_path, {"broken.ipynb": '{"source": "import os\\ntorch'})
     report = checker(tmp_path, cache=True).check([tmp_path, tmp_path / "pipe.py"])
     assert places(report, tmp_path) == [("FSDP001", name, 1) for name in ("broken.ipynb", "dangling.py")]
 
