@@ -17,6 +17,7 @@ from fsdplint.engine.outlines import Outlines, Row
 from fsdplint.engine.outside import Outside
 from fsdplint.engine.placing import Placer, unchecked
 from fsdplint.engine.program import Program
+from fsdplint.engine.programs import Exchange
 from fsdplint.engine.results import Report, Sighted
 from fsdplint.engine.schedule import Schedule
 from fsdplint.engine.scope import Scope
@@ -147,8 +148,15 @@ def _widened(program: Program, files: frozenset[str], outcomes: list[Outcome]) -
         sites = (finding.site, *map(site_of, leaves(finding.fix.intents if finding.fix else ())))
         if any(site and site.file.endswith(".py") and site.file not in files for site in sites):
             return None
-    folders = {os.path.dirname(file) for file in files} if any(outcome.exchange for outcome in outcomes) else ()
+    shared = any(outcome.exchange and _bears_on(outcome.exchange, files) for outcome in outcomes)
+    folders = {os.path.dirname(file) for file in files} if shared else ()
     return files.union(file for file in program.sources.files if os.path.dirname(file) in folders)
+
+
+def _bears_on(exchange: Exchange, files: frozenset[str]) -> bool:
+    """A finding about a load that restores nothing lies at the other script's save, and names only the load itself."""
+    loads = (uses or (load.at.site and load.at.site.file in files) for load, *uses in exchange.loads)
+    return bool(exchange.saves) or any(loads)
 
 
 def _in_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:

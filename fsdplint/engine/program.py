@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from fsdplint.engine.outcome import Outcome
@@ -28,9 +29,10 @@ class Program:
         self.tests = tests  # walks start in tests too
         self.index: Index = Index(sources, library, previous.index if previous else None)
 
-    def units(self) -> list[str]:
+    def units(self, among: Iterable[str] | None = None) -> list[str]:
         """The files from which a call that a rule cares about may be reached."""
-        return [file for file in self.sources.files if self.index.is_unit(file, tests=self.tests)]
+        files = self.sources.files if among is None else among
+        return [file for file in files if self.index.is_unit(file, tests=self.tests)]
 
     def analyse(self, file: str) -> Outcome:
         # Imported late: a run that finds everything in the cache needs none of it.

@@ -75,8 +75,8 @@ class Units:
         if key != self._key:
             stored = self._store.load("units") or {}
             self._key, self._rows, self._outcomes = key, stored.get(key, {}), {}
-        units = on_big_stack(lambda: self._drop_stale(program))
-        units = [unit for unit in units if only is None or unit in only]
+        on_big_stack(lambda: self._drop_stale(program))
+        units = sorted(program.units(only))
         stale = [unit for unit in units if unit not in self._rows]
         results = schedule.run(stale, partial(analyse, program, self._sources), elsewhere, _WORTH_A_PROCESS, _NEEDS)
         problems = [problem for unit, result in results.items() if (problem := self._keep(unit, result))]
@@ -93,20 +93,18 @@ class Units:
             self._store.save("units", {self._key: self._rows})
         self._unsaved = False
 
-    def _drop_stale(self, program: Program) -> list[str]:
-        units = sorted(program.units())
+    def _drop_stale(self, program: Program) -> None:
         given: dict[str, str] = {}  # all rows held at one time, so they agree
         for row in self._rows.values():
             given.update(row["asked"])
         changed = {question for question, answer in given.items() if program.index.answer(question) != answer}
-        rows = {unit: self._rows[unit] for unit in units if unit in self._rows}
+        rows = {unit: self._rows[unit] for unit in self._sources.files if unit in self._rows}
         self._rows = {
             unit: row
             for unit, row in rows.items()
             if row["asked"].keys().isdisjoint(changed) and self._reads_hold(row["reads"])
         }
         self._outcomes = {unit: outcome for unit, outcome in self._outcomes.items() if unit in self._rows}
-        return units
 
     def _reads_hold(self, reads: dict[str, list[Any]]) -> bool:
         digest_of_file = self._sources.contents.digest

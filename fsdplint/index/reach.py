@@ -17,7 +17,7 @@ import os
 import pathlib
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 
 from fsdplint.index.seeds import ASKS_RANK, CONTEXT, EVENT, MAYBE, SETUP, VALUE, Seeds
@@ -32,6 +32,7 @@ _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 _COMMON_TYPES = (dict, list, set, str, pathlib.PurePath, io.TextIOWrapper, logging.Logger, type)
 _ENVIRONMENT = frozenset(("environ", "getenv"))
 _DOES = EVENT | MAYBE | SETUP | ASKS_RANK
+_BITS = (VALUE, CONTEXT, EVENT, ASKS_RANK, SETUP, MAYBE)
 _NOTHING = frozenset[str]()
 
 
@@ -123,7 +124,7 @@ class Reach:
         self._files: dict[str, _File] = {}
         self._packages = _NOTHING
         self._top: dict[str, int] = {}
-        self._methods: dict[str, dict[str, int]] = {}  # by name, then by class
+        self._methods: dict[str, dict[int, set[str]]] = {}  # by name, then by bit: the classes whose method has it
         self._any_method: dict[str, int] = {}
         self._properties: set[str] = set()
         self._holders: set[str] = set()  # the classes that have an event in a method with a common name
@@ -218,9 +219,9 @@ class Reach:
         self._bases.clear()
         self._subclasses.clear()
         changed: set[str] = set()
-        imported = frozenset[str]().union(*(file.imported_modules for file in self._files.values()))
+        modules = frozenset[str]().union(*(file.imported_modules for file in self._files.values()))
         for path, file in self._files.items():
-            file.top, file.exports = {}, module_name(path) in imported
+            file.top, file.exports = {}, module_name(path) in modules
             for cls in file.outline.classes:
                 self._bases[cls.name].update(cls.bases)
                 for base in cls.bases:
@@ -236,14 +237,10 @@ class Reach:
             for file in self._files.values():
                 if used := names & file.outline.words:
                     for node in file.nodes:
-                        if not (
-                            used.isdisjoint(node.own)
-                            and used.isdisjoint(node.imported)
-                            and used.isdisjoint(node.attributes)
-                        ):
-                            self._raise(
-                                file, node, functools.reduce(operator.or_, self._callees(file, node), 0), changed
-                            )
+                        own, imported, attributes = used & node.own, used & node.imported, used & node.attributes
+                        if own or imported or attributes:
+                            callees = self._among(file, node, own, imported, attributes)
+                            self._raise(file, node, functools.reduce(operator.or_, callees, 0), changed)
 
     def _raise(self, file: _File, node: _Node, bits: int, changed: set[str]) -> None:
         if bits & ~node.bits:
@@ -254,8 +251,10 @@ class Reach:
             if node.owner is None:
                 tables = file.top, self._top if file.exports else {}
             else:
-                by_class = self._methods.setdefault(node.name, {})
-                by_class[node.owner] = by_class.get(node.owner, 0) | bits
+                by_bit = self._methods.setdefault(node.name, {})
+                for bit in _BITS:
+                    if bits & bit:
+                        by_bit.setdefault(bit, set()).add(node.owner)
                 for cls in file.classes.get(node.owner, ()) if bits & EVENT else ():
                     self._raise(file, cls, VALUE, changed)  # so that what builds one is followed
                 if bits & EVENT and node.name in self.common and not node.name.startswith("__"):
@@ -265,19 +264,29 @@ class Reach:
                 table[node.name] = table.get(node.name, 0) | bits
 
     def _callees(self, file: _File, node: _Node) -> list[int]:
-        found = [_through(node, name, file.top[name]) for name in node.own if name in file.top]
-        found += [_through(node, name, self._top[name]) for name in node.imported if name in self._top]
-        for name in node.attributes:
+        return self._among(file, node, node.own, node.imported, node.attributes)
+
+    def _among(self, file: _File, node: _Node, own: Set[str], imported: Set[str], attributes: Set[str]) -> list[int]:
+        """The bits of the callees that a node reaches by these of its names."""
+        found = [_through(node, name, file.top[name]) for name in own if name in file.top]
+        found += [_through(node, name, self._top[name]) for name in imported if name in self._top]
+        for name in attributes:
             if name in self._methods and name != "__init__":
-                by_class = self._methods[name]
-                bits = functools.reduce(operator.or_, map(by_class.__getitem__, by_class.keys() & file.in_view), 0)
+                bits = self._in_any(file.in_view, name)
                 sure = name in self._properties or (name in node.called and name not in self.common)
                 found.append(bits if sure else _doubted(bits))
                 found += [MAYBE] if name in node.called and self._any_method.get(name, 0) & EVENT else []
-        if node.owner and "super" in file.outline.words and node.name in node.attributes:
-            by_class = self._methods.get(node.name, {})
-            found += [by_class[base] for base in _closure(node.owner, self._bases) - {node.owner} if base in by_class]
+        if node.owner and "super" in file.outline.words and node.name in attributes:
+            bases = _closure(node.owner, self._bases) - {node.owner} if node.name in self._methods else ()
+            found += [self._in_any({base}, node.name) for base in bases]
         return found
+
+    def _in_any(self, classes: Set[str], method: str) -> int:
+        bits = 0
+        for bit, holders in self._methods[method].items():
+            if not holders.isdisjoint(classes):
+                bits |= bit
+        return bits
 
     def _family(self, cls: str) -> frozenset[str]:
         if cls not in self._families:

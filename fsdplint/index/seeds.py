@@ -5,8 +5,8 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
+from functools import cache
 
 from fsdplint_rules.effects import EFFECTS
 from fsdplint_rules.library import Library, Row
@@ -46,48 +46,55 @@ class Seeds:
             else:
                 self._rows[row.short].append(row)
         self.modules = self.hints | {_module(row) for row in library.rows.values()}  # words that tell which is meant
-        self._known: dict[tuple[object, ...], dict[str, tuple[int, int]]] = {}
+        self._names = frozenset(self._rows)
+        # Each of these gives the bits for a mention and for a call, and is asked the same for most functions.
+        self._target, self._matching = cache(self._of_target), cache(self._of_patterns)
+        self._member, self._method = cache(self._of_member), cache(self._of_method)
 
     def of_imported(
         self, names: frozenset[str], called: frozenset[str], targets: Mapping[str, str], packages: frozenset[str]
     ) -> int:
         """`targets` are the imports that the code uses, by their last names."""
-        bits, library = 0, self._library
+        bits = 0
         for name, target in targets.items():
-            row = library.row(library.canonical(target))
-            bits |= _both([row])[name in called] if row else 0
-        packages = frozenset(library.join("", package).partition(".")[0] for package in packages)
+            bits |= self._target(target)[name in called]
+        packages = frozenset([self._library.join("", package).partition(".")[0] for package in packages])
+        listed = names & self._names
+        for package in packages.intersection(self._patterns):
+            for name in listed | (names & called):
+                bits |= self._matching(package, name)[name in called]
         modules = (names | packages) & self.modules
-        return bits | self._lookup((modules, packages), names, called, partial(self._members, modules, packages))
-
-    def of_attributes(self, names: frozenset[str], called: frozenset[str], hints: frozenset[str]) -> int:
-        return self._lookup((hints,), names, called, partial(self._methods, hints))
-
-    def _lookup(
-        self, key: tuple[object, ...], names: frozenset[str], called: frozenset[str], rows: Callable[[str], list[Row]]
-    ) -> int:
-        known, bits = self._known.setdefault(key, {}), 0
-        for name in names:
-            if name in self._rows or (len(key) > 1 and name in called):
-                if name not in known:
-                    known[name] = _both(rows(name))
-                bits |= known[name][name in called]
+        for name in listed:
+            bits |= self._member(name, modules, packages)[name in called]
         return bits
 
-    def _members(self, modules: frozenset[str], packages: frozenset[str], name: str) -> list[Row]:
+    def of_attributes(self, names: frozenset[str], called: frozenset[str], hints: frozenset[str]) -> int:
+        bits = 0
+        for name in names & self._names:
+            bits |= self._method(name, hints)[name in called]
+        return bits
+
+    def _of_target(self, target: str) -> tuple[int, int]:
+        row = self._library.row(self._library.canonical(target))
+        return _both([row] if row else [])
+
+    def _of_patterns(self, package: str, name: str) -> tuple[int, int]:
+        return _both([row for pattern, row in self._patterns[package] if pattern.match(name)])
+
+    def _of_member(self, name: str, modules: frozenset[str], packages: frozenset[str]) -> tuple[int, int]:
         """What a name may mean that is read off a module. The project's own modules may pass on a library's."""
-        found = [row for package in packages for pattern, row in self._patterns.get(package, ()) if pattern.match(name)]
-        for row in self._rows.get(name, ()):
+        found = []
+        for row in self._rows[name]:
             near = _module(row) in modules or _module(row) == "builtins" or not row.hints.isdisjoint(modules)
             if near or row.name in self._library.user or (name[0].isupper() and _package(row) in packages):
                 found.append(row)
-        return found
+        return _both(found)
 
-    def _methods(self, hints: frozenset[str], name: str) -> list[Row]:
+    def _of_method(self, name: str, hints: frozenset[str]) -> tuple[int, int]:
         library = self._library
         rows = (row for row in self._rows[name] if row.name in library.user or library.row(row.name.rpartition(".")[0]))
         likely = (row for row in rows if row.anywhere or not row.hints or not row.hints.isdisjoint(hints))
-        return [row for row in likely if _bits(row) != VALUE]
+        return _both([row for row in likely if _bits(row) != VALUE])
 
 
 def _both(rows: list[Row]) -> tuple[int, int]:

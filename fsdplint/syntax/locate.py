@@ -10,6 +10,7 @@ from typing import cast
 
 import libcst
 from libcst.metadata import CodePosition, CodeRange, PositionProvider
+from libcst.metadata.position_provider import PositionProvidingCodegenState
 
 from fsdplint.syntax import ir
 from fsdplint.syntax.parse import children, function_in, parse_valid
@@ -130,16 +131,16 @@ class _Tree:
 
     def offsets(self, node: libcst.CSTNode) -> tuple[int, int]:
         """Where the node starts and ends in the piece."""
-        where = self._positions[node]
+        where = self._printing[0][node]
         return self._offset(where.start, is_end=False), self._offset(where.end, is_end=True)
 
     @cached_property
-    def _positions(self) -> Mapping[libcst.CSTNode, CodeRange]:
+    def _printing(self) -> tuple[Mapping[libcst.CSTNode, CodeRange], str]:
         return on_big_stack(lambda: _Positions().of(self.module))
 
-    @cached_property
+    @property
     def _printed(self) -> str:
-        return on_big_stack(lambda: self.module.code)
+        return self._printing[1]
 
     @cached_property
     def _printed_lines(self) -> list[int]:
@@ -164,6 +165,8 @@ class _Tree:
 class _Positions(PositionProvider):
     """`MetadataWrapper.resolve` would also run a visitor over the tree, for nothing and at twice the cost."""
 
-    def of(self, module: libcst.Module) -> Mapping[libcst.CSTNode, CodeRange]:
-        self._gen_impl(module)
-        return cast("Mapping[libcst.CSTNode, CodeRange]", self._computed)
+    def of(self, module: libcst.Module) -> tuple[Mapping[libcst.CSTNode, CodeRange], str]:
+        """The positions, and the text that they are in."""
+        state = PositionProvidingCodegenState(module.default_indent, module.default_newline, self)
+        module._codegen(state)
+        return cast("Mapping[libcst.CSTNode, CodeRange]", self._computed), "".join(state.tokens)
