@@ -41,13 +41,15 @@ def _starts(run: Trace, scope: Scope) -> Iterator[tuple[Func, Callable[[], Value
     methods = {cls: found for cls in own if isinstance(cls, Class) and (found := _methods(run, cls))}
     everything = [*funcs, *(method for found in methods.values() for method in found)]
     called = {name for func in everything for name in func.function.words if name != func.function.name}
+    instances: dict[Class, list[Value]] = {cls: [] for cls in methods}
     for roots in (True, False):
         # Callers go first, so that what they call is judged with what they know.
         for func in sorted(funcs, key=lambda func: func.function not in run.launched):
             if func.function not in run.reached and not (roots and func.function.name in called):
                 yield func, _function(run, func), func.function in run.launched
         for cls, found in methods.items():
-            yield from _class(run, cls, [m for m in found if not (roots and m.function.name in called)])
+            now = [method for method in found if not (roots and method.function.name in called)]
+            yield from _class(run, cls, now, instances[cls])
 
 
 def _methods(run: Trace, cls: Class) -> list[Func]:
@@ -74,9 +76,10 @@ def _driven(run: Trace, result: Value) -> Value:
     return result
 
 
-def _class(run: Trace, cls: Class, methods: list[Func]) -> Iterator[tuple[Func, Callable[[], Value], bool]]:
+def _class(
+    run: Trace, cls: Class, methods: list[Func], instances: list[Value]
+) -> Iterator[tuple[Func, Callable[[], Value], bool]]:
     """One instance takes every call, each as an entry of its own, since their order is not known."""
-    instances: list[Value] = []
 
     def call(method: Func) -> Value:
         if not instances:
@@ -89,14 +92,14 @@ def _class(run: Trace, cls: Class, methods: list[Func]) -> Iterator[tuple[Func, 
         bound = attributes.bind(run, method, instance, Site(run.file))
         if method.function not in run.reached:
             row = run.library.member(instance.kind, name) if instance.kind else None
-            if row is not None and row.effect == "first_only":
-                run.pc = predicates.first("global")  # the library calls this hook on one rank
+            on_one_rank = row is not None and row.effect == "first_only"  # the library calls this hook so
             net = modules.net_of(instance)
             arguments = assumed.hook_arguments(run, instance, name, _unseen(run))
             inside_forward = net is not None and name == "forward"
             if net and inside_forward:
                 net.gathered += 1
-            escapes.escape(run, _driven(run, calls.call(run, bound, arguments)), None, reshapes=False)
+            with run.under(predicates.first("global") if on_one_rank else run.pc):
+                escapes.escape(run, _driven(run, calls.call(run, bound, arguments)), None, reshapes=False)
             if net and inside_forward:
                 net.gathered -= 1
         return instance

@@ -7,6 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fsdplint_rules.facts import (
+    Build,
+    Collective,
+    Configured,
     Facts,
     Item,
     Load,
@@ -15,15 +18,19 @@ from fsdplint_rules.facts import (
     Parameter,
     PerRank,
     Plain,
+    Prepare,
     Restore,
     Save,
     Sink,
     State,
     Stateful,
+    Step,
     Thing,
+    TrainerBuilt,
     Wrap,
 )
 from fsdplint_rules.facts.checkpoints import Transfer
+from fsdplint_rules.facts.models import Backward
 from fsdplint_rules.places import Site
 from fsdplint_rules.wording import who
 
@@ -31,6 +38,9 @@ _NO_CALLER = "no caller in view passes it; annotate the parameter, or check the 
 _UNSEEN = "it comes from code that was not followed; annotate it, or describe that call under `models`"
 _UNFOLLOWED = "it goes to code that was not followed; describe that call under `models`"
 _AT_LAUNCH = "the wrapper is chosen at launch, and no config or launch script says which; set `sharding`"
+_BY_DEFAULT = "; DDP is assumed, as nothing in view chooses a wrapper; set `sharding` if the job shards"
+_OF_DCP = ("save", "load")  # these are collectives only in a job that has started ranks
+_OF_TRAINING = (Collective, Wrap, Build, Step, Backward, TrainerBuilt, Configured, Prepare)
 _LIST_ITEMS = (Sink.TORCH, Sink.TENSORS, Sink.DCP, Sink.GUARD, Sink.FABRIC)
 
 
@@ -42,6 +52,7 @@ class Sighting:
     lost: str = ""  # where the thread was lost, and the remedy; empty if it is understood
     caller_in_view: bool = True
     is_data: bool = False  # it holds no live model, optimizer or scheduler
+    by_default: bool = False  # it is understood under the wrapper that a launch gives unasked
 
 
 class _Readers:
@@ -76,13 +87,16 @@ class _Readers:
         return event.id not in self._handed and not untraced
 
 
-def sightings(facts: Facts) -> Iterator[Sighting]:
-    """One for each way to each site. Under all flags on that way it must be understood."""
+def sightings(facts: Facts, delegates: bool) -> Iterator[Sighting]:
+    """One for each way to each site. Under all flags on that way it must be understood.
+
+    `delegates` says that a library which has no model may run the job.
+    """
     ways: dict[tuple[Site, int, tuple[Site, ...]], list[Wrap | Save | Load]] = {}
     for event in facts.events:
         if isinstance(event, Wrap | Save | Load) and event.at.site is not None:
             ways.setdefault((event.at.site, event.at.entry, event.at.chain), []).append(event)
-    readers = _Readers(facts)
+    readers, is_tool = _Readers(facts), not delegates and _trains_nothing(facts)
     for (site, _, _), events in ways.items():
         for kind, name in ((Wrap, "wrap"), (Save, "save"), (Load, "load")):
             if own := [event for event in events if isinstance(event, kind)]:
@@ -92,7 +106,28 @@ def sightings(facts: Facts) -> Iterator[Sighting]:
                 is_data = not lost and all(map(readers.is_data, own))
                 live = "live " if any(item.made_from == () for item in items) else ""
                 text = _text(own, items) + (f"; holds no {live}model" if is_data else "")
-                yield Sighting(site, name, text, lost, own[0].at.whole, is_data)
+                if lost and is_tool and own[0].at.whole:
+                    lost, is_data, text = "", True, f"{text}; the script starts no ranks and trains nothing"
+                by_default = not lost and any(model.by_default for model in _models(own, items))
+                text += _BY_DEFAULT if by_default else ""
+                yield Sighting(site, name, text, lost, own[0].at.whole, is_data, by_default)
+
+
+def _trains_nothing(facts: Facts) -> bool:
+    """Then it has no wrapper, optimizer or scheduler to save: it converts or evaluates."""
+    events = (event for event in facts.events if event.at.whole and getattr(event, "op", "") not in _OF_DCP)
+    return not any(isinstance(event, _OF_TRAINING) or event.at.when.by_rank for event in events)
+
+
+def _models(events: Sequence[Wrap | Save | Load], items: list[Item]) -> Iterator[Model]:
+    yield from (event.model for event in events if isinstance(event, Wrap))
+    found = (_model_of(thing) for item in items for thing in _things(item))
+    yield from (model for model in found if isinstance(model, Model))
+
+
+def _model_of(thing: Thing | None) -> Thing | None:
+    owner = thing.owner if isinstance(thing, State) else thing
+    return owner.model if isinstance(owner, Optimizer | Parameter) else owner
 
 
 def best_known(found: Iterable[Sighting]) -> tuple[Sighting, ...]:
@@ -107,7 +142,7 @@ def _ignorance(seen: Sighting) -> tuple[object, ...]:
     """That one caller gives a helper plain data says nothing of the caller that gives it a model."""
     known = not seen.lost and not seen.is_data
     where = not seen.caller_in_view, seen.is_data == seen.caller_in_view, not _is_at_launch(seen.lost)
-    return not known, *where, seen.text.count("unknown"), seen.text, seen.lost
+    return not known, *where, seen.by_default, seen.text.count("unknown"), seen.text, seen.lost
 
 
 def _text(events: Sequence[Wrap | Save | Load], items: list[Item]) -> str:
@@ -168,9 +203,8 @@ def _is_data(item: Item) -> bool:
 
 
 def _unknown(event: Save | Load, path: str, thing: Thing | None, source: str) -> str:
-    owner = thing.owner if isinstance(thing, State) else thing
-    model = owner.model if isinstance(owner, Optimizer | Parameter) else owner
-    if owner is None:
+    model = _model_of(thing)
+    if (thing.owner if isinstance(thing, State) else thing) is None:
         return f"it is not known what `{path}` is: {source}"
     if model is None:
         return f"it is not known which model `{path}` trains: {source}"

@@ -73,7 +73,7 @@ def _judged(program: Program, run: Trace, uncalled: dict[int, Site]) -> Outcome:
     return Outcome(
         (*verdict.findings, *_incomplete(run.left_out)),
         verdict.fixed_in_version,
-        best_known(sightings(facts)),
+        best_known(sightings(facts, run.delegates)),
         reached=tuple(dict.fromkeys(site for site, at in operations if site.file != file and at.when.by_rank)),
         asked=program.index.take_asked(),
         entered=tuple(sorted(run.entered, key=lambda site: (site.file, site.node))),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from fsdplint.configs.launch import Launch
 from fsdplint.configs.options import merged, named
 from fsdplint.interpreter import calls, predicates
-from fsdplint.interpreter.values import NONE, Const, External, Obj, Seq, Slot, Value, atoms, pack, positional
+from fsdplint.interpreter.values import NONE, Choice, Const, External, Obj, Seq, Slot, Value, atoms, pack, positional
 from fsdplint.training import (
     facts,
     files,
@@ -27,7 +28,7 @@ from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Module, Optim, Plan, Runner, Sched, Wrapped, WrapRule
 from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics
-from fsdplint_rules.conditions import ALWAYS, NEVER
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.facts import (
     Collective,
     Configured,
@@ -57,6 +58,8 @@ _ANSWERS = {
 @effect
 def accelerator(run: Trace, call: Invocation) -> Value:
     obj, outside = call.new(), plans.from_outside(run, Framework.ACCELERATE)
+    if call.row.short == "Accelerator":
+        outside = plans.unless_chosen(run, outside, _provided_for(run, call))
 
     def plan_of(plugin: Value) -> Value:
         if isinstance(plugin, Obj) and isinstance(plugin.role, Runner):
@@ -73,6 +76,19 @@ def accelerator(run: Trace, call: Invocation) -> Value:
         if isinstance(option, Plan) and option.launch.distributed and not option.single:
             run.emit(Collective(run.at(call.site, when), "start"))
     return obj
+
+
+def _provided_for(run: Trace, call: Invocation) -> list[Plan]:
+    """The sharding backends that the script names."""
+    found = []
+    for name, words in call.option("signs").items():
+        used = next((word for word in words if run.index.ask("word", word, call.site.file)), None)
+        if heuristics.SCRIPT_NAMES_ITS_BACKEND(used):
+            wrapper = plans.WRAPPERS[name]
+            kind = _TYPES.get(wrapper, "DEEPSPEED")
+            assumption = f"the script, which uses `{used}`, is started with `distributed_type: {kind}`"
+            found.append(Plan(Launch(wrapper, assumption=assumption, distributed=True)))
+    return found
 
 
 @effect
@@ -114,7 +130,7 @@ def backend(run: Trace, call: Invocation) -> Value:
     def answer(plan: Value) -> Value:
         wrapper = plan.launch.wrapper if isinstance(plan, Plan) else None
         if wrapper is None:
-            return _chosen_at_launch(run, question)
+            return Obj(run.key(("backend", question)), question)
         if question == "type":
             return External(f"accelerate.DistributedType.{_TYPES.get(wrapper, 'DEEPSPEED')}")
         return Const(wrapper in _ANSWERS[question])
@@ -122,23 +138,31 @@ def backend(run: Trace, call: Invocation) -> Value:
     return run.each(call.runner.plan if call.runner else NONE, answer)
 
 
-def _chosen_at_launch(run: Trace, question: str) -> Obj:
-    return Obj(run.key(("backend", question)), question)
+@effect
+def active_plugin(run: Trace, call: Invocation) -> Value:
+    """`fsdp_plugin` and `deepspeed_plugin`, each of which is None under any other backend."""
+    plugin, question = plans.part(run, call), call.option("question")
+    assert isinstance(plugin, Obj)
+
+    def under(plan: Value) -> Value:
+        wrapper = plan.launch.wrapper if isinstance(plan, Plan) else None
+        if wrapper in _ANSWERS[question]:
+            return replace(plugin, built=True)  # with the same attributes
+        # FSDP with NO_SHARD counts as DDP, and has its plugin.
+        unsure = wrapper is None or (
+            wrapper is Wrapper.DDP and question == "fsdp" and not getattr(plan, "by_default", 0)
+        )
+        return plugin if unsure else NONE
+
+    found = run.choose([(when, under(plan)) for when, plan in _plans(call)], ALWAYS)
+    if isinstance(call.receiver, Obj):
+        call.receiver.attrs[call.row.short] = found
+    return found
 
 
-def _meet_if_meant_to_shard(run: Trace, call: Invocation, op: str, plan: Plan) -> None:
-    """With no config in view, a script that provides for a sharding backend is taken to be started under it."""
-    if plan.launch.wrapper is not None or plan.single or not run.pc.by_rank:
-        return
-    tested = " ".join(run.tests.names.get(test, "") for test in run.pc.tests).lower()
-    for kind, words in call.option("signs", {}).items():
-        used = next((word for word in words if run.index.ask("word", word, call.site.file)), None)
-        if heuristics.SCRIPT_NAMES_ITS_BACKEND(used) and kind.lower() not in tested:
-            backend = External(f"accelerate.DistributedType.{kind}")
-            at = run.at(call.site, run.pc & predicates.compare(run, "==", _chosen_at_launch(run, "type"), backend))
-            assumption = f"the script, which uses `{used}`, is started with `distributed_type: {kind}`"
-            run.emit(Collective(replace(at, assumptions=(*at.assumptions, assumption)), op, call.name))
-            return
+def _plans(call: Invocation) -> Sequence[tuple[Condition, Value]]:
+    plan = call.runner.plan if call.runner else NONE
+    return plan.options if isinstance(plan, Choice) else ((ALWAYS, plan),)
 
 
 @effect
@@ -216,8 +240,8 @@ def _alike(found: facts.Cases) -> object:
 def _has_own_policy(accelerator: Obj) -> bool:
     """The script has set `accelerator.state.fsdp_plugin.auto_wrap_policy`."""
     state = accelerator.attrs.get("state")
-    found = state.attrs.get("fsdp_plugin") if isinstance(state, Obj) else None
-    return isinstance(found, Obj) and "auto_wrap_policy" in found.attrs
+    found = state.attrs.get("fsdp_plugin", NONE) if isinstance(state, Obj) else NONE
+    return any(isinstance(each, Obj) and "auto_wrap_policy" in each.attrs for each in atoms(found))
 
 
 @effect
@@ -242,9 +266,12 @@ def _held(run: Trace, call: Invocation) -> payloads.Payload:
 
 def _run_hooks(run: Trace, call: Invocation, plan: Plan, kind: str) -> None:
     runner, wrapper = call.runner, plan.launch.wrapper
-    models = Seq(
-        [slot for _, slot in (runner.held if runner else ()) if any(map(modules.net_of, atoms(slot.value)))], True
-    )
+    held = [slot for _, slot in (runner.held if runner else ()) if any(map(modules.net_of, atoms(slot.value)))]
+    if wrapper is Wrapper.DDP:
+        held = [Slot(run.each(slot.value, modules.core_of), slot.site) for slot in held]  # it lists them unwrapped
+    # Under a sharding backend it has loaded the models itself, and hands the hook none.
+    loaded = kind == "load" and wrapper is not None and wrapper.name.lower() in plans.SHARDING
+    models = Seq([], True) if loaded else Seq(held, True)
     for hook in [hook for when, hook in (runner.hooks if runner else ()) if when == kind]:
         weights: Value = run.unknown()
         if wrapper is not None and wrapper.name.lower() in plans.SHARDING:
@@ -261,7 +288,6 @@ def save_state(run: Trace, call: Invocation) -> Value:
     def under(plan: Plan) -> Value:
         runner, launch = call.runner, plan.launch
         ranks.meet(run, call, "save", plan, None if runner and runner.names_checkpoints else plans.SHARDING)
-        _meet_if_meant_to_shard(run, call, "save", plan)
         _run_hooks(run, call, plan, "save")
         payload = _held(run, call)
         event = Save(run.at(call.site), Sink.ACCELERATE, tuple(payload.items), saving.path_of(run, call), call.name)
@@ -280,7 +306,6 @@ def load_state(run: Trace, call: Invocation) -> Value:
         payload, path = _held(run, call), saving.path_of(run, call)
         files.touch(run, call, "read", path)
         ranks.meet(run, call, "load", plan, plans.SHARDING)
-        _meet_if_meant_to_shard(run, call, "load", plan)
         _run_hooks(run, call, plan, "load")
         event = Load(run.at(call.site), run.number(), Sink.ACCELERATE, tuple(payload.items), path, call.name)
         known = call.runner if call.runner and payload.complete else None

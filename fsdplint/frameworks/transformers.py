@@ -20,6 +20,7 @@ def hf_trainer(run: Trace, call: Invocation) -> Value:
     obj, arguments = call.new(), call.given("args")
     given = arguments.role if isinstance(arguments, Obj) and isinstance(arguments.role, Runner) else None
     plan = given.plan if given else plans.from_outside(run, Framework.TRANSFORMERS)
+    plan = plans.unless_chosen(run, plan)
     runner = obj.role = Runner(run.number(), plan, Framework.TRANSFORMERS, given.site if given else None)
     if given and arguments:
         obj.attrs["args"] = arguments

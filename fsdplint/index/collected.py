@@ -16,4 +16,11 @@ def holds_tests(file: str, outline: ir.Outline) -> bool:
     cases = {cls.name for cls in outline.classes if any(base.endswith("TestCase") for base in cls.bases)}
     tests = [each for each in outline.definitions if each.name.startswith("test")]
     inherits = by_pytest and any(cls.bases and "Test" in cls.name for cls in outline.classes)
-    return bool(by_pytest and tests) or inherits or any(each.owner in cases for each in tests)
+    # A class of tests that the test files inherit from may lie in a file of any name.
+    mixins = any(each.owner and each.name.startswith("test_") for each in tests)
+    return (
+        bool(by_pytest and tests)
+        or inherits
+        or (mixins and "pytest" in outline.words)
+        or any(each.owner in cases for each in tests)
+    )

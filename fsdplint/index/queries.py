@@ -211,5 +211,12 @@ class Index:
         found = ((file, each) for file in holders if not self._tests(file) for each in self._outlines[file].definitions)
         return "\n".join(f"{file}\t{each.owner}" for file, each in found if each.name == name and each.owner)
 
+    def _builders(self, cls: str, keyword: str) -> str:
+        """The files that may call a class with this keyword."""
+        holders = (
+            file for file, outline in self._outlines.items() if cls in outline.words and keyword in outline.words
+        )
+        return "\n".join(sorted(file for file in holders if not self._tests(file)))
+
     def _anywhere(self, word: str) -> str:
         return "yes" if any(word in outline.words for outline in self._outlines.values()) else ""

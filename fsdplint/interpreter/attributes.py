@@ -5,6 +5,7 @@ from __future__ import annotations
 from fsdplint.interpreter import calls, classes, containers, contents, decorators, hints, imports, strings
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
+    ENTRY,
     MISSING,
     NONE,
     PLAIN,
@@ -37,6 +38,7 @@ from fsdplint_rules.conditions import ALWAYS, any_of
 from fsdplint_rules.library import Row
 from fsdplint_rules.places import Site
 
+_VIEWS = ("items", "values")
 _PROPERTIES = frozenset(("property", "cached_property"))
 
 
@@ -119,7 +121,7 @@ def _of_object(run: Run, holder: Obj, name: str, site: Site) -> Value:
             return bind(run, member, holder, site)
     elif (known := run.hooks.attribute(holder, name, site)) is not None:
         return known
-    elif name == "get" and holder.role is None and holder.cls is None:
+    elif (name == "get" and holder.role is None and holder.cls is None) or (name in _VIEWS and ENTRY in holder.attrs):
         return containers.attribute(run, holder, name, site)
     row = run.library.member(holder.kind, name) if holder.kind else None
     if row is None and (name.endswith("state_dict") or not (holder.built and holder.kind and not holder.cls)):

@@ -29,7 +29,9 @@ from fsdplint.interpreter.values import (
     SHARED,
     Arguments,
     Bound,
+    Choice,
     Class,
+    Const,
     External,
     Flag,
     Func,
@@ -51,7 +53,11 @@ from fsdplint_rules.places import Site
 
 
 def call(run: Run, callee: Value, arguments: Arguments) -> Value:
-    return run.each(callee, lambda option: _call(run, option, arguments))
+    if not isinstance(callee, Choice):
+        return _call(run, run.narrow(callee), arguments)
+    # To call None raises, so those paths tell nothing.
+    options = [(when, option) for when, option in run.split(callee) if not isinstance(option, Const)]
+    return run.cases(options, lambda option: _call(run, option, arguments))
 
 
 def _call(run: Run, callee: Value, arguments: Arguments) -> Value:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fsdplint.interpreter import calls, contents, expressions, functions, hints, statements
+from fsdplint.interpreter import calls, contents, expressions, functions, hints, predicates, specs, statements
 from fsdplint.interpreter.state import Frame, Run
 from fsdplint.interpreter.values import (
+    NONE,
     Arguments,
     Bound,
+    Choice,
     Class,
     External,
     Func,
@@ -201,5 +203,8 @@ def declared(run: Run, value: Obj, name: str, attribute: Obj) -> Value:
             if isinstance(known, Obj) and known.cls and (usual := _default_class(run, base, name)):
                 known.cls = usual if known.cls in lineage(run, usual) else known.cls
             run.frames.pop()
-            return known
+            held = specs.function_in(run, base, name) if not value.built and hints.is_callable(annotation) else None
+            if held and hints.is_optional(annotation):
+                return Choice(((predicates.truth(run, attribute), held), (ALWAYS, NONE)))
+            return held or known
     return attribute

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from fsdplint.interpreter import attributes, contents, escapes, expressions, predicates, stdlib
+from fsdplint.interpreter import attributes, contents, escapes, expressions, limits, predicates, stdlib
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     ANY_RANK,
     ELEMENT,
+    ENTRY,
+    FALSE,
     MAYBE_RANK,
     MISSING,
     NONE,
+    TRUE,
     Arguments,
     Choice,
     Const,
     Dict,
     External,
+    Flag,
     Mark,
     Native,
     Obj,
@@ -33,7 +37,6 @@ from fsdplint.interpreter.values import (
 from fsdplint_rules.conditions import ALWAYS, Condition
 from fsdplint_rules.places import Site
 
-_MAX_SLOTS = 64
 _DICT_METHODS = frozenset(("get", "pop", "items", "keys", "values", "update", "setdefault", "copy", "clear"))
 
 
@@ -54,6 +57,9 @@ def rounds(run: Run, source: Value, limit: int) -> list[Value]:
     if isinstance(source, Obj) and source.role and (known := run.hooks.elements(source)):
         source = Seq(list(map(Slot, known)))
         limit *= 2
+    if isinstance(source, Obj) and source.cls and escapes.is_tracked(source):
+        own = attributes.call_own(run, source, "__iter__", Arguments(Site(run.file)))
+        source = own if isinstance(own, Seq) and own.slots else source
     if not isinstance(source, Seq):
         return [element(run, source)]
     values = [slot.value for slot in source.slots]
@@ -137,6 +143,9 @@ def unpack(run: Run, value: Value, index: int) -> Value:
 def read(run: Run, holder: Value, key: Value, site: Site, default: Value | None = None) -> Value:
     """`holder[key]`, or with a default, `holder.get(key, default)`."""
     key = run.narrow(key)
+    if isinstance(key, Flag) and isinstance(holder, Seq | Dict):
+        arms = (run.pc & key.condition, TRUE), (run.pc & ~key.condition, FALSE)
+        return run.cases(arms, lambda index: _read(run, holder, index, site, default))
     return run.each(holder, lambda option: _read(run, option, key, site, default))
 
 
@@ -157,6 +166,8 @@ def _read(run: Run, holder: Value, key: Value, site: Site, default: Value | None
         return read(run, holder.inner, key, site)
     if not isinstance(holder, Obj):
         return holder if isinstance(holder, External) else expressions.derived(run, "[]", holder, key)
+    if ENTRY in holder.attrs:
+        return holder.attrs[ENTRY]
     if holder.role and (known := run.hooks.item(holder, key, site, default is None)):
         return known
     if (own := attributes.call_own(run, holder, "__getitem__", positional(site, key))) is not None:
@@ -193,6 +204,9 @@ def _entry(run: Run, mapping: Dict, key: Value, site: Site, default: Value | Non
     value, slot.reused = slot.value, True
     if run.loops and isinstance(value, Const) and type(value.value) in (int, float):
         return expressions.derived(run, "[]", mapping, key)  # a counter, in a later round
+    if isinstance(value, Choice) and default is None and not run.lenient:
+        # To read an entry that is not there raises, so those paths tell nothing.
+        return run.choose([(when, option) for when, option in value.options if option is not MISSING])
     if isinstance(value, Choice):
         return run.choose([(w, (default or run.unknown()) if v is MISSING else v) for w, v in value.options])
     return (default or run.unknown()) if value is MISSING else value
@@ -207,7 +221,7 @@ def _write(run: Run, holder: Value, key: Value, value: Value, site: Site | None)
     if isinstance(holder, Dict):
         name = _slot_key(run, key)
         old = holder.slots.get(name)
-        holder.open |= not isinstance(key, Const) or len(holder.slots) >= 4 * _MAX_SLOTS
+        holder.open |= not isinstance(key, Const) or len(holder.slots) >= 4 * limits.SLOTS
         stored = run.store(old.value if old else MISSING, value, holder.born)
         holder.slots[name] = Slot(stored, site, None if isinstance(key, Const) else key)
         if holder.owner and isinstance(name, str) and value is not MISSING:
@@ -256,8 +270,8 @@ def update(run: Run, mapping: Dict, other: Value) -> None:
 
 
 def append(run: Run, sequence: Seq, slot: Slot) -> None:
-    sequence.open |= bool(run.loops) or len(sequence.slots) >= _MAX_SLOTS
-    if len(sequence.slots) < _MAX_SLOTS:
+    sequence.open |= bool(run.loops) or len(sequence.slots) >= limits.SLOTS
+    if len(sequence.slots) < limits.SLOTS:
         value = slot.value if run.loops else run.store(MISSING, slot.value, sequence.born)
         sequence.slots.append(Slot(value, slot.site))
 
@@ -298,7 +312,8 @@ def _dict_method(run: Run, mapping: Dict | Obj, name: str, arguments: Arguments)
     if name == "get":
         return read(run, mapping, first, arguments.site, second or NONE) if first else run.unknown()
     if not isinstance(mapping, Dict):
-        return run.unknown()
+        entry = mapping.attrs.get(ENTRY) or run.unknown()
+        return sample(pack(element(run, mapping), entry) if name == "items" else entry)
     if name == "pop" and first:
         return pop(run, mapping, first, second, arguments.site)
     if name == "setdefault" and first:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from fsdplint.interpreter import limits
 from fsdplint.interpreter.values import (
+    ENTRY,
     NUMBER,
     PLAIN,
     UNKNOWN,
@@ -32,12 +34,13 @@ _AGGREGATES = ("builtins.sum", "builtins.min", "builtins.max", "builtins.abs", "
 _READ_DATA = ("json.", "yaml.", "os.", "re.", "time.", "datetime.", "glob.", "logging.")
 _PASS_ON = ("collections.", "itertools.", "copy.", "random.")
 _KEEPS = frozenset(("append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put"))
-_MAX_DEPTH = 4
 
 
-def of(value: Value, depth: int = _MAX_DEPTH) -> Contents:
+def of(value: Value, depth: int = limits.CONTENTS_DEPTH) -> Contents:
     if isinstance(value, Obj):
         if value.made_of is not UNKNOWN:
+            if isinstance(entry := value.attrs.get(ENTRY), Seq) and entry.slots and depth:
+                return value.made_of | of(entry, depth - 1)
             return value.made_of if value.role is None else value.made_of | value.role.contents()
         return value.role.contents() if value.role else PLAIN if value.kind == NUMBER else UNKNOWN
     if type(value) in _SCALARS:
@@ -54,7 +57,7 @@ def of(value: Value, depth: int = _MAX_DEPTH) -> Contents:
     return UNKNOWN
 
 
-def of_all(values: Iterable[Value], depth: int = _MAX_DEPTH) -> Contents:
+def of_all(values: Iterable[Value], depth: int = limits.CONTENTS_DEPTH) -> Contents:
     found = PLAIN
     for value in values:
         if not (more := of(value, depth)) <= found:

@@ -23,6 +23,7 @@ from fsdplint.interpreter.values import (
     Value,
     positional,
 )
+from fsdplint.syntax import ir
 from fsdplint_rules.places import Site
 
 _DECORATORS = ("first_only", "remote")  # effects
@@ -37,9 +38,16 @@ def decorated(run: Run, func: Func) -> Value:
             value: Value = replace(func, raw=True)
             with run.apart(func.scope):
                 for node in reversed(nodes):
-                    value = _decorate(run, expressions.evaluate(run, node), value, run.site(node))
+                    if not _is_torchs(run, node):
+                        value = _decorate(run, expressions.evaluate(run, node), value, run.site(node))
             func.decorated = value
     return func.decorated
+
+
+def _is_torchs(run: Run, node: ir.Expr) -> bool:
+    """`@torch.no_grad()` and its like supply no arguments."""
+    maker = expressions.evaluate(run, node.callee) if isinstance(node, ir.Call) else None
+    return isinstance(maker, External) and maker.name.startswith("torch.") and not run.library.row(maker.name)
 
 
 def of_class(run: Run, cls: Class) -> Value:
@@ -63,7 +71,7 @@ def _decorate(run: Run, decorator: Value, value: Value, site: Site) -> Value:
     if isinstance(decorator, Func) and _may_guard(run, decorator):
         result = run.narrow(functions.enter(run, decorator, positional(site, value)))
         return value if hints.is_unknown(result) else result
-    plain = name.startswith(_TRANSPARENT) or isinstance(decorator, Func | Context)
+    plain = name.startswith(_TRANSPARENT) or isinstance(decorator, Func | Context) or getattr(decorator, "cls", None)
     return replace(value, relayed=True) if isinstance(value, Func) and not plain else value
 
 

@@ -57,8 +57,5 @@ def follow(run: Run, method: Func, receiver: Obj, arguments: Arguments) -> Value
     owner = method.owner
     assert owner is not None
     stand_in = receiver if receiver.role or receiver.cls else classes.assume(run, receiver, owner)
-    outer = run.supposed
-    run.supposed = (*outer, f"`{method.function.name}` is that of `{owner.node.name}`")
-    result = calls.call(run, method, arguments.after(stand_in))
-    run.supposed = outer
-    return result
+    with run.supposing(f"`{method.function.name}` is that of `{owner.node.name}`"):
+        return calls.call(run, method, arguments.after(stand_in))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fsdplint.index.seeds import EVENT
+from fsdplint.interpreter import limits
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     SHARED,
@@ -23,10 +24,8 @@ from fsdplint.interpreter.values import (
 )
 from fsdplint_rules.places import Site
 
-_MAX_DEPTH = 3
 
-
-def _inside(value: Value) -> list[Value]:
+def inside(value: Value) -> list[Value]:
     if isinstance(value, Choice):
         return atoms(value)
     if isinstance(value, Seq):
@@ -36,26 +35,26 @@ def _inside(value: Value) -> list[Value]:
     return [value.receiver] if isinstance(value, Bound) else []
 
 
-def is_tracked(value: Value, depth: int = _MAX_DEPTH) -> bool:
+def is_tracked(value: Value, depth: int = limits.HELD_DEPTH) -> bool:
     """Whether what a function does with this value can matter to a rule."""
     if isinstance(value, Obj):
         if value.role is not None:
             return value.role.tracked
         if value.cls is not None and (value.cls.reach or 0) & EVENT:
             return True
-        return bool(value.cls and depth == _MAX_DEPTH) and any(is_tracked(v, 1) for v in value.attrs.values())
+        return bool(value.cls and depth == limits.HELD_DEPTH) and any(is_tracked(v, 1) for v in value.attrs.values())
     if isinstance(value, Proxy | RankNumber):
         return True
     if isinstance(value, Flag):
         return value.condition.by_rank
     if isinstance(value, Dict) and value.role is not None:
         return True
-    return depth > 0 and any(is_tracked(inner, depth - 1) for inner in _inside(value))
+    return depth > 0 and any(is_tracked(inner, depth - 1) for inner in inside(value))
 
 
 def escape(run: Run, value: Value, site: Site | None, reshapes: bool, active: bool = True) -> None:
     """Unknown code gets the value. Code that `reshapes` may shard a model in place or re-point an optimizer."""
-    pending, seen = [(value, _MAX_DEPTH + 1)] if active else [], set[Value]()
+    pending, seen = [(value, limits.HELD_DEPTH + 1)] if active else [], set[Value]()
     while pending:
         value, depth = pending.pop()
         if isinstance(value, Func | Partial) and value not in seen:
@@ -66,7 +65,7 @@ def escape(run: Run, value: Value, site: Site | None, reshapes: bool, active: bo
             seen.add(value)
             run.hooks.escape(value, site, reshapes)
             holds = isinstance(value, Obj) and value.cls is not None and value.role is None
-            inner = list(value.attrs.values()) if holds and isinstance(value, Obj) else _inside(value)
+            inner = list(value.attrs.values()) if holds and isinstance(value, Obj) else inside(value)
             pending += [(item, depth - (not isinstance(value, Choice))) for item in inner]
 
 

@@ -6,7 +6,17 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from fsdplint.interpreter import attributes, calls, containers, contents, imports, predicates, statements, strings
+from fsdplint.interpreter import (
+    attributes,
+    calls,
+    containers,
+    contents,
+    imports,
+    limits,
+    predicates,
+    statements,
+    strings,
+)
 from fsdplint.interpreter.state import Guard, Run
 from fsdplint.interpreter.values import (
     ANY_RANK,
@@ -139,7 +149,7 @@ def binary(run: Run, op: str, left: Value, right: Value, folds: bool = True) -> 
     elif op == "-" and isinstance(left, WorldSize) and isinstance(right, Const) and right.value == 1:
         return LastRank(derived(run, op, left, right).key, made_of=frozenset())
     if op == "+" and isinstance(left, Seq) and isinstance(right, Seq):
-        return Seq([*left.slots, *right.slots][:64], left.open or right.open, left.kind, run.pc)
+        return Seq([*left.slots, *right.slots][: limits.SLOTS], left.open or right.open, left.kind, run.pc)
     if op == "|" and isinstance(left, Dict):
         merged = Dict(dict(left.slots), left.open, run.pc)
         containers.update(run, merged, right)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from fsdplint.index.reach import FOREIGN
-from fsdplint.index.seeds import ASKS_RANK, CONTEXT, EVENT, MAYBE, VALUE
+from fsdplint.index.seeds import ASKS_RANK, CONTEXT, EVENT, MAYBE, STORES, VALUE
 from fsdplint.interpreter import (
     calls,
     contexts,
@@ -15,6 +15,7 @@ from fsdplint.interpreter import (
     escapes,
     expressions,
     hints,
+    imports,
     limits,
     statements,
     summaries,
@@ -140,7 +141,7 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
     function, spent, bits = func.function, run.limits, reach(run, func)
     run.tests.adjust()
     active = sum(frame.func is not None and frame.func.function is function for frame in run.frames)
-    if active > func.raw or len(run.frames) > limits.DEPTH:
+    if (active > func.raw and not _descends(run, func, arguments, active)) or len(run.frames) > limits.DEPTH:
         return False
     if run.summarising and func.scope.parent is None and function not in run.rank_helpers:
         return False
@@ -152,15 +153,25 @@ def _is_affordable(run: Run, func: Func, arguments: Arguments) -> bool:
             return True
         # A summary knows nothing of the arguments, so the reserve goes to the calls where they decide.
         given = any(map(escapes.is_tracked, arguments.all()))
-        return given and spent.used < limits.RESERVE and cost < (limits.RESERVE if run.pc.by_rank else 1)
+        reserve = limits.RESERVE_FOR_STORES if bits & STORES else limits.RESERVE
+        return given and spent.used < reserve and cost < (limits.RESERVE if run.pc.by_rank else 1)
     if spent.costs.get(function, 0) >= limits.PER_FUNCTION_FOR_VALUES:
         return False
     if bits & ASKS_RANK and not arguments.dropped and function.name != "__init__":
         return spent.used < limits.RESERVE
     far = run.frame.distance >= (limits.DISTANCE if run.breadth <= limits.NESTED_BREADTH else 1)
-    if far and not (bits & CONTEXT or run.returning or any(map(escapes.is_tracked, _handed(func, arguments)))):
+    bears = bits & CONTEXT or function.name == "state_dict" or any(map(escapes.is_tracked, _handed(func, arguments)))
+    if far and not (bears or run.returning):
         return False
-    return spent.used < (1 if bits & CONTEXT else 1 / 2) and run.breadth <= limits.BREADTH
+    return spent.used < (1 if bears else 1 / 2) and run.breadth <= limits.BREADTH
+
+
+def _descends(run: Run, func: Func, arguments: Arguments, active: int) -> bool:
+    """A function that calls itself on an entry of a container which was built in view comes to an end."""
+    frame = next(frame for frame in reversed(run.frames) if frame.func and frame.func.function is func.function)
+    held = (imports.lookup(run, parameter.name, frame.scope) for parameter in func.function.code().parameters)
+    entries = [entry for value in held if isinstance(value, Seq | Dict) for entry in escapes.inside(value)]
+    return active <= limits.NESTING and any(value in entries for value in arguments.all())
 
 
 def _may_make_event(run: Run, func: Func, arguments: Arguments) -> bool:
@@ -203,9 +214,7 @@ def enter(run: Run, func: Func, arguments: Arguments, on_yield: Callable[[Value]
     function, outer = func.function, func.scope
     code = function.code()
     run.reached.add(function)
-    if outer.file != run.file:
-        run.entered.add(Site(outer.file, code.node))
-    steps = run.limits.steps
+    steps, summarised = run.limits.steps, run.limits.summarised
     before, guards, testing, run.testing = run.pc, run.guards, run.testing, False
     frame = Frame(Scope(outer.file, outer, before, rebound=outer.rebound), func, arguments.site, on_yield=on_yield)
     if arguments.site.node < 0:
@@ -228,6 +237,8 @@ def enter(run: Run, func: Func, arguments: Arguments, on_yield: Callable[[Value]
         if code.returns is not None and isinstance(result, Obj):
             result = hints.annotated(run, result, code.returns)
     run.frames.pop()
+    if outer.file != run.file and run.limits.summarised == summarised:
+        run.entered.add(Site(outer.file, code.node))
     run.limits.costs[function] = run.limits.costs.get(function, 0) + run.limits.steps - steps
     return result
 

@@ -72,7 +72,7 @@ def annotated(run: Run, value: Obj, annotation: ir.Expr) -> Value:
         return value
     if _is_plain(annotation):
         value.made_of -= UNKNOWN
-    elif _last_name(annotation) in ("Tensor", "ndarray"):
+    elif _last_name(annotation) in ("Tensor", "DTensor", "Parameter", "ndarray"):
         value.made_of = contents.computed(value.made_of)
     if isinstance(annotation, ir.Subscript) and _last_name(annotation.value) in _COLLECTIONS:
         element = run.unknown(name=value.name)
@@ -86,6 +86,16 @@ def annotated(run: Run, value: Obj, annotation: ir.Expr) -> Value:
 
 def is_class_variable(annotation: ir.Expr) -> bool:
     return _last_name(annotation.value if isinstance(annotation, ir.Subscript) else annotation) == "ClassVar"
+
+
+def is_callable(annotation: ir.Expr) -> bool:
+    """Also where an alias such as `ParallelizeFunction` stands for `Callable[...]`."""
+    names = (_last_name(each.value if isinstance(each, ir.Subscript) else each) for each in _alternatives(annotation))
+    return any(name.endswith(("Callable", "Function", "Fn")) for name in names)
+
+
+def is_optional(annotation: ir.Expr) -> bool:
+    return _alternatives(annotation) != [annotation]
 
 
 def _is_plain(node: ir.Expr) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from fsdplint.interpreter import contents, limits
 from fsdplint.interpreter.values import (
@@ -14,6 +14,7 @@ from fsdplint.interpreter.values import (
     SHARED,
     Choice,
     Const,
+    Dict,
     Obj,
     Proxy,
     RankNumber,
@@ -52,6 +53,8 @@ def merged(options: Options, known: Condition, unknown: Unknown, join: Join) -> 
     if (shared := _shared_or_fallback(flat)) is not None and heuristics.SHARED_OR_OWN():
         return shared
     if len(flat) > limits.KINDS:
+        flat = _without_repeats(flat)
+    if len(flat) > limits.KINDS:
         flat = _without_variety(flat, unknown, join)
     if len(flat) > limits.ALTERNATIVES:
         flat = _within_bound(flat, unknown)
@@ -65,7 +68,7 @@ def _any_of(choice: Choice, unknown: Unknown) -> Obj:
 def _within_bound(options: Options, unknown: Unknown) -> Options:
     """Objects with a role are the last to go. What goes leaves an unknown value under its condition."""
     rest = _any_of(Choice(tuple(options)), unknown)
-    telling = [case for case in options if getattr(case[1], "role", None) or isinstance(case[1], Proxy)]
+    telling = [case for case in options if getattr(case[1], "role", None) or isinstance(case[1], Proxy | Dict)]
     spare = [case for case in options if case not in telling]
     if not telling or options.index(telling[-1]) < limits.ALTERNATIVES - 1:
         return [*options[: limits.ALTERNATIVES - 1], (ALWAYS, rest)]
@@ -77,6 +80,21 @@ def _within_bound(options: Options, unknown: Unknown) -> Options:
     if len(kept) <= limits.ALTERNATIVES:
         return kept
     return [*kept[: limits.ALTERNATIVES - 1], (ALWAYS, _any_of(Choice(tuple(options)), unknown))]
+
+
+def _without_repeats(options: Options) -> Options:
+    """An object that comes again, or one that the rules cannot tell from it, joins the first."""
+    kept: Options = []
+    places: dict[Hashable, int] = {}
+    for when, value in options:
+        role = value.role if isinstance(value, Obj) else None
+        place = places.setdefault((role.likeness() if role else None) or value, len(kept))
+        if place == len(kept) or not (role or isinstance(value, Proxy)):
+            kept.append((when, value))
+        else:
+            between = any_of(condition for condition, _ in kept[place + 1 :])
+            kept[place] = (kept[place][0] | (when & ~between), kept[place][1])
+    return kept
 
 
 def _without_variety(options: Options, unknown: Unknown, join: Join) -> Options:

@@ -21,6 +21,7 @@ PER_FILE = 20_000
 ENTRY_WORK = 100_000
 FILE_WORK = 250_000
 RESERVE = 3  # times those bounds, for rank tests and for the calls that are given a model or the like
+RESERVE_FOR_STORES = 5  # the same for calls that save or load, which mostly come last
 TESTS = 8  # in one condition
 COARSE_TESTS = 2
 RAISING_TESTS = 24
@@ -30,6 +31,15 @@ UNROLLED = 4  # rounds of a loop
 STARS = 24  # `import *` in one module
 REGISTERED = 24  # definitions in one registry
 CANDIDATES = 16  # methods of one name
+NESTING = 4  # calls of a function by itself, each on a part of its argument
+SLOTS = 64  # of a list
+TEXT = 400  # characters of a string
+HELD_DEPTH = 3  # containers in which a model or the like is looked for
+CONTENTS_DEPTH = 4  # containers whose contents are listed
+PAYLOAD_DEPTH = 5  # of what is saved
+PAYLOAD_ITEMS = 300
+WRAPPINGS = 6  # alternative wrappers of one model
+CLASSES = 3  # that the configs of a script may name in one node
 
 
 class Limits:
@@ -37,6 +47,7 @@ class Limits:
 
     def __init__(self) -> None:
         self.steps = 0
+        self.summarised = 0  # calls that can make an event
         self.costs: dict[ir.Function, int] = {}
         self._first = work()
         self._start = 0, self._first

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from fsdplint.interpreter import classes
+from fsdplint.interpreter import classes, strings
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     ANY_RANK,
@@ -212,6 +212,9 @@ def _against_constant(run: Run, op: str, left: Value, right: Const | External) -
     if isinstance(left, Flag) and isinstance(constant, int) and constant in (0, 1):
         holds = _truth(run, left)
         return (holds & known(_ORDERINGS[op](1, constant))) | (~holds & known(_ORDERINGS[op](0, constant)))
+    if isinstance(left, Text) and left.rank and isinstance(constant, str) and op == "==":
+        spelled = strings.rank_spelled(left, constant)
+        return NEVER if spelled is None else _against_constant(run, op, left.rank, Const(spelled))
     number = int(constant) if isinstance(constant, str) and constant.lstrip("-").isdecimal() else constant
     if isinstance(left, RankNumber) and isinstance(number, int):
         run.guess = left.guess or run.guess

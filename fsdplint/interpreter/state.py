@@ -93,13 +93,14 @@ class Run:
         self.summaries: dict[ir.Function, Summary] = {}
         self.rank_helpers: set[ir.Function] = set()  # seen to return a rank, or a test of one
         self.left_out: dict[Site, str] = {}  # by a bound, with the reason
-        self.entered: set[Site] = set()  # the functions of other files that were walked
+        self.entered: set[Site] = set()  # the functions of other files that were walked, with no summary below them
         self.reached: set[ir.Function] = set()
         self.launched: set[ir.Function] = set()  # handed to unknown code by the script itself, as to a CLI parser
         self.exit_statuses: set[Site] = set()  # calls whose result goes straight to `sys.exit`
         self.modules: dict[str, Scope] = {}
         self.globals_set: list[tuple[Scope, str]] = []  # by functions, in this entry
         self.supposed: tuple[str, ...] = ()  # what the current call chain rests on
+        self.doubts: list[tuple[int, Condition, str]] = []  # what the rest of an entry rests on, on these paths
         self.returning = False  # the current call's result is returned
         self.testing = False  # the current expression decides a test
         self.saw_rank = False  # set when a test reads a value that differs by rank
@@ -168,6 +169,12 @@ class Run:
         finally:
             self.pc, self.frames, self.guards, self.loops, self.tolerant, self.breadth, self.stand_in = saved
 
+    @contextmanager
+    def supposing(self, assumption: str) -> Iterator[None]:
+        outer, self.supposed = self.supposed, (*self.supposed, assumption)
+        yield
+        self.supposed = outer
+
     def guard(self, site: Site) -> Guard:
         return Guard(site, len(self.frames), self.guess, self.pc)
 
@@ -206,6 +213,12 @@ class Run:
             rest &= ~condition
         found.append((rest, self._refined(options[-1][1])))
         return [case for case in found if case[0] is not NEVER]
+
+    def surviving(self, value: Value) -> list[Value]:
+        """The alternatives that are possible here, in a run that has not raised."""
+        if not isinstance(value, Choice):
+            return [value]
+        return [option for when, option in self.split(value) if self.survives(when)]
 
     def remaining(self, value: Choice) -> Sequence[tuple[Condition, Value]]:
         """The options that no test on this path has excluded. The last is the default."""

@@ -151,6 +151,9 @@ def _assert(run: Run, node: ir.Assert) -> None:
         run.guards += guards
     elif not run.tolerant and run.pc.meets(passes):
         run.die(run.pc & ~passes)
+    elif not run.tolerant and run.whole:
+        # Either the job ends here, or a value was set out of sight. What follows is still judged.
+        run.doubts.append((run.entry, run.pc, "an earlier `assert` passes, although it is seen to fail"))
 
 
 def _is_rank_test(condition: Condition) -> bool:

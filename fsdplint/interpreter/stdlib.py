@@ -22,6 +22,7 @@ from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     CLOCK,
     ELEMENT,
+    ENTRY,
     MAYBE_RANK,
     NONE,
     PLAIN,
@@ -30,6 +31,7 @@ from fsdplint.interpreter.values import (
     Const,
     Context,
     Dict,
+    External,
     Imported,
     Native,
     Obj,
@@ -53,6 +55,9 @@ def _new(run: Run, call: LibraryCall) -> Value:
             contents.of_all(slot.value for slot in call.arguments.keywords.values()) if call.option("fields") else PLAIN
         )
         obj.made_of = contents.computed(obj.made_of)
+    factory = next(iter(call.arguments.all()), None)
+    if call.row.short == "defaultdict" and isinstance(factory, External) and factory.name == "builtins.list":
+        obj.attrs[ENTRY] = Seq([], open=True, born=run.pc)
     if fields := call.option("fields"):
         names = fields if isinstance(fields, list) else ()
         obj.attrs.update(dict.fromkeys(names, Const(False)) if not call.arguments.more_keywords else {})

@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from fsdplint.interpreter import attributes, containers, expressions, predicates
+from fsdplint.interpreter import attributes, containers, expressions, limits, predicates
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     CLOCK,
@@ -17,6 +17,7 @@ from fsdplint.interpreter.values import (
     Const,
     Native,
     Obj,
+    RankNumber,
     Seq,
     Slot,
     Text,
@@ -28,7 +29,6 @@ from fsdplint_rules.places import Site
 PATH = "pathlib.Path"
 _FOLDED = ("lower", "upper", "strip", "startswith", "endswith")
 _SPLITS = ("split", "rsplit", "partition", "rpartition")
-_MAX_LENGTH = 400
 _FIELD = re.compile(r"\{[^{}]*\}|%[-#0 +]*\d*(?:\.\d+)?[sdifgr]")
 
 
@@ -41,7 +41,8 @@ def text_of(run: Run, value: Value) -> Text:
     if isinstance(value, Obj) and value.role and (path := value.role.as_path()):
         return text_of(run, path)
     number = value.key if isinstance(value, Obj) else run.key(predicates.key_of(run, value))
-    return Text(f"{{{number}}}", taint_of(value), unstable_source(value))
+    rank = value if isinstance(value, RankNumber) else None
+    return Text(f"{{{number}}}", taint_of(value), unstable_source(value), rank=rank)
 
 
 def unstable_source(value: Value) -> Site | None:
@@ -53,14 +54,22 @@ def unstable_source(value: Value) -> Site | None:
 def concatenate(run: Run, values: Sequence[Value], separator: str = "", is_path: bool = False) -> Value:
     parts = [text_of(run, value) for value in values]
     text = separator.join(part.text for part in parts)
-    if len(text) > _MAX_LENGTH:
+    if len(text) > limits.TEXT:
         text = f"{{{run.key(text)}}}"
     elif not is_path and all(isinstance(run.narrow(value), Const) for value in values):
         return Const(text)
     taint = 0
     for part in parts:
         taint |= part.taint
-    return Text(text, taint, next((part.source for part in parts if part.source), None), is_path)
+    rank = next((part.rank for part in parts if part.rank), None) if text.count("{") == 1 else None
+    return Text(text, taint, next((part.source for part in parts if part.source), None), is_path, rank)
+
+
+def rank_spelled(text: Text, constant: str) -> int | None:
+    """The rank for which a text that holds one equals this constant."""
+    before, after = re.split(r"\{\d+\}", text.text)
+    found = re.fullmatch(rf"{re.escape(before)}(\d{{1,9}}){re.escape(after)}", constant)
+    return int(found[1]) if found else None
 
 
 def is_text(value: Value) -> bool:

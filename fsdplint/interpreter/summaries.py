@@ -27,6 +27,7 @@ def apply(run: Run, func: Func, arguments: Arguments) -> Value:
     if any(frame.func and frame.func.function is func.function for frame in run.frames):
         return functions.skip(run, func, arguments)  # the walk that is under way has its events
     summary = of(run, func)
+    run.limits.summarised += bool(functions.reach(run, func) & EVENT)
     if summary.replay is None and functions.reach(run, func) & EVENT:
         run.left_out[arguments.site] = f"`{func.function.name}` is too tangled to summarise"
     elif summary.replay is not None:

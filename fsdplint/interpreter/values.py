@@ -24,6 +24,7 @@ ELEMENT = 128  # it is from a device, a random source, or a collection that rank
 ANY_RANK = RANK | LOCAL_RANK | MAYBE_RANK
 
 NUMBER = "builtins.int"  # the kind of a counter
+ENTRY = "<entry>"  # among the attributes of a `defaultdict(list)`: one list that stands for those under all keys
 
 
 class Mark(enum.Enum):
@@ -53,6 +54,10 @@ class Role:
         return frozenset((self,))
 
     def as_path(self) -> Value | None:
+        return None
+
+    def likeness(self) -> Hashable | None:
+        """Equal for objects of which one can stand for the others, among many alternatives."""
         return None
 
     def is_interchangeable(self) -> bool:
@@ -146,6 +151,7 @@ class Text(Value):
     taint: int = 0
     source: Site | None = None  # where its unstable part was made
     is_path: bool = False
+    rank: RankNumber | None = None  # its only unknown part, as in `f"cuda:{rank}"`
 
 
 @dataclass(slots=True, eq=False)

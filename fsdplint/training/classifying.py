@@ -46,6 +46,12 @@ def _shows_its_wraps(net: Module) -> bool:
     return bool(net.plain or net.wraps) and all(wrapping.wrapper for _, wrapping in net.wraps)
 
 
+def _stays_bare(net: Module) -> bool:
+    """FSDP1 puts wrappers around the parts of what it is given."""
+    above = (wrapping.wrapper for owner in list(net.upwards())[1:] for _, wrapping in owner.wraps)
+    return net.parent is None or (net.root.plain and all(wrapper and not wrapper.flat for wrapper in above))
+
+
 def _under_fsdp2(run: Trace, model: Value) -> Condition | None:
     """Under tensor parallelism alone, it depends on the plan which parameters are DTensors."""
     views = modules.views(run, model)
@@ -86,5 +92,5 @@ def has(run: Trace, value: Value, name: str) -> Condition | None:
         )
     if name in _OF_WRAPPERS and isinstance(net := value.role, Module) and name not in value.attrs:
         own = value.cls and classes.find(run, value.cls, name)
-        return NEVER if _shows_its_wraps(net) and net.parent is None and not own else None
+        return NEVER if _shows_its_wraps(net) and _stays_bare(net) and not own else None
     return None

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from fsdplint.configs import hydra
 from fsdplint.configs.options import child, constant
-from fsdplint.interpreter import attributes, calls, classes, containers, imports, predicates
+from fsdplint.interpreter import attributes, calls, classes, containers, imports, limits, predicates
 from fsdplint.interpreter.values import (
     NONE,
     NUMBER,
@@ -32,6 +32,7 @@ from fsdplint.interpreter.values import (
     Value,
     atoms,
 )
+from fsdplint.syntax import ir
 from fsdplint.training import modules
 from fsdplint.training.handled import Handled
 from fsdplint.training.objects import Plan, Runner
@@ -39,8 +40,6 @@ from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics
 from fsdplint_rules.facts import Option
 from fsdplint_rules.places import Site
-
-_MAX_CLASSES = 3
 
 Variants = tuple[Option, ...]
 
@@ -137,14 +136,24 @@ def each_class(
 ) -> Value:
     """Act once for each class that a node may name. One node names the same class wherever it is read."""
     counts = Counter(filter(None, (hydra.target(node, keys) for node in variants)))
-    limit = _MAX_CLASSES if heuristics.COMMONEST_CLASSES(len(counts) > _MAX_CLASSES) else None
-    targets = [target for target, _ in counts.most_common(limit)]
+    limit = limits.CLASSES if heuristics.COMMONEST_CLASSES(len(counts) > limits.CLASSES) else None
+    products: dict[str, str] = {}
+    for target, _ in counts.most_common(limit):
+        products.setdefault(_product(run, target) if len(counts) > 1 else target, target)
+    targets = list(products.values())
     cases, rest = [], run.pc
     for target in targets:
         when = rest if target == targets[-1] else rest & run.tests.new(("class", identity, target))
         cases.append((when, target))
         rest &= ~when
     return run.cases(cases, lambda name: action(name, tuple(n for n in variants if hydra.target(n, keys) == name)))
+
+
+def _product(run: Trace, target: str) -> str:
+    """The class that a target builds, which for a function is the one that it is declared to return."""
+    callee = imports.resolve(run, Imported(target, Site(run.file)))
+    returns = callee.function.code().returns if isinstance(callee, Func) else None
+    return returns.name if isinstance(returns, ir.Name) and heuristics.ONE_BUILDER_FOR_A_CLASS() else target
 
 
 @dataclass(frozen=True)
@@ -234,10 +243,8 @@ def supposing(run: Trace, assumption: str | None, action: Callable[[], Value]) -
         return action()
 
     def supposed(action: Callable[[], Value]) -> Value:
-        outer, run.supposed = run.supposed, (*run.supposed, assumption)
-        result = action()
-        run.supposed = outer
-        return result
+        with run.supposing(assumption):
+            return action()
 
     def method(bound: Value) -> Value:
         return Native(lambda arguments: supposed(lambda: calls.call(run, bound, arguments)))

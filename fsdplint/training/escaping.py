@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from fsdplint.interpreter.values import Arguments, Dict, Obj, Value, atoms
+from fsdplint.interpreter.values import Arguments, Dict, External, Obj, Value, atoms
 from fsdplint.training import facts, modules, unmodelled
 from fsdplint.training.objects import Future, Loaded, Module, Optim, StateDict, Weights, Wrapped, Wrapping
 from fsdplint.training.trace import Trace
@@ -13,6 +13,7 @@ from fsdplint_rules.facts import How, KeyRead, Use, Wait, Wrapper
 from fsdplint_rules.places import Site
 
 _MAY_SHARD = re.compile(r"shard|parallel|fsdp|wrap|distribut|partition|prepare|set_?up|init|apply", re.IGNORECASE)
+_MAY_TRAIN = re.compile(r"^(fit|launch)|Trainer")
 
 
 def loaded_in(value: Value) -> Loaded | None:
@@ -38,6 +39,17 @@ def escape(run: Trace, value: Value, site: Site | None, reshapes: bool) -> None:
         for view in modules.views(run, value):
             if view.model.wrapper is Wrapper.NONE:
                 role.wraps.insert(0, (view.when, Wrapping(None, escaped_at=site)))
+
+
+def may_delegate(run: Trace, name: str, arguments: Arguments) -> bool:
+    """Whether a call that is not followed may hand the job to another library."""
+    callee = arguments.callee
+    if not isinstance(callee, External) and not (isinstance(callee, Obj) and callee.owner and not callee.owner.cls):
+        return False
+    if _MAY_TRAIN.search(name):
+        return True
+    foreign = isinstance(callee, External) and callee.name.partition(".")[0] not in run.library.packages
+    return foreign and (bool(_MAY_SHARD.search(name)) or any(map(modules.net_of, arguments.all())))
 
 
 def settle(run: Trace, name: str, arguments: Arguments) -> None:

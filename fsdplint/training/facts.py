@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fsdplint.interpreter import classes
+from fsdplint.interpreter import classes, limits
 from fsdplint.interpreter.values import (
     CLOCK,
     DATA,
     LOCAL_RANK,
+    NONE,
     NUMBER,
     RANDOM,
     RANK,
     SHARED,
     Bound,
+    Choice,
     Class,
     Const,
     Dict,
@@ -42,7 +44,7 @@ from fsdplint.training.objects import (
 )
 from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics
-from fsdplint_rules.conditions import NEVER, Condition
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.facts import (
     Foreign,
     Layout,
@@ -188,7 +190,11 @@ def optimizers(run: Trace, value: Obj, role: Optim) -> list[tuple[Condition, Opt
     via = value.via if isinstance(value, WrappedOptimizer) else None
     base = Optimizer(role.id, None, via, None, None, role.stepped, role.has_state, role.class_name, role.site)
     found = []
-    for view in modules.views(run, role.weights.model) if role.weights else ():
+    model = role.weights.model if role.weights else NONE
+    if isinstance(model, Choice) and len(model.options) > limits.KINDS:
+        # Its parameters are the same through any wrapper object.
+        model = run.choose([(when, modules.core_of(option)) for when, option in model.options], ALWAYS)
+    for view in modules.views(run, model):
         since = max(role.weights.order if role.weights else 0, role.repointed)
         wraps = [*(wrap for owner in view.net.upwards() for wrap in owner.wraps), *view.net.inner]
         rest, known = view.when, replace(base, model=view.model)

@@ -105,6 +105,7 @@ def rank_in(run: Trace, group: Value) -> Obj:
 
 
 def _rank_among(run: Trace, members: Subgroup) -> Obj:
+    run.subgroups[members.id] = members
     return Obj(run.key(("rank in", members.id)), "group rank", MAYBE_RANK)
 
 
@@ -118,19 +119,34 @@ def _size(run: Trace, members: Subgroup) -> Value:
 
 def on_subgroup(run: Trace, event: Collective, group: Value) -> Collective | None:
     """What a collective is on a group that need not hold all ranks."""
-    members, when = _members(run, group), event.at.when
+    members = _members(run, group)
     if members.size == 1:
         return None
-    if any(test.may_hide_rank for test in when.tests):
-        rank, zero = _rank_among(run, members), Const(0)
-        is_set, is_none = predicates.truth(run, rank), predicates.compare(run, "is", rank, NONE)
-        is_zero, is_above = predicates.compare(run, "==", rank, zero), predicates.compare(run, ">", rank, zero)
-        first, others = when.given(is_zero & ~is_above & ~is_none), when.given(is_set & is_above)
-        # The stand-in ranks play the members of this group: rank 0 its first, and the others the rest.
-        by_member = (predicates.first("global") & first) | (~predicates.first("global") & others)
-        if first is not others and by_member.possible:
-            return replace(event, at=replace(event.at, when=by_member), group=members, by_group_rank=True)
+    if by_member := _by_member(run, event.at.when, members):
+        return replace(event, at=replace(event.at, when=by_member), group=members, by_group_rank=True)
     return replace(event, group=members) if _role(group) else Collective(event.at, "?")
+
+
+def on_all_ranks(run: Trace, event: Collective) -> Collective:
+    """A test of the rank within a subgroup splits the whole job too."""
+    known = [members for members in run.subgroups.values() if members.has_main and members.size != 1]
+    for members in () if event.at.when.by_rank else known:
+        if by_member := _by_member(run, event.at.when, members):
+            assumed = () if members.size else ("the group whose rank is tested has more than one member",)
+            return replace(event, at=replace(event.at, when=by_member, assumptions=(*event.at.assumptions, *assumed)))
+    return event
+
+
+def _by_member(run: Trace, when: Condition, members: Subgroup) -> Condition | None:
+    """The stand-in ranks play the members of a group: rank 0 its first, and the others the rest."""
+    if not any(test.may_hide_rank for test in when.tests):
+        return None
+    rank, zero = _rank_among(run, members), Const(0)
+    is_set, is_none = predicates.truth(run, rank), predicates.compare(run, "is", rank, NONE)
+    is_zero, is_above = predicates.compare(run, "==", rank, zero), predicates.compare(run, ">", rank, zero)
+    first, others = when.given(is_zero & ~is_above & ~is_none), when.given(is_set & is_above)
+    by_member = (predicates.first("global") & first) | (~predicates.first("global") & others)
+    return by_member if first is not others and by_member.possible else None
 
 
 @effect

@@ -115,6 +115,8 @@ class Training(Hooks):
                 modules.promote(run, holder)
             if known := unmodelled.attribute(holder, note, name):
                 return known
+        if isinstance(role, Sched) and name == "last_epoch":
+            return run.counter(name)
         if isinstance(role, Weights) and name == "data":
             return holder
         if isinstance(role, Stream):
@@ -232,6 +234,7 @@ class Training(Hooks):
         if result.role is None:
             result.made_of = provenance.of_call(self.run, result.name, arguments)
         unmodelled.made(result, arguments)
+        self.run.delegates |= escaping.may_delegate(self.run, result.name, arguments)
         escaping.settle(self.run, result.name, arguments)
 
     def one_of(self, methods: list[Func], arguments: Arguments) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass, replace
 
-from fsdplint.interpreter import attributes, calls, classes, contents, functions
+from fsdplint.interpreter import attributes, calls, classes, contents, functions, limits
 from fsdplint.interpreter.values import (
     DATA,
     NONE,
@@ -36,7 +36,6 @@ from fsdplint_rules.facts import Collective, Framework, How, Model, Parameter, U
 from fsdplint_rules.places import Site
 
 MODULE = "torch.nn.Module"
-_MAX_WRAPPINGS = 4
 
 _SAME_TENSOR = ("detach", "cpu", "to", "contiguous", "float", "half", "bfloat16", "cuda")
 
@@ -118,8 +117,8 @@ def _wrappings(
     found: list[tuple[Condition, Wrapping | None, bool]] = []
     for condition, wrapping in _merged(run, when, candidates):
         if when.meets(condition):
-            if len(found) == _MAX_WRAPPINGS:
-                rest = {_launcher(other) for c, other in candidates if when.meets(c)}
+            if len(found) == limits.WRAPPINGS:
+                rest = {_launcher(other) for _, other in candidates}
                 return [*found, (when, Wrapping(None, framework=rest.pop() if len(rest) == 1 else None), False)]
             condition = ALWAYS if when.implies(condition) else run.tests.here(condition, run.pc, 1)
             both = when & condition
@@ -186,6 +185,7 @@ def _model(reference: Value, net: Module, wrapping: Wrapping | None, outside: bo
         has_parameters=net.has_parameters,
         site=net.site,
         tensor_parallel=wrapping is not None and wrapping.tensor_parallel,
+        by_default=wrapping is not None and wrapping.by_default,
     )
 
 
@@ -259,7 +259,7 @@ def attribute(run: Trace, holder: Obj, net: Module, name: str, site: Site) -> Va
         return contents.holding(settings, PLAIN)
     if name == "hparams" and net.recorded.slots:
         return net.recorded
-    if name in wrappers.ATTRIBUTES and not net.plain and not net.wraps:
+    if name in wrappers.ATTRIBUTES and not net.plain and not net.wraps and name != wrappers.COMPILED.attribute:
         return holder.attrs.setdefault(name, _maybe_inner(run, name))
     if name in wrappers.ATTRIBUTES and net.plain and net.parent is None and all(w.wrapper for _, w in net.wraps):
         return holder  # this raises, so the program gets here only in runs that have a wrapper

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
 
 from fsdplint.configs.launch import Launch
 from fsdplint.interpreter.values import NONE, PLAIN, Contents, Dict, Obj, Proxy, Role, Slot, Value
@@ -37,6 +37,7 @@ class Wrapping:
     framework: Framework | None = None
     config_site: Site | None = None
     assumption: str | None = None
+    by_default: bool = False
     rule: WrapRule | None = None
     ignored: tuple[Module, ...] | None = ()  # None when some are, but it is not known which
     when: Condition = ALWAYS
@@ -190,6 +191,10 @@ class StateDict(Role):
     def contents(self) -> Contents:
         return PLAIN if self.part == "key" else frozenset((self,))
 
+    def likeness(self) -> Hashable:
+        state = self.state
+        return replace(state, id=0, taken=None), state.taken and state.taken.site, self.part, self.loaded
+
 
 @dataclass(slots=True, eq=False)
 class RankOwn(Role):
@@ -231,6 +236,7 @@ class Plan(Value):
     rule: WrapRule | None = None
     parallelize: Value | None = None
     single: bool = False  # one process
+    by_default: bool = False  # nothing in view says how the script is launched
 
 
 @dataclass(slots=True, eq=False)

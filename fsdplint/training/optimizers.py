@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
-from fsdplint.interpreter import containers, predicates
+from fsdplint.interpreter import containers, hints, predicates
 from fsdplint.interpreter.values import (
     Arguments,
     Bound,
@@ -32,6 +33,7 @@ from fsdplint_rules.places import Site
 
 OPTIMIZER = "torch.optim.Optimizer"
 SCHEDULER = "torch.optim.lr_scheduler.LRScheduler"
+_ALWAYS_CURRENT = 2**62  # an order after every wrap, so that the optimizer is never taken to be stale
 _FACTORY_NAME = re.compile(r"(create|build|make|get|init|setup)_\w*optimizer(_v\d)?$")
 _FUNCTIONS = (Func, Partial, Bound)
 _OPTIMIZER_NAME = re.compile(r"optim|adam|sgd|lion|lamb$|muon|shampoo", re.IGNORECASE)
@@ -50,6 +52,18 @@ def confirm(run: Trace, value: Value) -> None:
     for option in atoms(value):
         if isinstance(option, Obj) and isinstance(option.role, Optim) and not option.role.sure:
             option.role.sure = True
+
+
+def training(run: Trace, value: Value, model: Value) -> Value:
+    """What a value is in a call that takes it as this model's optimizer. That says nothing of other paths."""
+
+    def one(option: Value) -> Value:
+        role = Optim(run.number(), None, stepped=None) if hints.is_unknown(option) else getattr(option, "role", None)
+        if not isinstance(option, Obj) or not isinstance(role, Optim) or role.weights is not None:
+            return option
+        return replace(option, kind=OPTIMIZER, role=replace(role, weights=Weights(model, _ALWAYS_CURRENT), sure=True))
+
+    return run.each(value, one) if _is_model(model) else value
 
 
 def recognize(run: Trace, result: Obj, arguments: Arguments) -> None:
@@ -184,7 +198,7 @@ def _may_have_state(value: Value | None) -> None:
 
 def group_entry(run: Trace, group: Group, key: Value) -> Value:
     if not isinstance(key, Const) or key.value == "params":
-        group.optimizer.repointed = 2**62
+        group.optimizer.repointed = _ALWAYS_CURRENT
     return run.unknown()
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from fsdplint.interpreter import attributes, classes, contents
+from fsdplint.interpreter import attributes, classes, contents, limits
 from fsdplint.interpreter.values import (
     LOCAL_RANK,
     MISSING,
@@ -30,9 +30,6 @@ from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.facts import Item, Optimizer, Plain, State, Stateful
 from fsdplint_rules.places import Site
 
-_MAX_DEPTH = 5
-_MAX_ITEMS = 300
-
 
 @dataclass
 class Payload:
@@ -49,10 +46,10 @@ class Payload:
         start = len(self.items)
         options = self.run.split(value)
         for when, option in options:
-            if depth > _MAX_DEPTH or len(self.items) > _MAX_ITEMS:
+            if depth > limits.PAYLOAD_DEPTH or len(self.items) > limits.PAYLOAD_ITEMS:
                 self.items += [] if self.cut else [replace(place, when=when)]
                 self.complete, self.cut = False, True
-            elif option is not MISSING:
+            elif option is not MISSING and (len(options) == 1 or self.run.survives(when)):
                 with self.run.under(when):
                     self._add(option, place, depth)
         if place.keys and any(_is_scalar(option) for _, option in options):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from fsdplint.configs.launch import Launch
@@ -11,7 +11,8 @@ from fsdplint.training import modules
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Plan, Wrapped, Wrapping, WrapRule
 from fsdplint.training.trace import Trace
-from fsdplint_rules import wrappers
+from fsdplint_rules import heuristics, wrappers
+from fsdplint_rules.conditions import ALWAYS
 from fsdplint_rules.facts import At, Framework, Item, Layout, Load, Model, Restore, State, Wrapper
 
 WRAPPERS = {wrapper.name.lower(): wrapper for wrapper in Wrapper}
@@ -70,6 +71,20 @@ def from_outside(run: Trace, framework: Framework) -> Value:
     return each_launch(run, plan)
 
 
+def unless_chosen(run: Trace, plan: Value, named: Iterable[Plan] = ()) -> Value:
+    """Where nothing chooses a wrapper it is DDP, or one of the backends that the script has `named`."""
+
+    named = () if any(isinstance(each, Plan) and each.launch.wrapper for each in atoms(plan)) else named
+
+    def one(option: Value) -> Value:
+        if not isinstance(option, Plan) or option.launch.wrapper or option.launch.options or option.single:
+            return option
+        usual = replace(option, launch=replace(option.launch, wrapper=Wrapper.DDP), by_default=True)
+        return run.choose([*((run.tests.new(each.launch), each) for each in named), (ALWAYS, usual)])
+
+    return run.each(plan, one) if heuristics.DDP_BY_DEFAULT() else plan
+
+
 def adopt(run: Trace, plan: Value) -> Plan:
     """What follows rests on this plan, and so on its assumption."""
     found = plan if isinstance(plan, Plan) else Plan(Launch())
@@ -116,9 +131,6 @@ def restored(run: Trace, load: Load) -> None:
 def part(run: Trace, call: Invocation) -> Value:
     """An object of a library class, which belongs to the same framework object as the receiver."""
     found = Obj(run.number(), call.row.short, kind=call.option("kind"), role=call.runner, born=run.pc)
-    if call.runner and (found.kind or "").endswith("Plugin"):
-        wrappers = {plan.launch.wrapper if isinstance(plan, Plan) else None for plan in atoms(call.runner.plan)}
-        found.built = not wrappers.isdisjoint((Wrapper.FSDP1, Wrapper.FSDP2))
     if found.kind == "argparse.Namespace" and isinstance(call.receiver, Obj):
         found.source = call.receiver.source
     if call.row.attribute and isinstance(call.receiver, Obj):

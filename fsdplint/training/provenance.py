@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from fsdplint.index.seeds import EVENT
 from fsdplint.interpreter import classes, contents, functions
@@ -65,7 +66,7 @@ def _is_data(value: Obj) -> bool:
 
 
 def _of_unknown_code(run: Trace, name: str, callee: Value, receiver: Obj | None, arguments: Arguments) -> Contents:
-    given = contents.of_all(value for value in arguments.all() if not isinstance(value, External))
+    given = _contents_here(run, (value for value in arguments.all() if not isinstance(value, External)))
     own = contents.of(callee) if isinstance(callee, Obj | Bound) else PLAIN
     loads = frozenset(loads_in(given | own))
     states = frozenset(each for each in given if isinstance(each, StateDict))
@@ -76,7 +77,15 @@ def _of_unknown_code(run: Trace, name: str, callee: Value, receiver: Obj | None,
     converts = states or (loads and isinstance(callee, Func))
     if not converts or not others <= UNKNOWN or loads_in(own) or name[:1].isupper():
         return loads | UNKNOWN
-    return loads | states | contents.of_all(slot.value for slot in arguments.values)
+    return loads | states | _contents_here(run, (slot.value for slot in arguments.values))
+
+
+def _contents_here(run: Trace, values: Iterable[Value]) -> Contents:
+    """It is worth narrowing a value to this path only if it may hold a state."""
+    found = contents.of_all(values := list(values))
+    if not any(isinstance(each, StateDict) for each in found):
+        return found
+    return contents.of_all(option for value in values for option in run.surviving(value))
 
 
 def _only_reads(run: Trace, callee: Value) -> bool:

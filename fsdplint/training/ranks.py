@@ -170,7 +170,7 @@ def _when(run: Trace, call: Invocation) -> Condition:
 
 def _by_group(run: Trace, event: Collective, group: Value | None) -> list[Collective]:
     everyone, at = whole_job(run, group), event.at
-    found: list[Collective | None] = [replace(event, at=replace(at, when=at.when & everyone))]
+    found: list[Collective | None] = [groups.on_all_ranks(run, replace(event, at=replace(at, when=at.when & everyone)))]
     for when, option in run.split(group) if group and at.when.meets(~everyone) else ():
         if (part := when & at.when & ~everyone).possible:
             found.append(groups.on_subgroup(run, replace(event, at=replace(at, when=part)), option))

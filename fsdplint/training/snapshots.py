@@ -168,24 +168,31 @@ def get_state(run: Trace, call: Invocation) -> Value:
     modules.promote(run, single)
     wanted = {"get_model_state_dict": (True,), "get_optimizer_state_dict": (False,)}.get(call.row.short, (True, False))
 
-    def one(view: View, of_weights: bool) -> Value:
-        wrapper, whole = view.model.wrapper, predicates.decided(run, full)
+    whole = predicates.decided(run, full)
+
+    def meet(view: View) -> Value:
+        wrapper = view.model.wrapper
         if wrapper is None and whole:
-            run.emit(
-                Collective(replace(run.at(call.site), assumptions=(_SHARDED,)), "state_dict", call.name, view.model)
-            )
-        elif wrapper and wrapper.sharded and (whole or wrapper.flat) and of_weights == wanted[0]:
+            at = replace(run.at(call.site), assumptions=(_SHARDED,))
+            run.emit(Collective(at, "state_dict", call.name, view.model))
+        elif wrapper and wrapper.sharded and (whole or wrapper.flat):
             modules.communicate(run, view, "state_dict", call.name, call.arguments)
+        return NONE
+
+    def take(owner: Owner) -> Value:
+        held = owner.model if isinstance(owner, Optimizer) else owner
+        wrapper = held.wrapper if isinstance(held, Model) else None
         layout = Layout.FULL if whole or (wrapper and not wrapper.sharded) else None
         layout = layout or (Layout.SHARDED if wrapper and whole is False else None)
         empty = predicates.truth(run, offload) & _others() if whole else NEVER
-        owners = [(run.pc, view.model)] if of_weights else _owners(run, _first(run, call.need("optimizer")))
         live = None if wrapper is None or whole is None else not (whole or wrapper.flat)
-        state = replace(_state(run, call, None, layout, "getter"), live=live, empty_on=empty, prefix="")
-        return run.cases(owners, lambda owner: state_dicts.take(run, replace(state, owner=owner)))
+        state = _state(run, call, owner, layout, "getter")
+        return state_dicts.take(run, replace(state, live=live, empty_on=empty, prefix=""))
 
-    views = [(view.when, view) for view in modules.views(run, single)]
-    parts = [run.cases(views, lambda view, part=part: one(view, part)) for part in wanted]  # type: ignore[misc]
+    views = modules.views(run, single)
+    run.cases([(view.when, view) for view in views], meet)
+    weights: list[tuple[Condition, Owner]] = [(view.when, view.model) for view in views]
+    parts = [run.cases(weights if of_weights else _optimizers(run, call, single), take) for of_weights in wanted]
     _mark_initialized(call.given("optimizer"))
     return parts[0] if len(parts) == 1 else pack(*parts)
 
@@ -223,7 +230,12 @@ def _fsdp_optimizer_state(run: Trace, call: Invocation, model: Value) -> Value:
         state = _state(run, call, owner, layout, "getter")
         return state_dicts.take(run, replace(state, live=False, empty_on=_others() if first_only else NEVER))
 
-    return run.cases(_owners(run, call.need("optimizer")), one)
+    return run.cases(_optimizers(run, call, model), one)
+
+
+def _optimizers(run: Trace, call: Invocation, model: Value) -> list[tuple[Condition, Owner]]:
+    """A call that takes a model and its optimizer says what an unknown second argument is."""
+    return _owners(run, optimizers.training(run, _first(run, call.need("optimizer")), model))
 
 
 def gathered_by(run: Trace, call: Invocation, model: Value, plan: Plan) -> Value:

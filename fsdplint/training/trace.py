@@ -16,6 +16,7 @@ from fsdplint.interpreter.values import Value
 from fsdplint.training.objects import Module, Runner
 from fsdplint_rules.conditions import FAILURE, NEVER, Condition
 from fsdplint_rules.facts import At, Collective, Event
+from fsdplint_rules.facts.collectives import Subgroup
 from fsdplint_rules.places import Site
 
 E = TypeVar("E", bound=Event)
@@ -39,6 +40,8 @@ class Trace(Run):
         self.ended = 0, NEVER  # the entry and the paths on which the default group was last destroyed
         self.on_meta = NEVER
         self.safe_globals = False
+        self.delegates = False  # a library that has no model may train or shard for the program
+        self.subgroups: dict[int, Subgroup] = {}  # those in which the program has asked for its rank
         self.ties: list[tuple[Condition, Module, Module, Site]] = []
         self.samples: set[int] = set()  # the loads that datasets make
         self.accelerator: Runner | None = None
@@ -74,6 +77,9 @@ class Trace(Run):
         chain = tuple(dict.fromkeys(frame.site for frame in self.frames if frame.site))
         guesses = [guard.guess for guard in self.rank_tests if guard.guess]
         guesses += [FAILURE] if (when or self.pc).needs_failure else []
+        guesses += [
+            text for entry, path, text in self.doubts if entry == self.entry and (when or self.pc).implies(path)
+        ]
         assumptions = tuple(dict.fromkeys([*guesses, *self.supposed, *self.assumed]))
         guards = tuple(guard.site for guard in self.rank_tests)
         below = self.frames[self.guards[-1].depth :] if guards else ()

@@ -70,6 +70,7 @@ def apply(run: Trace, call: Invocation, models: list[Value], wrapping: Wrapping,
 
 
 def _record(run: Trace, net: Module, wrapping: Wrapping) -> None:
+    wrapping.assumption = wrapping.assumption or next(iter(run.supposed), None)
     net.wraps.insert(0, (run.pc, wrapping))
     for owner in list(net.upwards())[1:]:
         owner.inner.insert(0, (run.pc, wrapping))
@@ -82,7 +83,7 @@ def by_plan(run: Trace, call: Invocation, model: Value, plan: Plan, framework: F
     if plan.single and not (launch.wrapper and launch.wrapper.sharded):
         return model
     wrapping = Wrapping(launch.wrapper, call.site, framework=framework, config_site=launch.site, rule=plan.rule)
-    wrapping.assumption = launch.assumption
+    wrapping.assumption, wrapping.by_default = launch.assumption, plan.by_default
     syncs = None if framework is not Framework.FABRIC else launch.wrapper is Wrapper.DDP or None
     settings = Settings(launch.use_orig_params, launch.use_orig_params_site, syncs, handle)
     return run.each(model, lambda option: apply(run, call, [option], replace(wrapping), settings))

@@ -24,6 +24,7 @@ class Heuristic:
 # Names, and the language.
 RANK_NAMES = Heuristic("A value from outside the program that is named `rank`, `is_master` or the like is one.")
 METHOD_BY_NAME = Heuristic("A method of an object of unknown class is the project's method of that name.")
+FIELD_HOLDS_WHAT_IS_GIVEN = Heuristic("A function that the project puts into a field of a class stands for any other.")
 PATH_NAMES = Heuristic("An unknown `output_dir` or the like whose `mkdir` or `exists` is called is a `Path`.")
 RANK_LIKE_NAMES = Heuristic("A value from outside the program whose name suggests a rank may differ by rank.")
 SUBGROUP_NAMES = Heuristic("The `rank` of an unknown `mesh`, `group` or `lora` object is not the process's.")
@@ -91,11 +92,15 @@ BUILT_BY_NAME = Heuristic("An unknown class, `from_pretrained` or `create_model`
 
 # Frameworks and configs.
 CONFIG_BELONGS_TO_ITS_FOLDER = Heuristic("A config that lies beside one program is not for one in a sibling folder.")
+DDP_BY_DEFAULT = Heuristic(
+    "A script that leaves its wrapper to the launch runs under DDP, if nothing in view says more."
+)
 SCRIPT_NAMES_ITS_BACKEND = Heuristic("An Accelerate script that names FSDP or DeepSpeed is also started under it.")
 HOOK_WAITS_AFTER_READ = Heuristic(
     "A hook that reads the Trainer's metrics and makes a collective does so in that order."
 )
 COMMONEST_CLASSES = Heuristic("Of the many classes that a script's configs give one node, the commonest stand for all.")
+ONE_BUILDER_FOR_A_CLASS = Heuristic("Of the functions in configs that return one class, the commonest stands for all.")
 LIBRARY_SETTINGS_AS_WRITTEN = Heuristic("No command overrides a library class's setting on which all configs agree.")
 
 _RANK = r"rank|master|main_proc|is_main|leader|chief|is_zero|primary|process_index|proc_id|worker_id|shard_id|node_id"

@@ -34,6 +34,12 @@ def listing(names: Iterable[str]) -> str:
     return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
 
 
+def if_by_default(*models: object) -> tuple[str, ...]:
+    """What a finding rests on that holds under DDP, but not under every wrapper."""
+    unchosen = any(isinstance(model, Model) and model.by_default for model in models)
+    return ("the script is launched on several ranks with the default wrapper, DDP",) if unchosen else ()
+
+
 def wrap_notes(model: Model | None) -> tuple[tuple[Site | None, str], ...]:
     """Where a model got its wrapper."""
     if model is None or model.wrapper is None:

@@ -89,4 +89,4 @@ def test_each_save_and_load_lists_what_it_holds(tmp_path, code, count, held):
 
 def test_a_config_for_another_reader_does_not_settle_accelerates_wrapper(tmp_path):
     found = checkpoints(tmp_path, ACCELERATE, **{"zero.json": '{"zero_optimization": {"stage": 2}}'})
-    assert [(bool(site.lost), "prepared[1]: optimizer" in site.text) for site in found] == [(True, True)] * 2
+    assert [(site.by_default, "prepared[1]: optimizer" in site.text) for site in found] == [(True, True)] * 2

@@ -60,9 +60,9 @@ NOT_UNDERSTOOD = {
 }
 
 
-def sites_in(folder, body, kind):
+def sites_in(folder, body, kind, start="torch.distributed.init_process_group()"):
     file = folder / "main.py"
-    file.write_text(f"{HEAD}{body}\n")
+    file.write_text(f"{HEAD}{start}\n{body}\n")
     evidence = Evidence(str(folder), [str(file)], lambda name: Path(name).read_bytes())
     outcome = Program(Sources(str(folder), [str(file)]), load_library(), evidence).analyse(str(file))
     return [site for site in outcome.sites if site.kind == kind]
@@ -211,11 +211,65 @@ def test_a_pipeline_holds_what_it_is_given(tmp_path, part, understood):
     assert [not site.lost for site in sites_in(tmp_path, body, "save")] == [understood]
 
 
-@pytest.mark.parametrize(("other", "at_launch"), [("", True), (", elsewhere.thing()", False)])
+@pytest.mark.parametrize(("other", "at_launch"), [("", True), (", 'more': elsewhere.thing()", False)])
 def test_the_launch_is_the_reason_only_when_all_else_is_known(tmp_path, other, at_launch):
     body = (
-        f"import accelerate\nrunner = accelerate.Accelerator()\nrunner.prepare(model{other})\nrunner.save_state('out')"
+        "import lightning\nfabric = lightning.Fabric(strategy=args.strategy)\n"
+        f"fabric.save('out', {{'net': fabric.setup(model){other}}})"
     )
     (save,) = sites_in(tmp_path, body, "save")
     assert save.lost
     assert ("chosen at launch" in save.lost) is at_launch
+
+
+def test_a_wrapper_that_nothing_chooses_is_said_to_be_assumed(tmp_path):
+    body = "import accelerate\nrunner = accelerate.Accelerator()\nrunner.prepare(model)\nrunner.save_state('out')"
+    (save,) = sites_in(tmp_path, body, "save")
+    assert (save.lost, save.by_default) == ("", True)
+    assert "DDP is assumed" in save.text
+
+
+CONVERSION = "torch.save({k: elsewhere.rename(v) for k, v in elsewhere.read(args.source).items()}, 'out.pt')"
+MAY_TRAIN = {
+    "steps": "torch.optim.SGD(model.parameters()).step()",
+    "asks for its rank": "if torch.distributed.get_rank():\n    raise SystemExit\ntorch.distributed.barrier()",
+    "another library's trainer": "elsewhere.Trainer(args).fit()",
+    "another library's launcher": "elsewhere.launch_from_torch()",
+    "another library gets the model": "elsewhere.boost(model)",
+}
+
+
+def test_a_script_that_only_converts_holds_nothing_live(tmp_path):
+    (save,) = sites_in(tmp_path, CONVERSION, "save", start="")
+    assert not save.lost
+    assert save.text.endswith("the script starts no ranks and trains nothing")
+
+
+@pytest.mark.parametrize("start", MAY_TRAIN.values(), ids=MAY_TRAIN)
+def test_a_script_that_may_train_is_no_converter(tmp_path, start):
+    (save,) = sites_in(tmp_path, CONVERSION, "save", start=start)
+    assert save.lost
+
+
+def test_a_getter_says_whose_optimizer_it_is_given(tmp_path):
+    save = save_in(tmp_path, "fully_shard(model)\nstate = get_optimizer_state_dict(model, elsewhere.kept())")
+    assert "optimizer state (sharded)" in save.text
+    assert not save.lost
+
+
+def test_optimizers_are_followed_through_a_table_of_groups_and_a_container(tmp_path):
+    body = """
+import collections
+class Optimizers:
+    def __init__(self, net):
+        groups = collections.defaultdict(list)
+        for kind in elsewhere.kinds():
+            groups[kind].append({"params": [weight for weight in net.parameters()]})
+        self.all = [torch.optim.AdamW(found) for _, found in groups.items()]
+    def __iter__(self):
+        return iter(self.all)
+fully_shard(model)
+state = [each.state_dict() for each in Optimizers(model)]"""
+    save = save_in(tmp_path, body)
+    assert "optimizer state (sharded)" in save.text
+    assert not save.lost

@@ -5,9 +5,10 @@ from __future__ import annotations
 from fsdplint.configs import hydra
 from fsdplint.configs.launch import Launch
 from fsdplint.interpreter import attributes, calls, imports
-from fsdplint.interpreter.values import NONE, Arguments, Const, Dict, Imported, Value, positional
+from fsdplint.interpreter.values import NONE, Arguments, Const, Dict, Imported, Obj, Value, atoms, positional
 from fsdplint.training import configured, modules, plans
 from fsdplint.training.invocation import Invocation, effect
+from fsdplint.training.objects import Runner
 from fsdplint.training.trace import Trace
 from fsdplint_rules.facts import Option
 
@@ -29,6 +30,9 @@ def trainer_cli(run: Trace, call: Invocation) -> Value:
         arguments = Arguments(call.site, [], {key: slot for key, slot in keywords.items() if key not in stated})
         arguments.more_keywords = launch.trainer is None and "strategy" not in keywords
         trainer = configured.supposing(run, launch.assumption, lambda: _build(run, launch.trainer, cls, arguments))
+        for built in atoms(trainer) if arguments.more_keywords else ():
+            if isinstance(built, Obj) and isinstance(built.role, Runner):
+                built.role.plan = plans.unless_chosen(run, built.role.plan)
         model = _build(run, launch.model, call.get("model"), Arguments(call.site, more_keywords=True))
         # LightningCLI records the config's `class_path` and `init_args`, not the objects.
         if net := modules.net_of(model):

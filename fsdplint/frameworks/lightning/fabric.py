@@ -13,6 +13,8 @@ from fsdplint.training.objects import Loaded, Optim, Plan, Wrapped
 from fsdplint.training.trace import Trace
 from fsdplint_rules.facts import Framework, Load, Save, Sink
 
+_LOADER = "torch.utils.data.DataLoader"
+
 
 @effect
 def fabric(run: Trace, call: Invocation) -> Value:
@@ -27,12 +29,27 @@ def setup(run: Trace, call: Invocation) -> Value:
         return run.unknown()
     for value in values[call.row.short != "setup_optimizers" :]:
         optimizers.confirm(run, value)
+    if call.row.short == "setup":
+        values[1:] = [optimizers.training(run, value, values[0]) for value in values[1:]]
     results = [run.each(value, lambda option: _optimizer(run, option)) for value in values]
     if call.row.short != "setup_optimizers":
         results[0] = plans.each(run, call, lambda plan: _module(run, call, values[0], plan))
     if given.more_values:
         return run.unknown()
     return results[0] if len(results) == 1 else pack(*results)
+
+
+@effect
+def loaders(run: Trace, call: Invocation) -> Value:
+    if call.arguments.more_values or not call.arguments.values:
+        return run.unknown()
+
+    def loader(given: Value) -> Value:
+        known = isinstance(given, Obj) and (given.kind or given.cls)
+        return given if known else Obj(run.number(), kind=_LOADER, source=call.site, born=run.pc)
+
+    made = [run.each(slot.value, loader) for slot in call.arguments.values]
+    return made[0] if len(made) == 1 else pack(*made)
 
 
 def _optimizer(run: Trace, value: Value) -> Value:

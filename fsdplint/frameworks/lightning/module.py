@@ -10,7 +10,7 @@ from fsdplint.training import assumed, files, modules, ranks, saving
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Module
 from fsdplint.training.trace import Trace
-from fsdplint_rules.facts import Collective, Layout, Load, Logged, Sink
+from fsdplint_rules.facts import Collective, Layout, Load, Logged, Sink, Wrapper
 
 
 def _strings(value: Value | None) -> list[str] | None:
@@ -67,6 +67,7 @@ def load_from_checkpoint(run: Trace, call: Invocation) -> Value:
     path, given = saving.path_of(run, call), call.get("weights_only")
     files.touch(run, call, "read", path)
     event = Load(run.at(call.site), run.number(), Sink.LIGHTNING, (), path, "load_from_checkpoint", layout=Layout.FULL)
+    event = replace(event, wrapper=Wrapper.NONE)  # it builds a module of its own
     run.emit(replace(event, weights_only=predicates.decided(run, given, True), explicit=given is not None))
     module = Obj(run.number(), kind=assumed.LIGHTNING_MODULE, source=call.site, born=run.pc)
     module.cls = call.receiver if isinstance(call.receiver, Class) else None

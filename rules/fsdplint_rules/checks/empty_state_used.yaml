@@ -11,8 +11,8 @@ messages:
     This state dict is empty on {ranks}, so the first checkpoint crashes there with a KeyError. Use `pop(key, None)`, or
     touch it only on rank 0.
   always: >-
-    Under FSDP this is empty, so the first checkpoint crashes with "IndexError: pop from empty list" or a KeyError. Test it
-    first, and take the weights from `accelerator.get_state_dict(model)`.
+    Under FSDP and DeepSpeed this is empty, so the first checkpoint crashes with "IndexError: pop from empty list" or a
+    KeyError. Test it first, and take the weights from `accelerator.get_state_dict(model)`.
   written: >-
     `{path}` is empty on {ranks}, which write it to the same file as rank 0. The last writer wins, so the checkpoint can
     silently end up empty. Write it on rank 0 alone.

@@ -16,7 +16,8 @@ def check(facts: Facts) -> Iterator[Hit]:
         if model.framework not in (Framework.FABRIC, Framework.ACCELERATE) or model.wrapper in _NEEDS_NO_RESULT:
             continue
         trains, flat = bool(training_steps(facts, model.id)), bool(model.wrapper and model.wrapper.sharded)
-        if model.wrapper is None and not trains:
+        chosen = model.wrapper is not None and not model.by_default
+        if not chosen and not trains:
             continue
         original = _original_in_use(facts, wrap)
         if wrap.result_dropped or original:
@@ -30,7 +31,7 @@ def check(facts: Facts) -> Iterator[Hit]:
                 ),
                 warning=not (flat or trains),  # a frozen replica needs no wrapper
                 fix=_assign_back(facts, wrap),
-                assumptions=() if model.wrapper else ("the script is launched on several ranks, and not with FSDP2",),
+                assumptions=() if chosen else ("the script is launched on several ranks, and not with FSDP2",),
             )
 
 

@@ -7,6 +7,7 @@ from fsdplint_rules.payloads import origins
 from fsdplint_rules.preconditions import has_always_run
 from fsdplint_rules.repairs.parts import dcp, first_of
 from fsdplint_rules.timeline import before, same, surely_together
+from fsdplint_rules.wording import if_by_default
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -41,7 +42,7 @@ def _compare(facts: Facts, restore: Restore, wanted: str) -> Iterator[Hit]:
             values,
             notes=((site, f"these keys have {values['saved']}"),),
             fix=_unwrap(facts, state, restore, wanted),
-            assumptions=guessed,
+            assumptions=(*guessed, *if_by_default(state.owner, restore.target)),
         )
 
 

@@ -20,5 +20,5 @@ EFFECTS = {
     "guard_load": effect("payload=0:state path=1:path", interest=2),
     "storage": effect("path=0:path"),
     "save_pretrained": effect("model=self path=0:save_directory state=state_dict first=is_main_process", interest=2),
-    "allow_globals": effect(),
+    "allow_globals": effect(interest=1),
 }

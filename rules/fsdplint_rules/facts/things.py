@@ -78,6 +78,7 @@ class Model:
     has_parameters: bool | None = None  # False for a loss or an activation
     site: Site | None = None  # where it was built
     tensor_parallel: bool = False  # its parameters are DTensors, as under FSDP2, but no FSDP2 unit holds them
+    by_default: bool = False  # nothing in view chooses the wrapper, so it is DDP; a launch may choose another
 
 
 @dataclass(frozen=True)

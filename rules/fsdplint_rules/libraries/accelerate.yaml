@@ -22,9 +22,16 @@ names:
   accelerate.PartialState.main_process_first local_main_process_first: {effect: goes_first, anywhere: true}
   accelerate.PartialState.wait_for_everyone: {effect: collective, op: barrier, anywhere: true}
   accelerate.PartialState.distributed_type: {effect: backend, question: type, attribute: true, versions: instance}
-  accelerate.PartialState.fsdp_plugin: {effect: part, kind: accelerate.FullyShardedDataParallelPlugin, attribute: true, versions: instance}
+  accelerate.PartialState.fsdp_plugin:
+    {effect: active_plugin, question: fsdp, kind: accelerate.FullyShardedDataParallelPlugin, attribute: true, versions: instance}
+  accelerate.PartialState.deepspeed_plugin:
+    {effect: active_plugin, question: deepspeed, kind: accelerate.DeepSpeedPlugin, attribute: true, versions: instance}
 
-  accelerate.Accelerator: {effect: accelerator, bases: [accelerate.PartialState]}
+  accelerate.Accelerator:
+    effect: accelerator
+    bases: [accelerate.PartialState]
+    # The words by which a script shows that it is meant to run under each backend.
+    signs: {deepspeed: [DEEPSPEED, deepspeed_plugin, DeepSpeedPlugin], fsdp1: [FSDP, fsdp_plugin], fsdp2: [is_fsdp2]}
   accelerate.Accelerator.state: {effect: part, kind: accelerate.PartialState, attribute: true, versions: instance}
   accelerate.Accelerator.is_fsdp2: {effect: backend, question: fsdp2, attribute: true}
   accelerate.Accelerator.gather: {effect: collective, op: all_gather}
@@ -37,11 +44,8 @@ names:
   accelerate.Accelerator.get_state_dict: {effect: get_state, api: framework, args: {model: "0:model"}}
   accelerate.Accelerator.save: {effect: save, first_only: true, args: {payload: "0:obj", path: "1:f"}}
   accelerate.Accelerator.save_model: {effect: save_model}
-  accelerate.Accelerator.save_state:
-    effect: save_state
-    # The words by which a script shows that it is meant to run under each `DistributedType`.
-    signs: &signs {DEEPSPEED: [DEEPSPEED, deepspeed_plugin, DeepSpeedPlugin], FSDP: [FSDP, fsdp_plugin, is_fsdp2]}
-  accelerate.Accelerator.load_state: {effect: load_state, signs: *signs}
+  accelerate.Accelerator.save_state: {effect: save_state}
+  accelerate.Accelerator.load_state: {effect: load_state}
   accelerate.Accelerator.register_for_checkpointing: {effect: register}
   accelerate.Accelerator.register_save_state_pre_hook: {effect: register, hook: save}
   accelerate.Accelerator.register_load_state_pre_hook: {effect: register, hook: load}

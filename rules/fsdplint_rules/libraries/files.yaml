@@ -6,6 +6,9 @@ names:
   pickle.dump: {effect: save, unrestricted: true, args: {payload: "0:obj", path: "1:file"}}
   pickle.load: {effect: load, weights_only: false, args: {path: "0:file"}}
   safetensors.torch.save_file: {effect: save, sink: tensors, args: {payload: "0:tensors", path: "1:filename"}}
+  huggingface_hub.save_torch_state_dict: &split_state
+    {effect: save, sink: tensors, args: {payload: "0:state_dict", path: "1:save_directory"}, versions: optional}
+  huggingface_hub.serialization.save_torch_state_dict: *split_state
   safetensors.torch.load_file: {effect: load, sink: tensors, args: {path: "0:filename"}}
   safetensors.torch.save_model: {effect: save_model}
   safetensors.safe_open: {effect: file, op: read, args: {path: "0:filename"}}

@@ -61,7 +61,8 @@ names:
   lightning.fabric.Fabric.rank_zero_first: {effect: goes_first, anywhere: true}
   lightning.fabric.Fabric.init_module: {effect: on_meta, args: {when: "0:empty_init"}}
   lightning.fabric.Fabric.setup setup_module setup_optimizers: {effect: setup}
-  lightning.fabric.Fabric.setup_dataloaders backward clip_gradients print log log_dict no_backward_sync to_device:
+  lightning.fabric.Fabric.setup_dataloaders: {effect: loaders}
+  lightning.fabric.Fabric.backward clip_gradients print log log_dict no_backward_sync to_device:
     {effect: new}
   lightning.fabric.Fabric.save: {effect: fabric_save}
   lightning.fabric.Fabric.load: {effect: fabric_load}

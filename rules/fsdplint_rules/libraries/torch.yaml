@@ -18,6 +18,7 @@ names:
   torch.save: {effect: save, args: {payload: "0:obj", path: "1:f"}}
   torch.load: {effect: load, args: {path: "0:f", weights_only: weights_only}}
   torch.serialization.add_safe_globals safe_globals: {effect: allow_globals}
+  torch.cuda.memory._snapshot: {effect: data}
   torch.get_rng_state: {effect: per_rank, what: RNG state}
   torch.cuda.get_rng_state get_rng_state_all: {effect: per_rank, what: RNG state}
   torch.cuda.current_device: {effect: rank, scope: local}

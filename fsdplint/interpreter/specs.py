@@ -1,0 +1,61 @@
+"""Functions that are held in the fields of an object which was built out of sight, such as a spec from a registry."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterator
+
+from fsdplint.index.seeds import SETUP
+from fsdplint.interpreter import calls, expressions, functions, imports, limits, statements
+from fsdplint.interpreter.state import Run
+from fsdplint.interpreter.values import Arguments, Class, Func, Native, Value
+from fsdplint.syntax import ir
+from fsdplint_rules import heuristics
+
+
+def function_in(run: Run, owner: Class, name: str) -> Value | None:
+    """One that the project puts into this field and that sets a model up. It stands for any other."""
+    func = next((each for each in _given(run, owner.node.name, name) if functions.reach(run, each) & SETUP), None)
+    if func is None or not heuristics.FIELD_HOLDS_WHAT_IS_GIVEN():
+        return None
+
+    def call(arguments: Arguments) -> Value:
+        with run.supposing(f"`{name}` is `{func.function.name}`"):
+            return calls.call(run, func, arguments)
+
+    return Native(call)
+
+
+def _given(run: Run, cls: str, field: str) -> Iterator[Func]:
+    """Each `function` of a `Class(field=function)`, the commonest first."""
+
+    def distance(file: str) -> tuple[int, int]:
+        return -len(os.path.commonpath([file, run.file])), file.count(os.sep)
+
+    uses: dict[str, list[tuple[str, ir.Expr]]] = {}
+    for file in sorted(run.index.ask("builders", cls, field).splitlines(), key=distance)[: limits.CANDIDATES]:
+        top = run.index.top_level(file)
+        for node in _calls(top.module.body if top else (), field):
+            value = dict(node.keywords).get(field)
+            if statements.name_of(node.callee) == cls and isinstance(value, ir.Name | ir.Attribute):
+                uses.setdefault(value.name, []).append((file, value))
+    for (file, value), *_ in sorted(uses.values(), key=len, reverse=True):
+        with run.apart(imports.scope_of(run, file)):
+            found = run.narrow(expressions.evaluate(run, value))
+        if isinstance(found, Func):
+            yield found
+
+
+def _calls(node: object, word: str) -> Iterator[ir.Call]:
+    """Of functions, only those that hold this word are parsed."""
+    if isinstance(node, ir.Call):
+        yield node
+    if isinstance(node, ir.Function):
+        parts = node.code().body if word in node.words else ()
+    elif isinstance(node, ir.Expr | ir.Stmt):
+        parts = tuple(getattr(node, field.name) for field in dataclasses.fields(node))
+    else:
+        parts = node if isinstance(node, tuple) else ()
+    for part in parts:
+        yield from _calls(part, word)
