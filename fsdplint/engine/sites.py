@@ -142,7 +142,15 @@ def _ignorance(seen: Sighting) -> tuple[object, ...]:
     """That one caller gives a helper plain data says nothing of the caller that gives it a model."""
     known = not seen.lost and not seen.is_data
     where = not seen.caller_in_view, seen.is_data == seen.caller_in_view, not _is_at_launch(seen.lost)
-    return not known, *where, seen.by_default, seen.text.count("unknown"), seen.text, seen.lost
+    return (
+        not known,
+        *where,
+        seen.by_default,
+        "model" not in seen.text,
+        seen.text.count("unknown"),
+        seen.text,
+        seen.lost,
+    )
 
 
 def _text(events: Sequence[Wrap | Save | Load], items: list[Item]) -> str:
@@ -185,7 +193,11 @@ def _lost(event: Wrap | Save | Load, items: list[Item], is_data: bool) -> str:
         )
     if not items:
         return f"it is not known what it holds: {source}"
-    reasons = [_unknown(event, item.path, thing, source) for item in items for thing in _things(item)]
+    held = [(item.path, thing) for item in items for thing in _things(item)]
+    likely = [(path, thing) for path, thing in held if not getattr(_model_of(thing), "unlikely", False)]
+    # A way that the program's flags rule out does not count, if another is known.
+    held = likely if {path for path, _ in likely} == {path for path, _ in held} else held
+    reasons = [_unknown(event, path, thing, source) for path, thing in held]
     return min(filter(None, reasons), key=_is_at_launch, default="")
 
 

@@ -76,18 +76,23 @@ def members(run: Run, cls: Class) -> dict[str, Value]:
         statements.body(run, cls.node.body)
         run.frames.pop()
         run.pc = before
-        _initialize_subclass(run, cls)
+        for member in cls.members.names.values():
+            if isinstance(member, Class) and member.scope is cls.members:
+                member.outer = cls
     return cls.members.names
 
 
-def _initialize_subclass(run: Run, cls: Class) -> None:
-    """A base's `__init_subclass__` can tie the classes that this one defines to it."""
-    assert cls.members is not None
-    nests = any(isinstance(member, Class) for member in cls.members.names.values())
-    if nests and isinstance(hook := find(run, cls, "__init_subclass__", cls), Func):
-        with run.apart(cls.scope):
+def _initialize_outer(run: Run, nested: Class, name: str) -> None:
+    """A base's `__init_subclass__` can tie a nested class to the one around it. It is run when that is asked for."""
+    outer = nested.outer
+    hook = find(run, outer, "__init_subclass__", outer) if outer else None
+    if not isinstance(hook, Func):
+        nested.outer = None
+    elif outer and name in hook.scope.rebound and name in hook.function.words:
+        nested.outer = None
+        with run.apart(outer.scope):
             run.tolerant += 1  # what it raises would have ended the import
-            functions.enter(run, hook, positional(Site(cls.scope.file), cls))
+            functions.enter(run, hook, positional(Site(outer.scope.file), outer))
 
 
 def find(run: Run, cls: Class, name: str, after: Class | None = None) -> Value | None:
@@ -95,6 +100,8 @@ def find(run: Run, cls: Class, name: str, after: Class | None = None) -> Value |
     bases = lineage(run, cls)
     for base in bases[bases.index(after) + 1 :] if after in bases else bases:
         if isinstance(base, Class):
+            if base.outer is not None:
+                _initialize_outer(run, base, name)
             if run.library.user:
                 dotted = f"{run.index.ask('dotted', base.scope.file)}.{base.node.name}.{name}"
                 if dotted in run.library.user:

@@ -259,8 +259,10 @@ def _bind(run: Run, func: Func, code: ir.Code, arguments: Arguments) -> None:
             slot = Slot(_absent(run, parameter, unseen))
         value = slot.value
         if isinstance(value, Choice) and any(option is MISSING for _, option in value.options):
-            default = _absent(run, parameter, False)
-            value = run.choose([(when, default if option is MISSING else option) for when, option in value.options])
+            # Without a default, the call raises on those paths.
+            default = _absent(run, parameter, False) if parameter.default else MISSING
+            given = ((when, default if option is MISSING else option) for when, option in value.options)
+            value = run.choose([(when, option) for when, option in given if option is not MISSING])
         if isinstance(value, Obj):
             value = hints.annotated(run, value, parameter.annotation) if parameter.annotation else value
             value = hints.guessed(run, value, parameter.name)

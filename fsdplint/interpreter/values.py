@@ -227,6 +227,7 @@ class Class(Value):
     lineage: tuple[Class | External, ...] | None = None  # itself first
     reach: int | None = None  # what any of its methods may do
     opaque: bool = False  # a base is not known
+    outer: Class | None = None  # the class around it, until that one's `__init_subclass__` has run
 
 
 @dataclass(slots=True, eq=False)

@@ -90,7 +90,7 @@ def views(run: Trace, value: Value) -> list[View]:
                 known = wrapping if wrapping is None or backends.is_plausible(run, part, wrapping) else Wrapping(None)
                 model = _model(reference, net, known, outside)
                 # The keys' prefix came with the wrapper that is now in doubt.
-                model = model if known is wrapping else replace(model, prefix=None)
+                model = model if known is wrapping else replace(model, prefix=None, unlikely=True)
                 found.append(View(part, reference, core, net, known, model))
                 if known and known.assumption:
                     run.assumed.append(known.assumption)
@@ -255,7 +255,9 @@ def wrapper_attribute(run: Trace, holder: Wrapped, name: str, site: Site) -> Val
 def attribute(run: Trace, holder: Obj, net: Module, name: str, site: Site) -> Value | None:
     if name in ("weight", "bias"):
         return holder.attrs.setdefault(name, Obj(run.number(), name, role=Weights(holder, run.number(), name)))
-    if name in ("config", "generation_config") and isinstance(settings := attributes.unknown(run, holder, name), Obj):
+    if name in ("config", "generation_config", "peft_config") and isinstance(
+        settings := attributes.unknown(run, holder, name), Obj
+    ):
         return contents.holding(settings, PLAIN)
     if name == "hparams" and net.recorded.slots:
         return net.recorded

@@ -23,6 +23,7 @@ from fsdplint.interpreter.values import (
 from fsdplint.training import facts, modules, unmodelled
 from fsdplint.training.objects import Module, Optim, Sched, StateDict, Weights
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.facts import Model, Optimizer, Scheduler, Stateful, Thing
 from fsdplint_rules.facts.checkpoints import Transfer
 from fsdplint_rules.places import Site
@@ -34,6 +35,7 @@ _OF_TENSORS = re.compile(r"item|tolist|numel|numpy|detach|contiguous|(un)?squeez
 # Asked of what a load returned, these show that the file holds a pickled module.
 OF_MODULES = frozenset(("eval", "train", "forward", "state_dict", "load_state_dict", "parameters", "named_parameters"))
 _SETS_PARAMETERS = frozenset(("copy_", "data", "setattr", "Parameter", "register_buffer"))
+_SETTINGS = re.compile(r"(tokenizer|processor|processing_class|feature_extractor|config)$", re.IGNORECASE)
 BUILT = Stateful(0, "what a library built here")
 
 
@@ -139,6 +141,8 @@ def pretrained(run: Trace, value: Value) -> tuple[Thing, ...] | None:
     """The models that `save_pretrained` of a value writes, if that is known."""
     if views := modules.views(run, value):
         return tuple(view.model for view in views)
+    if isinstance(value, Obj) and heuristics.SETTINGS_BY_NAME(_is_named_as_settings(value)):
+        return ()
     row = run.library.row(value.kind) if isinstance(value, Obj) and value.kind else None
     if (row and row.options.get("data")) or not contents.of(value):
         return ()
@@ -146,6 +150,10 @@ def pretrained(run: Trace, value: Value) -> tuple[Thing, ...] | None:
         return (BUILT,)
     whole = value.owner if isinstance(value, Obj) and value.cls is None else None
     return tuple(any_of(run, value)) or (pretrained(run, whole) if whole else None) or None
+
+
+def _is_named_as_settings(value: Obj) -> bool:
+    return bool(_SETTINGS.search(value.owner.name if value.owner and value.name.startswith("[") else value.name))
 
 
 def sources(run: Trace, found: Contents) -> tuple[Thing, ...] | None:

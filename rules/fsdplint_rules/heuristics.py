@@ -79,6 +79,7 @@ HELPER_SERVES_ONE_PROCESS = Heuristic(
 # Models, optimizers and their state.
 ONLY_SHARDERS_SHARD = Heuristic("Another library shards a model in place only in a call that is named for such work.")
 OPTIONS_ARE_DATA = Heuristic("A field of an options class that was never seen used as a model holds none.")
+SETTINGS_BY_NAME = Heuristic("An unknown `tokenizer`, `processor` or `config` with a `save_pretrained` is no model.")
 ADAPTER_BY_NAME = Heuristic("A parameter or a class with `lora` or `adapter` in its name is an adapter inside a block.")
 UNDERSCORE_DISCARDS = Heuristic("What is assigned to `_` is not used again.")
 NAMED_OPTIMIZER = Heuristic("Unknown code with an optimizer's name, given parameters or a model, builds one.")
