@@ -49,6 +49,7 @@ class Coverage:
     wraps_understood: int = 0
     checkpoints: int = 0  # saves and loads
     checkpoints_understood: int = 0
+    by_default: int = 0  # of all those that are understood, the ones for which DDP is assumed
 
     def __add__(self, other: Coverage) -> Coverage:
         return Coverage(*map(operator.add, astuple(self), astuple(other)))

@@ -77,7 +77,7 @@ class Pipeline:
         files = tuple(file for file in self._files if file in scope and file not in skipped)
         seen = [each for each in self._outcome.sites if each.site.file in scope]
         wraps, others = ([not each.lost for each in seen if (each.kind == "wrap") is kind] for kind in (True, False))
-        coverage = Coverage(len(wraps), sum(wraps), len(others), sum(others))
+        coverage = Coverage(len(wraps), sum(wraps), len(others), sum(others), sum(each.by_default for each in seen))
         return Report(_in_order(found), _in_order(fixed), files, coverage, tuple(sorted(skipped)))
 
     def sites(self, scope: Scope) -> list[Sighted]:

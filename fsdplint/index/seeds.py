@@ -18,7 +18,7 @@ EVENT = 4  # wrap, save, load or communicate
 ASKS_RANK = 8  # ask which rank it is on
 SETUP = 16  # wrap a model, or build what trains it
 MAYBE = 32  # make an event, if an object of unknown class is of one of the project's
-STORES = 256  # save or load
+STORES = 256  # take, save, load or restore a state
 
 _PLAIN_PYTHON = ("builtin", "same", "partial", "exit", "progress", "copy", "replace", "tolerate", "exit_stack")
 _OF_RANKS = ("rank", "is_first", "first_only")
@@ -32,7 +32,7 @@ def _bits(row: Row) -> int:
         return 0
     interest = EFFECTS[row.effect].interest
     bits = (0 if row.effect in _PLAIN_PYTHON else VALUE, VALUE | CONTEXT, VALUE | CONTEXT | EVENT)[interest]
-    bits |= STORES if not {"save", "load"}.isdisjoint(row.effect.split("_")) else 0
+    bits |= STORES if not {"save", "load", "state"}.isdisjoint(row.effect.split("_")) else 0
     return bits | (ASKS_RANK if row.effect in _OF_RANKS else 0) | (SETUP if row.effect in _OF_SETUP else 0)
 
 

@@ -37,6 +37,8 @@ def _lines(results: Results, paint: Paint) -> Iterator[str]:
         checked += f", and skipped {results.skipped:,} with invalid Python (see `fsdplint sites`)"
     found = " and ".join(counts) or "no findings"
     yield f"{checked}: {found}{' left' if results.fixed else ''}.{_understood(results.coverage)}"
+    if assumed := results.coverage.by_default:
+        yield f"DDP is assumed for {assumed:,} of those, as nothing chooses a wrapper. Set `sharding` if you shard."
     safety = [diagnostic.repair.safe for diagnostic in results.diagnostics if diagnostic.repair]
     offers = {"--fix": safety.count(True), "--fix --unsafe-fixes": safety.count(False)}
     if safety:

@@ -58,8 +58,12 @@ def training(run: Trace, value: Value, model: Value) -> Value:
     """What a value is in a call that takes it as this model's optimizer. That says nothing of other paths."""
 
     def one(option: Value) -> Value:
-        role = Optim(run.number(), None, stepped=None) if hints.is_unknown(option) else getattr(option, "role", None)
-        if not isinstance(option, Obj) or not isinstance(role, Optim) or role.weights is not None:
+        if not isinstance(option, Obj):
+            return option
+        role = (
+            Optim(run.key(("optimizer", option.key)), None, stepped=None) if hints.is_unknown(option) else option.role
+        )
+        if not isinstance(role, Optim) or role.weights is not None:
             return option
         return replace(option, kind=OPTIMIZER, role=replace(role, weights=Weights(model, _ALWAYS_CURRENT), sure=True))
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from fsdplint.interpreter import calls, escapes, predicates
+from fsdplint.interpreter import calls, contents, escapes, predicates
 from fsdplint.interpreter.state import Guard
 from fsdplint.interpreter.values import (
     NONE,
     SHARED,
     TRUE,
+    UNKNOWN,
     Arguments,
     Const,
     Context,
@@ -156,7 +157,8 @@ def collective(run: Trace, call: Invocation) -> Value:
     if call.option("keeps"):
         for value in call.arguments.all():
             escapes.escape(run, value, call.site, reshapes=False)
-    return work or run.unknown(SHARED)
+    sent = call.arguments.values[0].value if call.arguments.values else call.receiver
+    return work or contents.holding(run.unknown(SHARED), contents.of_part(sent) if sent else UNKNOWN)
 
 
 def _when(run: Trace, call: Invocation) -> Condition:

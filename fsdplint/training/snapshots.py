@@ -336,7 +336,7 @@ def set_state(run: Trace, call: Invocation) -> Value:
         for optimizer in (
             containers.rounds(run, given, 4) if isinstance(given := call.need("optimizer"), Seq) else [given]
         ):
-            restore(run, call, optimizer, call.slot("optimizer_state"), template)
+            restore(run, call, optimizers.training(run, optimizer, model), call.slot("optimizer_state"), template)
     return run.unknown()
 
 
