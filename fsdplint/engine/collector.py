@@ -25,3 +25,10 @@ def collect_young() -> None:
     """Bounds the memory while the collector is paused. Call it when most new objects are dead."""
     if gc.get_count()[0] > _MOST_YOUNG:
         gc.collect(0)
+
+
+def spare_young() -> None:
+    """Makes all new objects old, at no cost. Call it when most of them will live on."""
+    if gc.get_count()[0] > _MOST_YOUNG // 10 and not gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()

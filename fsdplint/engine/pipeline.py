@@ -47,6 +47,7 @@ class Pipeline:
         self._placer = Placer(store)
         self._files: Sequence[str] = ()
         self._program: Program | None = None
+        self._saved_graph = ""
         self._outcome = Outcome()
 
     def update(self, files: Sequence[str], contents: Contents, schedule: Schedule, scope: Scope) -> None:
@@ -90,13 +91,16 @@ class Pipeline:
     def save(self) -> None:
         for step in (self._sources, self._outside, self._units, self._placer):
             step.save()
+        if self._store and self._program and (key := self._graph_key()) != self._saved_graph:
+            self._store.save("graph", {"key": key, "solution": self._program.index.solution})
+            self._saved_graph = key
 
     @cached_property
     def _library(self) -> Library:
         return load_library(self._settings.models)
 
     def _look(self, files: Sequence[str], contents: Contents, schedule: Schedule) -> Program:
-        self._files = files
+        self._files, self._program = files, self._program or self._stored_program()
         self._sources.update([file for file in files if file.endswith((".py", ".ipynb"))], contents, schedule)
         self._outside.update(files, contents)
         previous, self._program = self._program, None
@@ -104,6 +108,18 @@ class Pipeline:
             self._sources, self._library, cast("Evidence", self._outside), previous, tests=self._settings.check_tests
         )
         return self._program
+
+    def _stored_program(self) -> Program | None:
+        """The project as the last process left it. Most edits leave its call graph as it is."""
+        stored = self._store.load("graph")
+        if not stored or stored["key"] != self._graph_key():
+            return None
+        self._saved_graph, self._sources.files = stored["key"], list(self._sources.outlines.rows)
+        return Program(self._sources, self._library, cast("Evidence", self._outside), solution=stored["solution"])
+
+    def _graph_key(self) -> str:
+        outlines = sorted((file, row[0], row[1] is None) for file, row in self._sources.outlines.rows.items())
+        return digest_of(repr((outlines, self._settings.models)))
 
     def _place(self, findings: Iterable[Finding], scope: Scope) -> list[Diagnostic]:
         placed = []

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from fsdplint.engine.outcome import Outcome
 from fsdplint.index.queries import Index, Sources
+from fsdplint.index.reach import Solution
 
 if TYPE_CHECKING:
     from fsdplint.configs import Evidence
@@ -22,12 +23,13 @@ class Program:
         previous: Program | None = None,
         *,
         tests: bool = False,
+        solution: Solution | None = None,
     ) -> None:
         self.sources = sources
         self.library = library
         self.evidence = evidence
         self.tests = tests  # walks start in tests too
-        self.index: Index = Index(sources, library, previous.index if previous else None)
+        self.index: Index = Index(sources, library, previous.index if previous else None, solution)
 
     def units(self, among: Iterable[str] | None = None) -> list[str]:
         """The files from which a call that a rule cares about may be reached."""

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from fsdplint.engine import records
-from fsdplint.engine.collector import collect_young
+from fsdplint.engine.collector import collect_young, spare_young
 from fsdplint.engine.faults import Problem, lost, problem_from
 from fsdplint.engine.outcome import Outcome
 from fsdplint.engine.program import Program
@@ -23,7 +23,7 @@ from fsdplint_rules import conditions
 # "reads": by file, its digest, the keys of the pieces read and their digest; "asked": questions to the index, with
 # their answers; "outcome": as text.
 Row = dict[str, Any]
-_WORTH_A_PROCESS = 12
+_WORTH_A_PROCESS = 6
 _NEEDS = ("libcst", "fsdplint.engine.verdicts")
 
 
@@ -78,6 +78,7 @@ class Units:
         on_big_stack(lambda: self._drop_stale(program))
         units = sorted(program.units(only))
         stale = [unit for unit in units if unit not in self._rows]
+        spare_young()
         results = schedule.run(stale, partial(analyse, program, self._sources), elsewhere, _WORTH_A_PROCESS, _NEEDS)
         problems = [problem for unit, result in results.items() if (problem := self._keep(unit, result))]
         # Always from the text, so that a run gives the same with and without the cache.

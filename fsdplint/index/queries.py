@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Protocol
 
 from fsdplint.index.collected import holds_tests
-from fsdplint.index.reach import Reach, module_name
+from fsdplint.index.reach import Reach, Solution, module_name
 from fsdplint.index.top_levels import TopLevel
 from fsdplint.syntax import ir
 from fsdplint_rules.library import Library
@@ -33,27 +33,36 @@ class Sources(Protocol):
 class Index:
     """Answers are strings, so that a cache can ask again and see whether an outcome still holds."""
 
-    def __init__(self, sources: Sources, library: Library, previous: Index | None = None) -> None:
-        """`previous`, of the same project and library, saves work and is of no use afterwards."""
+    def __init__(
+        self, sources: Sources, library: Library, previous: Index | None = None, solution: Solution | None = None
+    ) -> None:
+        """`previous`, of the same project and library, saves work and is of no use afterwards.
+
+        So does the `solution` of an index of the same outlines.
+        """
         self.sources = sources
         self.library = library
         self._files = frozenset(sources.files)
         self._outlines = {file: outline for file in sources.files if (outline := sources.outline(file))}
-        self._reach: Reach = previous._reach if previous else Reach(library)
         self._answers: dict[str, str] = {}
         self._asked: dict[str, str] = {}
         self.sites: dict[ir.Expr | ir.Stmt, Site] = {}  # that walks have made, for the next
-        self.plain_calls = self._reach.plain_calls
         self._parsed: dict[str, dict[str, int]] = {}
         self._top_levels: dict[str, TopLevel] = previous._top_levels if previous else {}
         same_files = previous is not None and previous._files == self._files
         self._packages: frozenset[str] = previous._packages if previous and same_files else self._importable()
+        self._reach: Reach = previous._reach if previous else Reach(library, self._outlines, self._packages, solution)
+        self.plain_calls = self._reach.plain_calls
         same_reach = self._reach.update(self._outlines, self._packages)
         if previous and same_files and len(previous._answers) < _MOST_ANSWERS:
             lasting: tuple[str, ...] = (*_OF_PATHS, *_OF_REACH) if same_reach else _OF_PATHS
             if self._same_methods(previous._outlines):
                 lasting += ("methods\n",)
             self._answers = {key: answer for key, answer in previous._answers.items() if key.startswith(lasting)}
+
+    @property
+    def solution(self) -> Solution:
+        return self._reach.solution
 
     def _same_methods(self, before: dict[str, ir.Outline]) -> bool:
         def defined(outline: ir.Outline) -> list[tuple[str, str | None]]:

@@ -19,6 +19,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
+from typing import TypedDict
 
 from fsdplint.index.seeds import ASKS_RANK, CONTEXT, EVENT, MAYBE, SETUP, VALUE, Seeds
 from fsdplint.syntax import ir
@@ -112,65 +113,126 @@ class _File:
         return _Node(name, owner, names & self._defined, imported, attributes, called, direct)
 
 
-class Reach:
-    """It outlives a check: `update` does little unless an edit changes an edge that leads somewhere."""
+class Solution(TypedDict):
+    """Plain data, for the cache."""
 
-    def __init__(self, library: Library) -> None:
+    bits: dict[str, dict[str, int]]  # by file, as in `Reach.of_file`
+    joins: dict[str, bool]
+    top: dict[str, int]
+    any_method: dict[str, int]
+    # With `top`, the names to which an edge leads somewhere.
+    methods: list[str]
+    holders: list[str]
+    classes: list[str]
+
+
+class Reach:
+    """It outlives a check: `update` does little unless an edit changes an edge that leads somewhere.
+
+    `solution` is that of an earlier process, for these outlines and packages.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        outlines: Mapping[str, ir.Outline],
+        packages: frozenset[str],
+        solution: Solution | None = None,
+    ) -> None:
         self._library = library
         self._seeds = Seeds(library)
         of_modules = (row.short for name, row in library.rows.items() if name.startswith("torch.nn.Module."))
-        self.common = frozenset(of_modules).union(*map(dir, _COMMON_TYPES))
+        self._common = frozenset(of_modules).union(*map(dir, _COMMON_TYPES))
         self.plain_calls = frozenset(dir(builtins)).union(*map(dir, (dict, list, set, str)))
+        self._outlines, self._packages = outlines, packages
         self._files: dict[str, _File] = {}
-        self._packages = _NOTHING
+        self.solution = solution or self._solve()
+
+    def update(self, outlines: Mapping[str, ir.Outline], packages: frozenset[str]) -> bool:
+        """`packages` are the first parts of the imports that may stay in the project. True if nothing has changed."""
+        old, self._outlines = self._outlines, outlines
+        if packages != self._packages:
+            old, self._files, self._packages = {}, {}, packages
+        same = old.keys() == outlines.keys() and all(
+            outline is old[path] or self._edges(self._file(path, old[path])) == self._edges(self._file(path, outline))
+            for path, outline in outlines.items()
+        )
+        if not same:
+            self.solution = self._solve()
+        return same
+
+    def of_file(self, path: str) -> dict[str, int]:
+        """By `function`, `Class.method`, or `Class.` for all of a class's methods."""
+        return self.solution["bits"].get(path, {})
+
+    def of_name(self, name: str) -> int:
+        """What any function or method of this name may do."""
+        return self.solution["top"].get(name, 0) | self.of_method(name)
+
+    def of_method(self, name: str) -> int:
+        return self.solution["any_method"].get(name, 0)
+
+    def joins(self, path: str) -> bool:
+        """Whether a walk that starts in this file can find what those in the files that it calls do not."""
+        return self.solution["joins"][path]
+
+    def _file(self, path: str, outline: ir.Outline) -> _File:
+        if path not in self._files or self._files[path].outline is not outline:
+            self._files[path] = _File(outline, self._seeds, self._library, self._packages)
+        return self._files[path]
+
+    def _solve(self) -> Solution:
+        self._files = {path: self._file(path, outline) for path, outline in self._outlines.items()}
+        return _Solver(self._files, self._common).solution()
+
+    def _edges(self, file: _File) -> list[object]:
+        """All of a file that the solution rests on."""
+        solution, outline = self.solution, file.outline
+        top, methods, holders = set(solution["top"]), set(solution["methods"]), set(solution["holders"])
+        found: list[object] = [(cls.name, cls.bases) for cls in outline.classes]
+        found += [file.imported_modules & self._packages, file.properties, file.names_a_rank, outline.is_script]
+        found += [outline.words.intersection(solution["classes"]), "super" in outline.words]
+        for node in file.nodes:
+            found += [node.name, node.owner, node.direct, node.own, node.imported & top, node.imported & holders]
+            found += [node.attributes & methods, node.called & top, node.called & methods, node.called & node.own]
+        return found
+
+
+class _Solver:
+    def __init__(self, files: Mapping[str, _File], common: frozenset[str]) -> None:
+        self._files = files
+        self._common = common
         self._top: dict[str, int] = {}
         self._methods: dict[str, dict[int, set[str]]] = {}  # by name, then by bit: the classes whose method has it
         self._any_method: dict[str, int] = {}
-        self._properties: set[str] = set()
+        self._properties = {name for file in files.values() for name in file.properties}
         self._holders: set[str] = set()  # the classes that have an event in a method with a common name
         self._families: dict[str, frozenset[str]] = {}
         self._bases: defaultdict[str, set[str]] = defaultdict(set)
         self._subclasses: defaultdict[str, set[str]] = defaultdict(set)
 
-    def update(self, outlines: Mapping[str, ir.Outline], packages: frozenset[str]) -> bool:
-        """`packages` are the first parts of the imports that may stay in the project. True if nothing has changed."""
-        old = self._files if packages == self._packages else {}
-        self._files, self._packages = {}, packages
-        same = old.keys() == outlines.keys()
-        for path, outline in outlines.items():
-            known = old.get(path)
-            if known is None or known.outline is not outline:
-                file = _File(outline, self._seeds, self._library, packages)
-                same = same and known is not None and self._inherit(file, known)
-                known = file
-            self._files[path] = known
-        if not same:
-            self._solve()
-        return same
+    def solution(self) -> Solution:
+        self._solve()
+        return Solution(
+            bits={path: self._table(file) for path, file in self._files.items()},
+            joins={path: any(self._joins(file, node) for node in file.nodes) for path, file in self._files.items()},
+            top=self._top,
+            any_method=self._any_method,
+            methods=list(self._methods),
+            holders=list(self._holders),
+            classes=[*self._bases, *self._subclasses],
+        )
 
-    def of_file(self, path: str) -> dict[str, int]:
-        """By `function`, `Class.method`, or `Class.` for all of a class's methods."""
+    def _table(self, file: _File) -> dict[str, int]:
         found: defaultdict[str, int] = defaultdict(int)
-        for node in self._files[path].nodes if path in self._files else ():
+        for node in file.nodes:
             bits = node.direct if node.name == TOP_LEVEL else node.bits | node.direct
-            bits |= STARTS if node.bits & EVENT or (node.bits and self._joins(self._files[path], node)) else 0
+            bits |= STARTS if node.bits & EVENT or (node.bits and self._joins(file, node)) else 0
             if bits:
                 found[f"{node.owner}.{node.name}" if node.owner else node.name] |= bits
                 if node.owner:
                     found[f"{node.owner}."] |= bits & ~FOREIGN
-        return found
-
-    def of_name(self, name: str) -> int:
-        """What any function or method of this name may do."""
-        return self._top.get(name, 0) | self._any_method.get(name, 0)
-
-    def of_method(self, name: str) -> int:
-        return self._any_method.get(name, 0)
-
-    def joins(self, path: str) -> bool:
-        """Whether a walk that starts in this file can find what those in the files that it calls do not."""
-        file = self._files[path]
-        return any(self._joins(file, node) for node in file.nodes)
+        return dict(found)
 
     def _joins(self, file: _File, node: _Node) -> bool:
         starts = file.outline.is_script or (node.name == TOP_LEVEL and not file.exports)
@@ -187,37 +249,7 @@ class Reach:
         others = (bits for bits in callees if len(events) > 1 or not bits & EVENT)
         return bool(events) and bool(node.direct & CONTEXT or any(bits & (ASKS_RANK | SETUP) for bits in others))
 
-    def _inherit(self, file: _File, old: _File) -> bool:
-        """If the edit left every edge that leads somewhere, the old solution holds."""
-
-        def edges(each: _File) -> list[object]:
-            top, methods = self._top.keys(), self._methods.keys()
-            found: list[object] = [(cls.name, cls.bases) for cls in each.outline.classes]
-            found += [
-                each.imported_modules & self._packages,
-                each.properties,
-                each.names_a_rank,
-                each.outline.is_script,
-            ]
-            found.append(each.outline.words & (self._bases.keys() | self._subclasses.keys()))
-            for node in each.nodes:
-                found.append(
-                    (node.name, node.owner, node.direct, node.own, node.imported & top, node.imported & self._holders)
-                )
-                found += [node.attributes & methods, node.called & top, node.called & methods]
-            return found
-
-        file.top, file.exports, file.in_view = old.top, old.exports, old.in_view
-        for node, before in zip(file.nodes, old.nodes, strict=False):
-            node.bits = before.bits
-        return edges(file) == edges(old)
-
     def _solve(self) -> None:
-        self._top, self._methods, self._any_method, self._families = {}, {}, {}, {}
-        self._properties = {name for file in self._files.values() for name in file.properties}
-        self._holders.clear()
-        self._bases.clear()
-        self._subclasses.clear()
         changed: set[str] = set()
         modules = frozenset[str]().union(*(file.imported_modules for file in self._files.values()))
         for path, file in self._files.items():
@@ -257,9 +289,9 @@ class Reach:
                         by_bit.setdefault(bit, set()).add(node.owner)
                 for cls in file.classes.get(node.owner, ()) if bits & EVENT else ():
                     self._raise(file, cls, VALUE, changed)  # so that what builds one is followed
-                if bits & EVENT and node.name in self.common and not node.name.startswith("__"):
+                if bits & EVENT and node.name in self._common and not node.name.startswith("__"):
                     self._holders.add(node.owner)
-                tables = {}, {} if node.name in self.common else self._any_method
+                tables = {}, {} if node.name in self._common else self._any_method
             for table in tables:
                 table[node.name] = table.get(node.name, 0) | bits
 
@@ -273,7 +305,7 @@ class Reach:
         for name in attributes:
             if name in self._methods and name != "__init__":
                 bits = self._in_any(file.in_view, name)
-                sure = name in self._properties or (name in node.called and name not in self.common)
+                sure = name in self._properties or (name in node.called and name not in self._common)
                 found.append(bits if sure else _doubted(bits))
                 found += [MAYBE] if name in node.called and self._any_method.get(name, 0) & EVENT else []
         if node.owner and "super" in file.outline.words and node.name in attributes:

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from fsdplint.engine import Checker, records, store
+from fsdplint.index import reach
 from fsdplint.project.settings import Settings
 from tests.engine.projects import BUILDING, SAVING, SINGLE, TRAIN, check, checker, places, write
 
@@ -157,3 +158,15 @@ def test_a_deleted_project_is_not_made_again_for_its_cache(tmp_path):
     file = str(root / "single.py")
     report = Checker(Settings(str(root))).check([file], {file: SINGLE.encode()})
     assert (len(report.diagnostics), root.exists()) == (1, False)
+
+
+def test_a_new_process_solves_the_call_graph_only_if_an_edit_changed_it(project, monkeypatch):
+    solved, solve = [], reach._Solver.solution
+    monkeypatch.setattr(reach._Solver, "solution", lambda self: solved.append(1) or solve(self))
+    write(project, {"plain.py": "def f():\n    return 1\n"})
+    before = check(project, cache=True)
+    write(project, {"plain.py": "def f():\n    x = len([])\n    return x\n"})
+    assert (check(project, cache=True), len(solved)) == (before, 1)
+    write(project, {"plain.py": "import torch\ndef f():\n    torch.save({}, 'a.pt')\n"})
+    assert check(project, cache=True).coverage.checkpoints == before.coverage.checkpoints + 1
+    assert len(solved) == 2
