@@ -87,7 +87,11 @@ def _class(
             instances.append(classes.instantiate(run, cls, _unseen(run)))
             run.stand_in = False
         instance, name = instances[0], method.function.name
-        if method.function in run.reached or not isinstance(instance, Obj):
+        if (
+            method.function in run.reached
+            or not isinstance(instance, Obj)
+            or assumed.is_dropped_hook(run, instance, name)
+        ):
             return instance
         bound = attributes.bind(run, method, instance, Site(run.file))
         if method.function not in run.reached:

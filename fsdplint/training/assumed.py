@@ -9,8 +9,9 @@ from fsdplint.interpreter.values import PLAIN, Arguments, External, Obj, Value
 from fsdplint.training import modules, plans
 from fsdplint.training.objects import Module, Optim, Runner, Sched, Wrapped, Wrapping
 from fsdplint.training.trace import Trace
+from fsdplint_rules import versions
 from fsdplint_rules.conditions import Condition
-from fsdplint_rules.facts import Framework
+from fsdplint_rules.facts import Framework, Job
 from fsdplint_rules.library import Row
 from fsdplint_rules.places import Site
 
@@ -83,3 +84,12 @@ def hook_arguments(run: Trace, receiver: Obj, name: str, unseen: Arguments) -> A
     kinds = next((row.options["receives"] for row in rows if "receives" in row.options), ())
     is_hook = name.startswith("on_") or name in ("setup", "teardown")
     return unseen.after(*(of_kind(run, kind) for kind in kinds if is_hook))
+
+
+def is_dropped_hook(run: Trace, receiver: Obj, name: str) -> bool:
+    """No version of Lightning that the project allows still calls it."""
+    rows = filter(None, map(run.library.row, run.library.lineage(receiver.kind) if receiver.kind else ()))
+    if not any(name in row.options.get("dropped", ()) for row in rows):
+        return False
+    job = Job(run.evidence.versions_for(run.file))
+    return versions.exposure(job, {"lightning": "<2"}) is versions.Exposure.RULED_OUT

@@ -64,7 +64,9 @@ def apply(run: Trace, call: Invocation, models: list[Value], wrapping: Wrapping,
             units.report_ties(run, tops, wrapping, view.model)
         for layer in wrapping.ignored or ():
             run.emit(Ignored(run.at(call.site), view.model, layer.path, units.trains(layer)))
-        if not in_place and (wrapper is Wrapper.DDP or settings.syncs) and settings.like is None:
+        # A wrapper that is only assumed is no sign that the job has several ranks.
+        shown = not wrapping.by_default or run.pc.by_rank
+        if shown and not in_place and (wrapper is Wrapper.DDP or settings.syncs) and settings.like is None:
             run.emit(Collective(run.at(call.site), "wrap", call.name))
     return result
 

@@ -241,11 +241,13 @@ def _keys_read(facts: Facts, load: Load) -> Iterator[Keys]:
 
 
 def _surely_differ(first: Path | None, second: Path | None) -> bool:
-    """Names cannot be equal if their known beginnings, or their known ends, disagree."""
+    """Paths cannot be equal if their known ends disagree, or the known beginnings of them or of their last parts."""
     if first is None or second is None:
         return False
     if first.literal and second.literal:
         return first.text != second.text
-    heads = sorted((path.text.split("{")[0] for path in (first, second)), key=len)
-    tails = sorted((path.text.split("}")[-1] for path in (first, second)), key=len)
-    return not (heads[1].startswith(heads[0]) and tails[1].endswith(tails[0]))
+    texts = first.text, second.text
+    names = tuple(text.rpartition("/")[2] for text in texts)
+    heads = (sorted((text.split("{")[0] for text in both), key=len) for both in (texts, names))
+    tails = sorted((text.split("}")[-1] for text in texts), key=len)
+    return not (all(longer.startswith(shorter) for shorter, longer in heads) and tails[1].endswith(tails[0]))

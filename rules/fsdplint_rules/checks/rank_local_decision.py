@@ -65,12 +65,21 @@ def _why_files_differ(facts: Facts, test: Test) -> str | None:
     for probe in (op for op in files if op.op == "test" and op.at.site == test.site and op.path.text == test.path):
         if probe.path.per_rank:
             return "Its name holds the rank"
-        changes = (
-            op for op in files if op.op in CHANGES and op.at.entry == probe.at.entry and op.path.within(probe.path)
-        )
+        near = [op for op in files if op.at.entry == probe.at.entry and op.path.within(probe.path)]
+        changes = [op for op in near if op.op in CHANGES]
+        # Each rank has made these itself.
+        own = [
+            op for op in changes if op.at.order < probe.at.order and op.tolerant and probe.at.when.implies(op.at.when)
+        ]
+        if any(op.op == "mkdir" for op in own) and not any(
+            op.op in ("delete", "rename") and op.path.text == probe.path.text for op in changes
+        ):
+            continue
+        # A folder that was only just made is empty, so code that goes by its listing takes it for a missing one.
+        listed = any(op.op == "list" and test in op.at.when.tests for op in near)
         for change in changes:
-            if change.at.order < probe.at.order and change.tolerant and probe.at.when.implies(change.at.when):
-                continue  # each rank has made this change itself
+            if change in own or (listed and change.op == "mkdir"):
+                continue
             first, second = sorted((probe.at, change.at), key=lambda at: at.order)
             if not probe.tolerant and not synchronized(facts, first, second):
                 return "A faster rank may already have changed it"

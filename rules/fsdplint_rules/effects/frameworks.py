@@ -4,7 +4,7 @@ from fsdplint_rules.effects.effect import effect
 
 EFFECTS = {
     "strategy": effect("policy layout parallelize strategy original stage", "wrapper layout"),
-    "callback": effect("monitor", "averages sanitizes receives"),
+    "callback": effect("monitor", "averages sanitizes receives dropped"),
     "fabric": effect(options="!strategies", interest=2),
     "setup": effect(interest=2),
     "fabric_save": effect("path=0:path payload=1:state", interest=2),

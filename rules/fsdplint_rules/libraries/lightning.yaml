@@ -131,7 +131,12 @@ names:
   lightning.pytorch.LightningDataModule.prepare_data: {effect: first_only}
   lightning.pytorch.LightningDataModule.save_hyperparameters: {effect: record_arguments}
 
-  lightning.pytorch.callbacks.Callback: {effect: callback, receives: [lightning.pytorch.Trainer, lightning.pytorch.LightningModule]}
+  lightning.pytorch.callbacks.Callback:
+    effect: callback
+    receives: [lightning.pytorch.Trainer, lightning.pytorch.LightningModule]
+    # Hooks that only the versions below 2 call.
+    dropped: [on_keyboard_interrupt, on_pretrain_routine_start, on_pretrain_routine_end, on_batch_start, on_batch_end,
+      on_epoch_start, on_epoch_end, on_init_start, on_init_end]
   lightning.pytorch.callbacks.ModelCheckpoint: {effect: callback, bases: &callback [lightning.pytorch.callbacks.Callback], args: {monitor: "2:monitor"}}
   lightning.pytorch.callbacks.ModelCheckpoint.best_model_path last_model_path:
     {effect: trainer_part, part: best_path, attribute: true, versions: instance}
