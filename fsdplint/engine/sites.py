@@ -167,7 +167,7 @@ def _text(events: Sequence[Wrap | Save | Load], items: list[Item]) -> str:
 def _of_item(item: Item) -> str:
     if item.made_from is None:
         return _describe(item.value)
-    return "made from " + (" and ".join(dict.fromkeys(map(_describe, item.made_from))) or "a loaded file")
+    return "made from " + (" and ".join(sorted(set(map(_describe, item.made_from)))) or "a loaded file")
 
 
 def _describe(value: Thing | None) -> str:
