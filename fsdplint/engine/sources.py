@@ -53,7 +53,7 @@ class Sources:
         return on_big_stack(lambda: lowered.module) if lowered else None
 
     def digest(self, file: str, keys: Iterable[int]) -> str:
-        """Stays the same through edits to other pieces of the file, and to comments and blank lines."""
+        """Stays the same through edits to other pieces of the file, and to comments, docstrings and blank lines."""
         lowered = self._current(file)
         return digest_of(" ".join(map(lowered.digest, keys))) if lowered else ""
 

@@ -167,9 +167,10 @@ class Index:
         found: defaultdict[str, list[str]] = defaultdict(list)
         for file, outline in self._outlines.items():
             functions = [(each.name, each.decorators) for each in outline.definitions if not each.owner]
-            for name, decorators in (*functions, *((cls.name, cls.decorators) for cls in outline.classes)):
-                for word in decorators if decorators and not self._tests(file) else ():
-                    found[word].append(f"{file}\t{name}")
+            classes = [(cls.name, cls.decorators) for cls in outline.classes]
+            uses = [(word, name) for name, decorators in functions + classes for word in decorators]
+            for word, name in uses if uses and not self._tests(file) else ():
+                found[word].append(f"{file}\t{name}")
         return found
 
     def _registries(self, file: str) -> str:

@@ -224,9 +224,7 @@ class Expressions:
         body = (ir.Return(self.number(node.body), self.expr(node.body)),)
         code = ir.Code(number, parameters, (), None, body, self.yields)
         self.yields = outer_yields
-        function = ir.Function(
-            "<lambda>", frozenset(self.words[words:]), frozenset(self.calls[calls:]), 1, lambda: code
-        )
+        function = ir.Function("<lambda>", frozenset(self.words[words:]), frozenset(self.calls[calls:]), lambda: code)
         return ir.Lambda(number, function)
 
     def _yield(self, node: cst.Yield) -> ir.Expr:

@@ -267,7 +267,6 @@ class Function:
     name: str
     words: frozenset[str]  # the identifiers in it, decorators and signature included, outside strings and comments
     calls: frozenset[str]  # those of them that are called: `c` of `a.b.c()` or of `partial(a.b.c)`
-    lines: int  # of code, without docstring, comments and blank lines
     code: Callable[[], Code]
 
 

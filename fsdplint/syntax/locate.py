@@ -110,7 +110,7 @@ class Located:
     def _keep_stub(self, key: int, owner: str | None, node: libcst.FunctionDef) -> ir.Function:
         self._stubs[key] = node
         code = ir.Code(0, (), (), None, (), yields=False)
-        return ir.Function(node.name.value, frozenset(), frozenset(), 0, lambda: code)
+        return ir.Function(node.name.value, frozenset(), frozenset(), lambda: code)
 
 
 class _Tree:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fsdplint.syntax import ir
 from fsdplint.syntax.codec import Codec, Form
-from fsdplint.syntax.mask import code_lines, without_remarks
+from fsdplint.syntax.mask import without_remarks
 from fsdplint.syntax.pieces import ORDINAL_BITS, SKELETON, Cut, Layout, function_piece, skeleton_piece
 from fsdplint.syntax.scan import listing
 from fsdplint.syntax.source import Source, SourceError
@@ -129,8 +129,8 @@ class Lowered:
 
 _NESTED_FUNCTION = Form(
     "def",
-    lambda function: (function.name, function.words, function.calls, function.lines, function.code()),
-    lambda name, words, calls, lines, code: ir.Function(name, words, calls, lines, lambda: code),
+    lambda function: (function.name, function.words, function.calls, function.code()),
+    lambda name, words, calls, code: ir.Function(name, words, calls, lambda: code),
 )
 
 
@@ -151,7 +151,6 @@ class _CutFunction(ir.Function):
 
     words = _reported("words", lambda self: frozenset(self.cut.words.split()))
     calls = _reported("calls", lambda self: frozenset(self.cut.calls.split()))
-    lines = _reported("lines", lambda self: code_lines(self.file.source.unix_text[self.cut.start : self.cut.end]))
 
     def __init__(self, file: Lowered, cut: Cut) -> None:
         self.name = cut.name

@@ -7,7 +7,6 @@ import re
 from fsdplint.syntax.lexing import strings_and_comments
 
 _BLANK = re.compile(r"(?<![ \t\\])[ \t]*\n(?:[ \t]*\n)*")
-_STRING_LINE = re.compile(r'[a-zA-Z]{0,2}" *"')
 
 
 def mask(text: str) -> tuple[str, bool]:
@@ -26,19 +25,22 @@ def mask(text: str) -> tuple[str, bool]:
 
 
 def without_remarks(text: str) -> str:
-    """The same program without comments and blank lines."""
+    """The same program without comments and blank lines, and with empty docstrings."""
     parts: list[str] = []
-    done = 0
+    done = depth = 0  # of brackets
     pending = ""
     for start, end in strings_and_comments(text):
         pending += text[done:start]
         done = end
         if text[start] != "#":
-            parts += (_BLANK.sub("\n", pending), text[start:end])
+            depth += sum(map(pending.count, "([{")) - sum(map(pending.count, ")]}"))
+            alone = depth == 0 and text.startswith("\n", end) and _starts_statement(pending, start == len(pending))
+            parts += (_BLANK.sub("\n", pending), '""' if alone else text[start:end])
             pending = ""
     return ("".join(parts) + _BLANK.sub("\n", pending + text[done:])).lstrip("\n")
 
 
-def code_lines(text: str) -> int:
-    """Without docstrings, comments and blank lines."""
-    return sum(1 for line in mask(text)[0].split("\n") if (code := line.strip()) and not _STRING_LINE.fullmatch(code))
+def _starts_statement(code: str, is_first: bool) -> bool:
+    """Whether a string after this code does, outside brackets."""
+    before, line_end, line = code.rpartition("\n")
+    return bool(line_end or is_first) and line.strip() in ("", "r") and not before.endswith("\\")

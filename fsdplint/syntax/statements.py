@@ -19,11 +19,10 @@ class Statements(Expressions):
     def __init__(self, base: int) -> None:
         super().__init__(base)
         self.owner: str | None = None
-        self.count = 0
         self.bound: list[str] = []
 
     def define(self, node: cst.FunctionDef) -> ir.Define:
-        number, words, calls, count = self.number(node), len(self.words), len(self.calls), self.count
+        number, words, calls = self.number(node), len(self.words), len(self.calls)
         outer = self.yields, self.bound
         self.yields, self.bound = False, []
         name = self.word(node.name)
@@ -36,15 +35,13 @@ class Statements(Expressions):
         code = ir.Code(*head, self.block(node.body.body), self.yields)
         self.yields, self.bound = outer
         self.bound.append(name)
-        lines = self.count - count + 1
-        function = ir.Function(name, frozenset(self.words[words:]), frozenset(self.calls[calls:]), lines, lambda: code)
+        function = ir.Function(name, frozenset(self.words[words:]), frozenset(self.calls[calls:]), lambda: code)
         return ir.Define(number, function)
 
     def block(self, nodes: Iterable[cst.CSTNode]) -> ir.Block:
         lowered: list[ir.Stmt] = []
         for line in nodes:
             for node in line.body if type(line) is cst.SimpleStatementLine else (line,):
-                self.count += 1
                 if type(node) is cst.Match:
                     lowered += self._match(node)
                 elif (lowering := _LOWERINGS.get(type(node).__name__)) and (statement := lowering(self, node)):
@@ -86,7 +83,6 @@ class Statements(Expressions):
 
     def _evaluate(self, node: cst.Expr) -> ir.Stmt | None:
         if isinstance(node.value, cst.SimpleString):
-            self.count -= 1
             return None
         return ir.Evaluate(self.number(node), self.expr(node.value))
 

@@ -52,6 +52,19 @@ def test_a_comment_moves_findings_without_an_analysis(project, analysed):
     assert analysed == []
 
 
+def test_so_does_an_edit_to_a_docstring(project, analysed):
+    def documented(text):
+        return {"kit/saving.py": SAVING.replace("path):\n", f'path):\n    """{text}"""\n')}
+
+    write(project, documented("Saves."))
+    check(project, cache=True)
+    analysed.clear()
+    write(project, documented("Saves it.\n\n    On rank 0."))
+    report = check(project, cache=True)
+    assert analysed == []
+    assert report == check(project)
+
+
 def test_the_key_is_the_content_and_not_the_time(project, analysed, monkeypatch):
     monkeypatch.setattr("fsdplint.engine.contents._SETTLED_NS", -(10**9))
     check(project, cache=True)

@@ -68,6 +68,15 @@ def test_a_script_that_nothing_imports_is_checked_alone(tmp_path, analysed):
     assert len(checker.check([tmp_path / "other.py"]).diagnostics) == 2
 
 
+@pytest.mark.parametrize(("use", "walked"), [("print(state)", 1), ("torch.nn.Linear(1, 1).load_state_dict(state)", 2)])
+def test_its_neighbours_are_checked_if_what_they_save_can_put_a_finding_in_it(tmp_path, analysed, use, walked):
+    start = "import torch\nfrom kit.files import read\nif __name__ == '__main__':\n"
+    files = {"one.py": f"{start}    state = read()\n    {use}\n", "two.py": f"{start}    torch.save({{}}, 'last.pt')\n"}
+    write(tmp_path, {**files, "kit/files.py": "import torch\ndef read():\n    return torch.load('last.pt')\n"})
+    Checker(Settings(str(tmp_path)), cache=False, jobs=1).check([tmp_path / "one.py"])
+    assert len(analysed) == walked
+
+
 def test_a_setting_makes_tests_entry_points(tmp_path):
     write(tmp_path, {"test_it.py": HEAD + "def test_it():\n    if dist.get_rank() == 0:\n        dist.barrier()\n"})
     found = [Checker(Settings(str(tmp_path), check_tests=asked)).check([tmp_path]) for asked in (False, True)]

@@ -78,7 +78,7 @@ def shape(value):
     if isinstance(value, tuple):
         return [shape(item) for item in value]
     if isinstance(value, ir.Function):
-        return value.name, value.words, value.calls, value.lines, shape(value.code())
+        return value.name, value.words, value.calls, shape(value.code())
     if dataclasses.is_dataclass(value):
         return type(value).__name__, *(shape(getattr(value, field.name)) for field in dataclasses.fields(value))
     return type(value), value

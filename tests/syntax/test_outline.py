@@ -92,7 +92,7 @@ def test_the_cached_listing_gives_a_function_its_words(tmp_path):
     file.write_text(text)
     for module in (Sources(str(tmp_path), [str(file)]).module(str(file)), lower(Source.of_text("/a.py", text))):
         function = module.body[1].function
-        assert (function.words, function.calls, function.lines) == (set("abcdefghjm"), {"c"}, 4)
+        assert (function.words, function.calls) == (set("abcdefghjm"), {"c"})
         assert module.rebound == {"j"}
 
 
