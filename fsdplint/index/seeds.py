@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import fnmatch
 import re
 from collections import defaultdict
@@ -20,6 +21,7 @@ SETUP = 16  # wrap a model, or build what trains it
 MAYBE = 32  # make an event, if an object of unknown class is of one of the project's
 STORES = 256  # take, save, load or restore a state
 
+_BUILT_IN = frozenset(dir(builtins))
 _PLAIN_PYTHON = ("builtin", "same", "partial", "exit", "progress", "copy", "replace", "tolerate", "exit_stack")
 _OF_RANKS = ("rank", "is_first", "first_only")
 _OF_SETUP = ("wrap", "optimizer", "scheduler", "setup", "prepare", "engine", "accelerator", "fabric", "instantiate")
@@ -62,10 +64,10 @@ class Seeds:
             bits |= self._target(target)[name in called]
         packages = frozenset([self._library.join("", package).partition(".")[0] for package in packages])
         listed = names & self._names
-        for package in packages.intersection(self._patterns):
-            for name in listed | (names & called):
-                bits |= self._matching(package, name)[name in called]
         modules = (names | packages) & self.modules
+        for package in packages.intersection(self._patterns):
+            for name in (listed | (names & called)) - _BUILT_IN:
+                bits |= self._matching(package, name, modules)[name in called]
         for name in listed:
             bits |= self._member(name, modules, packages)[name in called]
         return bits
@@ -80,8 +82,10 @@ class Seeds:
         row = self._library.row(self._library.canonical(target))
         return _both([row] if row else [])
 
-    def _of_patterns(self, package: str, name: str) -> tuple[int, int]:
-        return _both([row for pattern, row in self._patterns[package] if pattern.match(name)])
+    def _of_patterns(self, package: str, name: str, modules: frozenset[str]) -> tuple[int, int]:
+        """`torch.optim.[A-Z]*` fits only in code that mentions `optim`."""
+        patterns = self._patterns[package]
+        return _both([row for pattern, row in patterns if _module(row) in modules and pattern.match(name)])
 
     def _of_member(self, name: str, modules: frozenset[str], packages: frozenset[str]) -> tuple[int, int]:
         """What a name may mean that is read off a module. The project's own modules may pass on a library's."""

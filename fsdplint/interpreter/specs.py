@@ -6,7 +6,7 @@ import dataclasses
 import os
 from collections.abc import Iterator
 
-from fsdplint.index.seeds import SETUP
+from fsdplint.index.seeds import CONTEXT, SETUP
 from fsdplint.interpreter import calls, expressions, functions, imports, limits, statements
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import Arguments, Class, Func, Native, Value
@@ -15,8 +15,10 @@ from fsdplint_rules import heuristics
 
 
 def function_in(run: Run, owner: Class, name: str) -> Value | None:
-    """One that the project puts into this field and that sets a model up. It stands for any other."""
-    func = next((each for each in _given(run, owner.node.name, name) if functions.reach(run, each) & SETUP), None)
+    """One that the project puts into this field and that can bear on an event. It stands for any other."""
+    func = next(
+        (each for each in _given(run, owner.node.name, name) if functions.reach(run, each) & (SETUP | CONTEXT)), None
+    )
     if func is None or not heuristics.FIELD_HOLDS_WHAT_IS_GIVEN():
         return None
 
