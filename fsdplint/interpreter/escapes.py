@@ -49,7 +49,8 @@ def is_tracked(value: Value, depth: int = limits.HELD_DEPTH) -> bool:
         return value.condition.by_rank
     if isinstance(value, Dict) and value.role is not None:
         return True
-    return depth > 0 and any(is_tracked(inner, depth - 1) for inner in inside(value))
+    below = depth - (not isinstance(value, Choice))
+    return below >= 0 and any(is_tracked(inner, below) for inner in inside(value))
 
 
 def escape(run: Run, value: Value, site: Site | None, reshapes: bool, active: bool = True) -> None:

@@ -151,9 +151,17 @@ def _assert(run: Run, node: ir.Assert) -> None:
         run.guards += guards
     elif not run.tolerant and run.pc.meets(passes):
         run.die(run.pc & ~passes)
+    elif not run.tolerant and _asserts_unset(node.test):
+        abort(run)  # it was seen to be set
     elif not run.tolerant and run.whole:
         # Either the job ends here, or a value was set out of sight. What follows is still judged.
         run.doubts.append((run.entry, run.pc, "an earlier `assert` passes, although it is seen to fail"))
+
+
+def _asserts_unset(test: ir.Expr) -> bool:
+    if isinstance(test, ir.Compare):
+        return test.op == "is" and isinstance(test.right, ir.Constant) and test.right.value is None
+    return isinstance(test, ir.Not) and isinstance(test.value, ir.Name | ir.Attribute)
 
 
 def _is_rank_test(condition: Condition) -> bool:

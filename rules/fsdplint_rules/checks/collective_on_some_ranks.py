@@ -83,9 +83,7 @@ def _left_together(first: Collective, later: Collective) -> bool:
     """Whether a rank misses both calls by one early exit, which is one fault."""
     one_way = first.at.entry == later.at.entry and later.at.guards[: len(first.at.guards)] == first.at.guards
     left = all(len(event.at.when.ranks) == len(Rank) and not event.later_round for event in (first, later))
-    own, earlier = _one_sided(later.at.when), _one_sided(first.at.when)
-    # Under a further rank test, the later call may be a fault of its own.
-    return one_way and left and bool(own & earlier) and (later.at.guards == first.at.guards or own <= earlier)
+    return one_way and left and bool(_one_sided(later.at.when) & _one_sided(first.at.when))
 
 
 def _one_sided(when: Condition) -> frozenset[Test]:
