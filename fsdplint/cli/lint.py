@@ -35,14 +35,14 @@ class Linted:
 
 def lint(project: Project, options: Options, baseline: Baseline | None, stdin: Mapping[str, bytes]) -> Linted:
     run = _Run(project, options, baseline, stdin)
-    found = run.check({})
+    # With --output-file, the closing lines go to the terminal in any format.
+    tells_of_fixes = options.output_format in WITH_FIXES or bool(options.output_file)
+    found = run.check({}, fixes=tells_of_fixes or options.fix or options.diff)
     shown = run.shown(found, {})
     if not any(diagnostic.repair for diagnostic in shown):
         return run.result(shown, (), 0)
     linted = run.fix(found, len(shown)) if options.fix or options.diff else run.result(shown, (), 0)
-    # With --output-file, the closing lines go to the terminal in any format.
-    tells_of_fixes = options.output_format in WITH_FIXES or options.output_file or linted.fixed
-    return run.with_tried_repairs(linted, found) if tells_of_fixes and not options.diff else linted
+    return run.with_tried_repairs(linted, found) if (tells_of_fixes or linted.fixed) and not options.diff else linted
 
 
 class _Run:
@@ -60,10 +60,10 @@ class _Run:
         self._coverage = Coverage()
         self._skipped: Sequence[str] = ()
 
-    def check(self, edited: Mapping[str, bytes]) -> Sequence[Diagnostic]:
+    def check(self, edited: Mapping[str, bytes], *, fixes: bool = True) -> Sequence[Diagnostic]:
         overlay = {**self._stdin, **edited}
         with terminal.progress() as progress:
-            report = self._checker.check(self._project.paths, overlay, progress)
+            report = self._checker.check(self._project.paths, overlay, progress, fixes=fixes)
         if not edited:
             self._files, self._coverage, self._skipped = report.files, report.coverage, report.skipped
             self._fixed_in_version = len(visible(report.fixed_in_version, self._project.settings, Documents(overlay)))
@@ -97,7 +97,7 @@ class _Run:
             from fsdplint.fixing.apply import offered
 
             def check(edited: Mapping[str, bytes]) -> Sequence[Diagnostic]:
-                return self.check({**fixed, **edited}) if fixed or edited else found
+                return self.check({**fixed, **edited}, fixes=False) if fixed or edited else found
 
             return [bool(each.repair) for each in offered(check, shown, Documents({**self._stdin, **fixed}).data)]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from fsdplint.engine import records
@@ -44,19 +45,24 @@ class Checker:
         self._pipeline: Pipeline | None = None
         self._state: str | None = None  # stands for all that the last check of the files on disk read
 
-    def check(self, paths: Paths, overlay: Overlay | None = None, progress: Progress | None = None) -> Report:
-        """Those findings of the whole project that lie under `paths`, or that name such a file as related."""
+    def check(
+        self, paths: Paths, overlay: Overlay | None = None, progress: Progress | None = None, *, fixes: bool = True
+    ) -> Report:
+        """Those findings of the whole project that lie under `paths`, or that name such a file as related.
+
+        Without `fixes`, none has a repair. In a long function, that can cost more than the analysis.
+        """
         # Unsaved text changes with each key, and is not worth writing down. The rest of the project is, once.
         scope, saving = Scope(paths), not overlay or self._pipeline is None
         self._state = self._state if overlay else None
         with collector_paused():
             files = self._discover(scope, overlay)
-            key = self._report_key(scope, files)
+            key = self._report_key(scope, files, fixes)
             for _ in range(_ATTEMPTS):
                 contents = Contents(overlay, self._stamps)
                 if not overlay and (stored := self._stored_report(key, contents)):
                     return stored
-                report = self._fresh_report(scope, files, contents, progress)
+                report = on_big_stack(partial(self._update(files, contents, progress, scope).report, scope, fixes))
                 self._keep_stamps(contents, saving=saving)
                 if not contents.moved:
                     break
@@ -88,13 +94,14 @@ class Checker:
         unsaved = [file for file in overlay or () if is_within(file, self.settings.root) and not os.path.exists(file)]
         return discover(self.settings, [*sorted(scope.paths), *unsaved])
 
-    def _report_key(self, scope: Scope, files: list[str]) -> str:
+    def _report_key(self, scope: Scope, files: list[str], fixes: bool) -> str:
         settings = self.settings
         return digest_of(
             repr(
                 (
                     sorted(scope.paths),
                     files,
+                    fixes,
                     settings.sharding,
                     settings.target_versions,
                     settings.models,
@@ -111,10 +118,6 @@ class Checker:
         self._state = _state(key, stored["reads"])
         report: Report = records.loads(stored["report"])
         return report
-
-    def _fresh_report(self, scope: Scope, files: list[str], contents: Contents, progress: Progress | None) -> Report:
-        pipeline = self._update(files, contents, progress, scope)
-        return on_big_stack(lambda: pipeline.report(scope))
 
     def _update(self, files: list[str], contents: Contents, progress: Progress | None, scope: Scope) -> Pipeline:
         from fsdplint.engine.pipeline import Pipeline

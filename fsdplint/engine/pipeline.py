@@ -60,18 +60,16 @@ class Pipeline:
         if alone is not None and (wider := _widened(program, alone, outcomes)) != alone:
             outcomes, unit_problems = self._units.update(key, program, schedule, elsewhere, wider)
         outcomes += [Outcome(verdict.findings, verdict.fixed_in_version) for verdict in configs]
-        outcome = merge(outcomes)
-        # These are only counted, and a fix costs a parse of each file that it touches.
-        unfixed = tuple(replace(finding, fix=None) for finding in outcome.fixed_in_version)
-        self._outcome = outcome = replace(outcome, fixed_in_version=unfixed)
-        self._placer.update(contents, [*outcome.findings, *outcome.fixed_in_version])
+        self._outcome = outcome = merge(outcomes)
+        self._placer.update(contents, [*outcome.findings, *_unfixed((*outcome.findings, *outcome.fixed_in_version))])
         unread = self._sources.outlines.problems()
         self.skipped = [each for each in unread if each.file in scope and _harms_no_job(each, program, contents, scope)]
         self.problems = [*(each for each in unread if each not in self.skipped), *config_problems, *unit_problems]
 
-    def report(self, scope: Scope) -> Report:
+    def report(self, scope: Scope, fixes: bool = True) -> Report:
         """Needs the big stack."""
-        found, fixed = self._place(self._outcome.findings, scope), self._place(self._outcome.fixed_in_version, scope)
+        found = self._place(self._outcome.findings if fixes else _unfixed(self._outcome.findings), scope)
+        fixed = self._place(_unfixed(self._outcome.fixed_in_version), scope)
         first = {problem.file: problem for problem in reversed(self.problems)}
         found += [unchecked(problem) for problem in first.values() if problem.file in scope]
         skipped = {problem.file for problem in self.skipped}
@@ -173,6 +171,10 @@ def _bears_on(exchange: Exchange, files: frozenset[str]) -> bool:
     """A finding about a load that restores nothing lies at the other script's save, and names only the load itself."""
     loads = (uses or (load.at.site and load.at.site.file in files) for load, *uses in exchange.loads)
     return bool(exchange.saves) or any(loads)
+
+
+def _unfixed(findings: Iterable[Finding]) -> list[Finding]:
+    return [replace(finding, fix=None) for finding in findings]
 
 
 def _in_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:

@@ -27,7 +27,7 @@ class Actions:
     def offer(self, file: str, where: types.Range, only: Sequence[str] | None) -> Iterator[types.CodeAction]:
         if self._snapshot.is_stale(file):
             return
-        findings = self._snapshot.findings.get(file, [])
+        findings = self._snapshot.with_repairs(file)
         if _is_wanted(QUICK_FIX, only):
             near = [
                 found

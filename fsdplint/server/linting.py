@@ -30,6 +30,7 @@ class Snapshot:
     complaints: list[str] = field(default_factory=list)  # bad settings, and faults of the linter
     groups: list[tuple[Project, list[str]]] = field(default_factory=list)  # with the open files of each
     _fixes: dict[Diagnostic | str, Fixed] = field(default_factory=dict)
+    _repairable: dict[str, list[Diagnostic]] = field(default_factory=dict)
 
     @property
     def overlay(self) -> dict[str, bytes]:
@@ -37,6 +38,18 @@ class Snapshot:
 
     def is_stale(self, file: str) -> bool:
         return file in self.buffers and self.analysed[file].text != self.buffers[file].text
+
+    def with_repairs(self, file: str) -> list[Diagnostic]:
+        """The findings in an open file. Repairs are slow to build, so they wait until the editor asks for actions."""
+        if file not in self._repairable:
+            groups = [group for group in self.groups if file in group[1] and self.findings.get(file)]
+            self._repairable[file] = [
+                each
+                for project, files in groups
+                for each in project.shown(project.check(files, self.overlay, fixes=True), files, self.overlay)
+                if each.file == file
+            ]
+        return self._repairable[file]
 
     def fix(self, file: str, diagnostic: Diagnostic | None = None) -> Fixed:
         """The result of one repair, or of all safe ones in the open `file`. Editors ask at every cursor move."""

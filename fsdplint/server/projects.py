@@ -25,9 +25,9 @@ class Project:
         # The server has threads, and forking workers beside them is not safe.
         self._checker = Checker(settings, jobs=1)
 
-    def check(self, files: Sequence[str], overlay: Overlay) -> Sequence[Diagnostic]:
+    def check(self, files: Sequence[str], overlay: Overlay, *, fixes: bool = False) -> Sequence[Diagnostic]:
         """Every finding that lies in `files` or leads through them, selected or not."""
-        return self._checker.check(files, overlay).diagnostics
+        return self._checker.check(files, overlay, fixes=fixes).diagnostics
 
     def shown(self, found: Iterable[Diagnostic], files: Sequence[str], overlay: Overlay) -> list[Diagnostic]:
         documents = Documents(overlay)
@@ -45,7 +45,7 @@ class Project:
 
         return fix_all(
             # As on the command line, a new finding counts in whichever file it is.
-            lambda fixed: self.check([self.settings.root, *files], {**overlay, **fixed}),
+            lambda fixed: self.check([self.settings.root, *files], {**overlay, **fixed}, fixes=isinstance(target, str)),
             unsafe=isinstance(target, Diagnostic),
             visible=chosen,
             read=Documents(overlay).data,

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -46,6 +47,13 @@ def test_a_notebook_is_checked_and_its_coding_comment_means_nothing(tmp_path):
     cells = [{"cell_type": "code", "source": text} for text in ("# coding: latin-1\n!pip install torch é", SINGLE)]
     write(tmp_path, {"a.ipynb": json.dumps({"cells": cells})})
     assert places(check(tmp_path), tmp_path) == [("FSDP201", "a.ipynb", 13)]
+
+
+def test_fixes_are_built_only_when_they_are_wanted(project):
+    plain = checker(project, cache=True).check([project], fixes=False).diagnostics
+    full = check(project, cache=True).diagnostics
+    assert any(each.repair for each in full)
+    assert plain == tuple(replace(each, repair=None) for each in full)
 
 
 def test_sites_lists_what_was_understood(project):
