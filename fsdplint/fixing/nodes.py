@@ -41,11 +41,15 @@ def only(values: Iterable[N]) -> N:
     return found[0]
 
 
-def children(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+def children(node: cst.CSTNode) -> list[cst.CSTNode]:
+    found: list[cst.CSTNode] = []
     for name in _fields(type(node)):
         value = getattr(node, name)
-        items = value if isinstance(value, list | tuple) else (value,)
-        yield from (each for each in items if isinstance(each, cst.CSTNode))
+        if type(value) in (list, tuple):
+            found += value
+        elif hasattr(value, "__dataclass_fields__"):  # `isinstance` is slow for an abstract class
+            found.append(value)
+    return found
 
 
 def walk(node: cst.CSTNode, enter: Callable[[cst.CSTNode], bool] = lambda node: True) -> Iterator[cst.CSTNode]:
@@ -55,7 +59,7 @@ def walk(node: cst.CSTNode, enter: Callable[[cst.CSTNode], bool] = lambda node: 
         current = pending.pop()
         yield current
         if enter(current):
-            pending += reversed(list(children(current)))
+            pending += reversed(children(current))
 
 
 def executed(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
@@ -189,9 +193,9 @@ def reads(node: cst.CSTNode) -> set[str]:
     if isinstance(node, cst.Import | cst.ImportFrom | cst.Global | cst.Nonlocal | cst.Annotation):
         return set()
     skipped = {leaf for target in _own_targets(node) for leaf in unpacked(target) if path(leaf)}
-    below = children(node)
+    below: Iterable[cst.CSTNode] = children(node)
     if isinstance(node, cst.Arg):
-        below = iter((node.value,))
+        below = (node.value,)
     elif skipped and not isinstance(node, cst.AugAssign | cst.Del):
         own = _own_targets(node)
         below = (leaf for each in below for leaf in (unpacked(each) if each in own else [each]) if leaf not in skipped)

@@ -83,7 +83,7 @@ def in_force(place: Place, dotted: str, targets: list[cst.CSTNode]) -> list[cst.
 
 def outer_writes(tree: Tree, name: str) -> list[cst.CSTNode]:
     """Where functions assign a variable of this name that is not their own."""
-    if not re.search(rf"\b(global|nonlocal)\b.*\b{re.escape(name)}\b", tree.masked):
+    if not any(re.search(rf"\b{re.escape(name)}\b", line) for line in tree.outer_declarations):
         return []
     inside_parts = (each for part in tree.parts_with(name) for each in nodes.walk(part))
     functions = (each for each in inside_parts if isinstance(each, cst.FunctionDef) and not _is_local(each, name))

@@ -157,6 +157,11 @@ class Tree:
         return found[1:] if documented and not isinstance(owner, cst.If | cst.With) else found
 
     @cached_property
+    def outer_declarations(self) -> list[str]:
+        """What follows each `global` and `nonlocal` on its line."""
+        return re.findall(r"\b(?:global|nonlocal)\b(.*)", self.masked)
+
+    @cached_property
     def masked(self) -> str:
         return mask(self.text)[0]
 
