@@ -55,20 +55,22 @@ class Training(Hooks):
 
     def call(self, call: LibraryCall) -> Value:
         run = self.run
-        outer, run.assumed = run.assumed, []
+        outer = run.assumed, run.assumed_on
+        run.assumed, run.assumed_on = [], []
         given = Invocation(run, call.row, call.arguments, call.receiver, call.callee, call.instance)
         result = HANDLERS[call.row.effect](run, given)
-        run.assumed = outer
+        run.assumed, run.assumed_on = outer
         return result
 
     def call_object(self, callee: Value, arguments: Arguments) -> Value | None:
         if isinstance(callee, Obj) and isinstance(callee.role, Handled):
             return callee.role.call(self.run, callee, arguments)
-        return (
-            modules.forward(self.run, callee, arguments)
-            if isinstance(callee, Wrapped) or modules.net_of(callee)
-            else None
-        )
+        if not (isinstance(callee, Wrapped) or modules.net_of(callee)):
+            return None
+        earlier = len(self.run.assumed_on)
+        result = modules.forward(self.run, callee, arguments)
+        del self.run.assumed_on[earlier:]
+        return result
 
     def call_method(self, receiver: Obj, name: str, arguments: Arguments) -> Value | None:
         role = receiver.role
@@ -209,7 +211,9 @@ class Training(Hooks):
         modules.as_any_of(self.run, joined, cases)
 
     def escape(self, value: Value, site: Site | None, reshapes: bool) -> None:
+        earlier = len(self.run.assumed_on)
         escaping.escape(self.run, value, site, reshapes)
+        del self.run.assumed_on[earlier:]
         if site is None and len(self.run.frames) == 1 and not self.run.whole and isinstance(value, Obj):
             self.handed(value, site)  # it goes back to a caller that is not in view
 

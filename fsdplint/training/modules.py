@@ -31,7 +31,7 @@ from fsdplint.training.objects import core_of as core_of
 from fsdplint.training.objects import net_of as net_of
 from fsdplint.training.trace import Trace
 from fsdplint_rules import wrappers
-from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, any_of
 from fsdplint_rules.facts import Collective, Framework, How, Model, Parameter, Use, Wrapper
 from fsdplint_rules.places import Site
 
@@ -93,7 +93,7 @@ def views(run: Trace, value: Value) -> list[View]:
                 model = model if known is wrapping else replace(model, prefix=None, unlikely=True)
                 found.append(View(part, reference, core, net, known, model))
                 if known and known.assumption:
-                    run.assumed.append(known.assumption)
+                    run.assumed_on.append((part, known.assumption))
     return found
 
 
@@ -386,6 +386,9 @@ def segments(run: Trace, value: Value) -> list[tuple[Condition, str]]:
 def as_any_of(run: Trace, model: Obj, cases: list[tuple[Condition, Obj]]) -> None:
     net = Module(model.key, plain=all(option.built for _, option in cases))
     model.kind, model.role, model.made_of = MODULE, net, UNKNOWN
+    adapted = [(when, each.adapters) for when, option in cases if (each := net_of(option)) and each.adapters]
+    if adapted:
+        net.adapters = any_of(when & since for when, (since, _) in adapted), adapted[0][1][1]
     lineages = [option.cls.lineage or () if option.cls else () for _, option in cases]
     shared = (base for base in lineages[0] if all(base in lineage for lineage in lineages))
     model.cls = next((base for base in shared if isinstance(base, Class)), None)

@@ -34,6 +34,7 @@ class Trace(Run):
         self._alone = False
         self._inherited = 0  # how many of `guards` belong to the process that started this one
         self.assumed: list[str] = []  # what the current library call rests on
+        self.assumed_on: list[tuple[Condition, str]] = []  # the same, on some of its paths
         self.backend: str | None = None  # of the default process group, as the program names it
         self._backends: set[str | None] = set()
         self.queued: list[Collective] = []  # on the device, which the host has not waited for since
@@ -80,7 +81,8 @@ class Trace(Run):
         guesses += [
             text for entry, path, text in self.doubts if entry == self.entry and (when or self.pc).implies(path)
         ]
-        assumptions = tuple(dict.fromkeys([*guesses, *self.supposed, *self.assumed]))
+        partly = [text for path, text in self.assumed_on if (when or self.pc).meets(path)]
+        assumptions = tuple(dict.fromkeys([*guesses, *self.supposed, *self.assumed, *partly]))
         guards = tuple(guard.site for guard in self.rank_tests)
         below = self.frames[self.guards[-1].depth :] if guards else ()
         guarded = (below[0].site if below else site) if guards else None
