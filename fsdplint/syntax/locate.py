@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from typing import cast
+from itertools import accumulate
 
 import libcst
-from libcst.metadata import CodePosition, CodeRange, PositionProvider
-from libcst.metadata.position_provider import PositionProvidingCodegenState
+from libcst._nodes.internal import CodegenState
 
 from fsdplint.syntax import ir
 from fsdplint.syntax.parse import children, function_in, parse_valid
 from fsdplint.syntax.pieces import ORDINAL_BITS, SKELETON, Piece, function_piece, skeleton_piece
 from fsdplint.syntax.scan import scan
-from fsdplint.syntax.source import Source, line_starts
+from fsdplint.syntax.source import Source
 from fsdplint.syntax.stack import on_big_stack
 from fsdplint.syntax.statements import Skeleton, Statements
 from fsdplint_rules.places import Span
@@ -131,29 +131,30 @@ class _Tree:
 
     def offsets(self, node: libcst.CSTNode) -> tuple[int, int]:
         """Where the node starts and ends in the piece."""
-        where = self._printing[0][node]
-        return self._offset(where.start, is_end=False), self._offset(where.end, is_end=True)
+        first, last = self._printer.tokens_of[node]
+        return self._offset(first, is_end=False), self._offset(last, is_end=True)
 
     @cached_property
-    def _printing(self) -> tuple[Mapping[libcst.CSTNode, CodeRange], str]:
-        return on_big_stack(lambda: _Positions().of(self.module))
+    def _printer(self) -> _Printer:
+        printer = _Printer(self.module)
+        on_big_stack(lambda: self.module._codegen(printer))
+        return printer
 
-    @property
+    @cached_property
     def _printed(self) -> str:
-        return self._printing[1]
+        return "".join(self._printer.tokens)
 
     @cached_property
-    def _printed_lines(self) -> list[int]:
-        return line_starts(self._printed)
+    def _token_starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self._printer.tokens))]
 
     @cached_property
     def _ink(self) -> tuple[list[int], list[int]]:
         printed, written = ([mark.start() for mark in re.finditer(r"[^\s\\]", t)] for t in (self._printed, self._text))
         return printed, written
 
-    def _offset(self, position: CodePosition, *, is_end: bool) -> int:
-        lines = self._printed_lines
-        offset = lines[position.line - 1] + position.column if position.line <= len(lines) else len(self._printed)
+    def _offset(self, token: int, *, is_end: bool) -> int:
+        offset = self._token_starts[min(token, len(self._token_starts) - 1)]
         if self._printed != self._text:
             # Positions are those of the tree printed again, which loses some white space (`except E :`, form feeds).
             printed, written = self._ink
@@ -162,11 +163,28 @@ class _Tree:
         return offset
 
 
-class _Positions(PositionProvider):
-    """`MetadataWrapper.resolve` would also run a visitor over the tree, for nothing and at twice the cost."""
+class _Printer(CodegenState):
+    """Notes the range of tokens that each node prints. `PositionProvider` gives the same, at twice the cost."""
 
-    def of(self, module: libcst.Module) -> tuple[Mapping[libcst.CSTNode, CodeRange], str]:
-        """The positions, and the text that they are in."""
-        state = PositionProvidingCodegenState(module.default_indent, module.default_newline, self)
-        module._codegen(state)
-        return cast("Mapping[libcst.CSTNode, CodeRange]", self._computed), "".join(state.tokens)
+    def __init__(self, module: libcst.Module) -> None:
+        super().__init__(module.default_indent, module.default_newline)
+        self.tokens_of: dict[libcst.CSTNode, tuple[int, int]] = {}
+        self._starts: list[int] = []
+
+    def before_codegen(self, node: libcst.CSTNode) -> None:
+        self._starts.append(len(self.tokens))
+
+    def after_codegen(self, node: libcst.CSTNode) -> None:
+        self.tokens_of.setdefault(node, (self._starts.pop(), len(self.tokens)))
+
+    @contextmanager
+    def record_syntactic_position(
+        self, node: libcst.CSTNode, *, start_node: libcst.CSTNode | None = None, end_node: libcst.CSTNode | None = None
+    ) -> Iterator[None]:
+        """Around the part of a node that is not white space or its parentheses."""
+        start = len(self.tokens)
+        yield
+        self.tokens_of[node] = (
+            start if start_node is None else self.tokens_of[start_node][0],
+            len(self.tokens) if end_node is None else self.tokens_of[end_node][1],
+        )

@@ -27,20 +27,22 @@ def mask(text: str) -> tuple[str, bool]:
 def without_remarks(text: str) -> str:
     """The same program without comments and blank lines, and with empty docstrings."""
     parts: list[str] = []
-    done = depth = 0  # of brackets
-    pending = ""
+    done = depth = 0  # of brackets, before `uncounted`
+    pending = uncounted = ""
     for start, end in strings_and_comments(text):
         pending += text[done:start]
         done = end
         if text[start] != "#":
-            depth += sum(map(pending.count, "([{")) - sum(map(pending.count, ")]}"))
-            alone = depth == 0 and text.startswith("\n", end) and _starts_statement(pending, start == len(pending))
-            parts += (_BLANK.sub("\n", pending), '""' if alone else text[start:end])
+            string, uncounted = text[start:end], uncounted + pending
+            if text.startswith("\n", end) and _starts_line(pending, start == len(pending)):
+                depth += sum(map(uncounted.count, "([{")) - sum(map(uncounted.count, ")]}"))
+                string, uncounted = string if depth else '""', ""
+            parts += (_BLANK.sub("\n", pending), string)
             pending = ""
     return ("".join(parts) + _BLANK.sub("\n", pending + text[done:])).lstrip("\n")
 
 
-def _starts_statement(code: str, is_first: bool) -> bool:
-    """Whether a string after this code does, outside brackets."""
+def _starts_line(code: str, is_first: bool) -> bool:
+    """Whether a string after this code does, on a line that no backslash continues."""
     before, line_end, line = code.rpartition("\n")
     return bool(line_end or is_first) and line.strip() in ("", "r") and not before.endswith("\\")
