@@ -52,6 +52,13 @@ def test_sites_and_the_closing_line_say_what_was_not_understood(project):
     assert project.run("check").out.endswith("no findings. Understood 0 of 0 wraps and 1 of 1 saves and loads.\n")
 
 
+def test_the_check_says_where_it_assumes_the_wrapper(project):
+    code = "import accelerate, torch\nrunner = accelerate.Accelerator()\nrunner.prepare(torch.nn.Linear(2, 2))\n"
+    project.write({"train.py": code + "runner.save_state('last')\n"})
+    assert "\nDDP is assumed for 2 of those" in project.run("check").out
+    assert "assumed" not in project.run("check", "--sharding", "ddp").out
+
+
 def test_inspect_sets_the_status(project):
     torch.save({"weight": torch.ones(2)}, "sound.pt")
     torch.save({"model": torch.nn.Linear(2, 2)}, "pickled.pt")
