@@ -38,7 +38,7 @@ _NO_CALLER = "no caller in view passes it; annotate the parameter, or check the 
 _UNSEEN = "it comes from code that was not followed; annotate it, or describe that call under `models`"
 _UNFOLLOWED = "it goes to code that was not followed; describe that call under `models`"
 _AT_LAUNCH = "the wrapper is chosen at launch, and no config or launch script says which; set `sharding`"
-_BY_DEFAULT = "; DDP is assumed, as nothing in view chooses a wrapper; set `sharding` if the job shards"
+_BY_DEFAULT = "; DDP is assumed where nothing in view chooses a wrapper; set `sharding` if the job shards"
 _OF_DCP = ("save", "load")  # these are collectives only in a job that has started ranks
 _OF_TRAINING = (Collective, Wrap, Build, Step, Backward, TrainerBuilt, Configured, Prepare)
 _LIST_ITEMS = (Sink.TORCH, Sink.TENSORS, Sink.DCP, Sink.GUARD, Sink.FABRIC)
@@ -90,7 +90,7 @@ class _Readers:
 def sightings(facts: Facts, delegates: bool) -> Iterator[Sighting]:
     """One for each way to each site. Under all flags on that way it must be understood.
 
-    `delegates` says that a library which has no model may run the job.
+    `delegates` says that code which is not in view may run the job.
     """
     ways: dict[tuple[Site, int, tuple[Site, ...]], list[Wrap | Save | Load]] = {}
     for event in facts.events:

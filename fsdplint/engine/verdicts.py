@@ -44,7 +44,9 @@ def facts_of(program: Program, run: Trace) -> Facts:
     file = run.file
     has_trainer = any(isinstance(event, TrainerBuilt) for event in run.events)
     has_module = bool(program.index.ask("anywhere", "LightningModule")) if has_trainer else None
-    job = Job(program.evidence.versions_for(file), run.world_size, has_module)
+    own = [launch for launch in program.evidence.launches(file) if launch.via == "command"]
+    plainly = bool(own) and not any(launch.distributed for launch in own)
+    job = Job(program.evidence.versions_for(file), run.world_size, has_module, plainly)
     if any(isinstance(event, Load) for event in run.events):
         allows, forces = (bool(program.index.ask("anywhere", word)) for word in _LOAD_SWITCHES)
         unpickles = allows or forces or any(program.index.ask("anywhere", word) for word in _UNPICKLERS)

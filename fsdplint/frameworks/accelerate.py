@@ -79,11 +79,11 @@ def accelerator(run: Trace, call: Invocation) -> Value:
 
 
 def _provided_for(run: Trace, call: Invocation) -> list[Plan]:
-    """The sharding backends that the script names."""
+    """The sharding backends that the script names. One whose plugin it passes itself is not left to the launch."""
     found = []
     for name, words in call.option("signs").items():
         used = next((word for word in words if run.index.ask("word", word, call.site.file)), None)
-        if heuristics.SCRIPT_NAMES_ITS_BACKEND(used):
+        if heuristics.SCRIPT_NAMES_ITS_BACKEND(used and not call.slot(name.rstrip("12"))):
             wrapper = plans.WRAPPERS[name]
             kind = _TYPES.get(wrapper, "DEEPSPEED")
             assumption = f"the script, which uses `{used}`, is started with `distributed_type: {kind}`"
@@ -205,8 +205,15 @@ def _prepare(run: Trace, call: Invocation, slots: list[Slot], plan: Plan) -> Val
     def one(value: Value) -> Value:
         if isinstance(value, Wrapped) and value.wrapping is not None:
             return value
-        if modules.net_of(value):
-            return wrapping.by_plan(run, call, value, plan, Framework.ACCELERATE, handle)
+        if net := modules.net_of(value):
+            # It puts DDP only around a model that has something to train.
+            bare = net.frozen[0] if net.frozen and wrapper is Wrapper.DDP else NEVER
+            return run.cases(
+                [(run.pc & bare, False), (run.pc & ~bare, True)],
+                lambda wraps: (
+                    wrapping.by_plan(run, call, value, plan, Framework.ACCELERATE, handle) if wraps else value
+                ),
+            )
         if isinstance(value, Obj) and isinstance(value.role, Optim):
             return optimizers.through(run, value, Framework.ACCELERATE)
         if isinstance(value, Obj) and value.role is None and value.kind is None and not _is_left_alone(value):

@@ -6,6 +6,7 @@ from fsdplint.interpreter import calls, classes, containers, contents, decorator
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     ENTRY,
+    MAYBE_RANK,
     MISSING,
     NONE,
     PLAIN,
@@ -166,6 +167,8 @@ def unknown(run: Run, holder: Obj, name: str) -> Value:
     made_of = PLAIN if holder.kind == "argparse.Namespace" else contents.of_part(holder)
     if name in ("shape", "dtype", "device", "ndim", "size", "dim", "numel", "is_cuda"):
         taint, made_of = 0, PLAIN
+    elif name == "device_ids" or (name == "index" and holder.name == "device"):
+        taint |= MAYBE_RANK  # each rank has its own device
     found = Obj(run.key((holder.key, name)), name, taint, holder.source if taint else None, owner=holder)
     found.made_of = made_of
     known = hints.guessed(run, classes.declared(run, holder, name, found), name)

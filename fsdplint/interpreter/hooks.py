@@ -146,5 +146,8 @@ class Hooks:
     def loop_end(self, start: int, broke: Condition, guards: tuple[Guard, ...]) -> None:
         """A body that began at the number `start` was walked. On the paths `broke` it does not run again."""
 
+    def one_process(self) -> None:
+        """The program raises if it has more than one rank."""
+
     def raised(self) -> None:
         pass

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -10,6 +11,7 @@ from fsdplint.interpreter import classes, strings
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     ANY_RANK,
+    MAYBE_RANK,
     MISSING,
     NONE,
     Choice,
@@ -36,6 +38,7 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
     "==": operator.eq,
 }
+_DEVICE = re.compile(r"cuda:\d+")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 _NEGATED = {"!=": "==", "is not": "is", "not in": "in"}
 _ZERO_ON = {"global": (Rank.MAIN,), "local": (Rank.MAIN, Rank.REMOTE), "node": (Rank.MAIN, Rank.PEER)}
@@ -174,6 +177,9 @@ def _compare(run: Run, op: str, left: Value, right: Value) -> Condition:
         return only(Rank.PEER)
     if isinstance(left, Const | External) and not isinstance(right, Const):
         op, left, right = _MIRRORED[op], right, left
+    names_device = isinstance(right, Const) and isinstance(right.value, str) and _DEVICE.fullmatch(right.value)
+    if names_device and (isinstance(left, Obj) or (isinstance(left, Text) and not left.rank)):
+        return run.tests.new(frozenset((key_of(run, left), key_of(run, right))), MAYBE_RANK)
     answer = _against_constant(run, op, left, right) if isinstance(right, Const | External) else None
     if answer is not None:
         return answer
@@ -220,6 +226,7 @@ def _against_constant(run: Run, op: str, left: Value, right: Const | External) -
         run.guess = left.guess or run.guess
         return _rank_against(run, op, left.scope, number)
     if isinstance(left, WorldSize) and isinstance(number, int):
+        run.saw_size = True
         answers = {_ORDERINGS[op](size, number) for size in (2, max(2, number), number + 2**20)}
         return known(answers.pop()) if len(answers) == 1 else None
     return None

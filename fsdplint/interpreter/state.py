@@ -104,6 +104,7 @@ class Run:
         self.returning = False  # the current call's result is returned
         self.testing = False  # the current expression decides a test
         self.saw_rank = False  # set when a test reads a value that differs by rank
+        self.saw_size = False  # set when a test is decided by there being several ranks
         self.guess: str | None = None  # set when a test uses a guessed rank
         self.tests = Tests(self.limits)
         self.constants: dict[Hashable, Value] = {}  # what a rank helper returned for these arguments

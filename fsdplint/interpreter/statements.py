@@ -145,17 +145,28 @@ def _raise(run: Run, _: ir.Raise) -> None:
 
 
 def _assert(run: Run, node: ir.Assert) -> None:
+    run.saw_size = False
     passes, guards = expressions.test(run, node.test)
     if _is_rank_test(passes):
         run.pc &= passes
         run.guards += guards
     elif not run.tolerant and run.pc.meets(passes):
         run.die(run.pc & ~passes)
+    elif not run.tolerant and run.saw_size:
+        _refuse_several_ranks(run)
     elif not run.tolerant and _asserts_unset(node.test):
         abort(run)  # it was seen to be set
     elif not run.tolerant and run.whole:
         # Either the job ends here, or a value was set out of sight. What follows is still judged.
         run.doubts.append((run.entry, run.pc, "an earlier `assert` passes, although it is seen to fail"))
+
+
+def _refuse_several_ranks(run: Run) -> None:
+    """What follows is for one process: the whole program, or else a path that a job of several never takes."""
+    if run.whole and not run.survives(~run.pc):
+        run.hooks.one_process()
+    else:
+        abort(run)
 
 
 def _asserts_unset(test: ir.Expr) -> bool:
@@ -179,13 +190,21 @@ def _jump(run: Run, node: ir.Jump) -> None:
     run.pc = NEVER
 
 
+def _only_raises(statements: ir.Block) -> bool:
+    return len(statements) == 1 and isinstance(statements[0], ir.Raise)
+
+
 def _if(run: Run, node: ir.If) -> None:
     before, outer, frame = run.pc, run.guards, run.frame
     rest, after, left, by_rank = before, NEVER, False, False
     raised, frame.raised = frame.raised, NEVER
     for test, statements in (*node.branches, (None, node.otherwise)):
         run.pc = rest
+        run.saw_size = False
         passes, guards = expressions.test(run, test) if test else (ALWAYS, ())
+        if run.saw_size and passes is ALWAYS and len(node.branches) == 1 and _only_raises(statements):
+            _refuse_several_ranks(run)
+            passes = NEVER if run.pc is rest else passes
         by_rank = by_rank or _is_rank_test(passes)
         tested = run.guards = run.guards + guards
         start = run.pc = run.tests.narrowed(rest, passes)

@@ -13,7 +13,7 @@ from fsdplint_rules.facts import How, KeyRead, Use, Wait, Wrapper
 from fsdplint_rules.places import Site
 
 _MAY_SHARD = re.compile(r"shard|parallel|fsdp|wrap|distribut|partition|prepare|set_?up|init|apply", re.IGNORECASE)
-_MAY_TRAIN = re.compile(r"^(fit|launch)|Trainer")
+_MAY_TRAIN = re.compile(r"^(fit|launch|run$|main$)|Trainer")
 
 
 def loaded_in(value: Value) -> Loaded | None:

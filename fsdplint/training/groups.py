@@ -6,8 +6,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from fsdplint.interpreter import expressions, predicates
-from fsdplint.interpreter.values import MAYBE_RANK, NONE, Const, Obj, RankNumber, Seq, Value, WorldSize
+from fsdplint.interpreter import contents, expressions, predicates
+from fsdplint.interpreter.values import MAYBE_RANK, NONE, PLAIN, Const, Obj, RankNumber, Seq, Value, WorldSize
 from fsdplint.training import backends
 from fsdplint.training.handled import Handled
 from fsdplint.training.invocation import Invocation, effect
@@ -203,3 +203,8 @@ def along_mesh(run: Trace, call: Invocation) -> Value:
     if run.world_size == 1 or (members and members.size == 1):
         return Const(0)
     return _rank_among(run, members) if members else RankNumber("global")
+
+
+@effect
+def coordinate(run: Trace, call: Invocation) -> Value:
+    return contents.holding(run.unknown(MAYBE_RANK, "coordinate"), PLAIN)

@@ -247,5 +247,8 @@ class Training(Hooks):
     def loop_end(self, start: int, broke: Condition, guards: tuple[Guard, ...]) -> None:
         loops.next_round(self.run, start, broke, guards)
 
+    def one_process(self) -> None:
+        self.run.stays_alone()
+
     def raised(self) -> None:
         loops.release(self.run)

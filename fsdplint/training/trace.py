@@ -41,7 +41,8 @@ class Trace(Run):
         self.ended = 0, NEVER  # the entry and the paths on which the default group was last destroyed
         self.on_meta = NEVER
         self.safe_globals = False
-        self.delegates = False  # a library that has no model may train or shard for the program
+        # Code that is not in view may start ranks, train or shard for the program.
+        self.delegates = any(launch.distributed and not launch.assumption for launch in evidence.launches(file))
         self.subgroups: dict[int, Subgroup] = {}  # those in which the program has asked for its rank
         self.ties: list[tuple[Condition, Module, Module, Site]] = []
         self.samples: set[int] = set()  # the loads that datasets make
@@ -58,6 +59,9 @@ class Trace(Run):
         """Ranks are started, or joined in a group. That gives the job's size only if every run does it."""
         if not self._alone:
             self._started_sizes.add(size if self.whole and not self.survives(~self.pc) else None)
+
+    def stays_alone(self) -> None:
+        self._alone = True
 
     @property
     def rank_tests(self) -> tuple[Guard, ...]:

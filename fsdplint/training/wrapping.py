@@ -82,7 +82,7 @@ def by_plan(run: Trace, call: Invocation, model: Value, plan: Plan, framework: F
     """Wrap a model as a framework does."""
     modules.promote(run, model)
     launch = plan.launch
-    if plan.single and not (launch.wrapper and launch.wrapper.sharded):
+    if (plan.single or (plan.by_default and run.world_size == 1)) and not (launch.wrapper and launch.wrapper.sharded):
         return model
     wrapping = Wrapping(launch.wrapper, call.site, framework=framework, config_site=launch.site, rule=plan.rule)
     wrapping.assumption, wrapping.by_default = launch.assumption, plan.by_default

@@ -10,6 +10,7 @@ from fsdplint_rules.timeline import before, built, same, steps_of, where_they_pa
 from fsdplint_rules.wording import wrap_notes
 
 _SET_UP_OPTIMIZER = {Framework.FABRIC: "setup_optimizers", Framework.ACCELERATE: "prepare"}
+_PLUGINS_DEFAULT = "no config for `accelerate launch` turns on FSDP, and with it `use_orig_params`"
 _USED_UNSEEN = "code that is out of view steps this optimizer as it is"
 
 
@@ -60,6 +61,9 @@ def _hit(
         *wrap_notes(optimizer.model),
         (at.site, use),
     )
+    by_default = (wrap for wrap in wraps if wrap.use_orig_params is False and wrap.setting_site is None)
+    if any(wrap.model.framework is Framework.ACCELERATE for wrap in by_default):
+        assumptions = (*assumptions, _PLUGINS_DEFAULT)
     return Hit(
         "stale",
         At(at.site, at.when, at.order, build.chain if build else (), entry=at.entry, assumptions=at.assumptions),

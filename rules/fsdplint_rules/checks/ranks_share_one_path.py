@@ -25,6 +25,7 @@ from fsdplint_rules.repairs.process_group import HAS_GROUP, RANK, with_group
 from fsdplint_rules.timeline import before, together
 
 _MAX_WRAPS = 6  # a union of many conditions can grow without bound
+_LAUNCHED = "the script is also started on several ranks, which no command in the project does"
 _CALLED_BY_ALL = "every rank calls this function, with the same path"
 
 
@@ -89,8 +90,13 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
         warning=not certain or harm == "read" or facts.job.live or _looks_first(op),
         fix=_guard(facts, at) if harm == "write" and any(s.at.site == at.site for s in facts.of(Save)) else None,
         cause=cause,
-        assumptions=() if at.whole else (_CALLED_BY_ALL,),
+        assumptions=(_CALLED_BY_ALL,) if not at.whole else (_LAUNCHED,) if _may_be_alone(facts, meetings) else (),
     )
+
+
+def _may_be_alone(facts: Facts, meetings: list[Collective]) -> bool:
+    """A framework's calls serve one process too."""
+    return facts.job.started_plainly and not any(met.op in ("start", "launch", "wrap") for met in meetings)
 
 
 def _looks_first(op: FileOp) -> bool:

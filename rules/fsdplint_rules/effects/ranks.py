@@ -17,6 +17,7 @@ EFFECTS = {
     "default_group": effect(),
     "group": effect("ranks=0:ranks backend=2:backend members_only=4:use_local_synchronization", interest=2),
     "mesh": effect("shape=1:mesh_shape names=mesh_dim_names", interest=1),
+    "coordinate": effect(),
     "along_mesh": effect("dimension=0:mesh_dim", "!gives=group,rank,size"),
     "initialized": effect(),
     "shutdown": effect(),

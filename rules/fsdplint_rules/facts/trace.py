@@ -19,6 +19,7 @@ class Job:
     versions: Mapping[str, SpecifierSet] = field(default_factory=dict)
     world_size: int | None = None
     has_lightning_module: bool | None = None  # anywhere in the project
+    started_plainly: bool = False  # there are commands that start it, and none of them starts ranks
     allows_globals: bool = False  # it calls `add_safe_globals` somewhere
     loads_anything: bool = False  # it sets TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD somewhere
     unpickles: bool = True  # some load in the project may take pickled objects

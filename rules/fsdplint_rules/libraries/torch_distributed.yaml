@@ -35,6 +35,7 @@ names:
   torch.distributed.DeviceMesh.get_rank: {effect: rank}
   torch.distributed.DeviceMesh.get_group: {effect: along_mesh, gives: group}
   torch.distributed.DeviceMesh.get_local_rank: {effect: along_mesh, gives: rank}
+  torch.distributed.DeviceMesh.get_coordinate: {effect: coordinate, anywhere: true}
   torch.distributed.DeviceMesh.size: {effect: along_mesh, gives: size}
   torch.distributed.init_process_group: {effect: collective, op: start, args: {backend: "0:backend", size: "3:world_size"}}
   torch.distributed.destroy_process_group: {effect: shutdown}
