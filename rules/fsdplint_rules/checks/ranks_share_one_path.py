@@ -4,6 +4,7 @@ from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import Rank, any_of
 from fsdplint_rules.facts import (
     At,
+    Collective,
     Facts,
     FileOp,
     Layout,
