@@ -94,4 +94,12 @@ def _sample_memory(pid: int, samples: list[float], over: threading.Event) -> Non
     while not over.wait(0.25):
         table = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,rss="], capture_output=True, text=True, check=True).stdout
         rows = (tuple(map(int, line.split())) for line in table.splitlines())
-        samples.append(sum(size for own, parent, size in rows if pid in (own, parent)) / 1e3)
+        samples.append(sum(_share(own, size) for own, parent, size in rows if pid in (own, parent)) / 1e3)
+
+
+def _share(pid: int, resident: int) -> int:
+    """In KB. Linux divides a page that forked workers share among them; the resident size counts it in each."""
+    try:
+        return int(Path(f"/proc/{pid}/smaps_rollup").read_text().partition("\nPss:")[2].split()[0])
+    except (OSError, IndexError):
+        return resident
