@@ -86,7 +86,7 @@ class Checker:
         with collector_paused():
             pipeline = self._update(self._discover(scope, overlay), contents, progress, scope)
             pipeline.save()
-            return on_big_stack(lambda: pipeline.sites(scope)) + [
+            return on_big_stack(pipeline.sites) + [
                 Sighted(each.file, each.span, SKIPPED, each.reason, "") for each in pipeline.skipped
             ]
 

@@ -25,6 +25,7 @@ class Outcome:
     entered: tuple[Site, ...] = ()  # the functions of other files that were walked
     uncalled: tuple[tuple[int, Site], ...] = ()  # the entries with no caller in this file, each with its function
     exchange: Exchange | None = None
+    file: str = ""  # in which the walks began
 
 
 def merge(outcomes: Iterable[Outcome]) -> Outcome:

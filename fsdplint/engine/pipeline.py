@@ -21,6 +21,7 @@ from fsdplint.engine.programs import Exchange
 from fsdplint.engine.results import Report, Sighted
 from fsdplint.engine.schedule import Schedule
 from fsdplint.engine.scope import Scope
+from fsdplint.engine.sites import Sighting, best_known
 from fsdplint.engine.sources import Sources
 from fsdplint.engine.store import Store
 from fsdplint.engine.units import Result, Units, analyse
@@ -49,6 +50,7 @@ class Pipeline:
         self._program: Program | None = None
         self._saved_graph = ""
         self._outcome = Outcome()
+        self._sites: list[Sighting] = []
 
     def update(self, files: Sequence[str], contents: Contents, schedule: Schedule, scope: Scope) -> None:
         program = self._look(files, contents, schedule)
@@ -61,6 +63,9 @@ class Pipeline:
             outcomes, unit_problems = self._units.update(key, program, schedule, elsewhere, wider)
         outcomes += [Outcome(verdict.findings, verdict.fixed_in_version) for verdict in configs]
         self._outcome = outcome = merge(outcomes)
+        # A script's saves are its own, wherever they are written down.
+        reached = (each for own in outcomes if own.file in scope for each in own.sites if each.site.file not in scope)
+        self._sites = [*(each for each in outcome.sites if each.site.file in scope), *best_known(reached)]
         self._placer.update(contents, [*outcome.findings, *_unfixed((*outcome.findings, *outcome.fixed_in_version))])
         unread = self._sources.outlines.problems()
         self.skipped = [each for each in unread if each.file in scope and _harms_no_job(each, program, contents, scope)]
@@ -74,14 +79,14 @@ class Pipeline:
         found += [unchecked(problem) for problem in first.values() if problem.file in scope]
         skipped = {problem.file for problem in self.skipped}
         files = tuple(file for file in self._files if file in scope and file not in skipped)
-        seen = [each for each in self._outcome.sites if each.site.file in scope]
+        seen = self._sites
         wraps, others = ([not each.lost for each in seen if (each.kind == "wrap") is kind] for kind in (True, False))
         coverage = Coverage(len(wraps), sum(wraps), len(others), sum(others), sum(each.by_default for each in seen))
         return Report(_in_order(found), _in_order(fixed), files, coverage, tuple(sorted(skipped)))
 
-    def sites(self, scope: Scope) -> list[Sighted]:
+    def sites(self) -> list[Sighted]:
         """Needs the big stack."""
-        seen = sorted((each for each in self._outcome.sites if each.site.file in scope), key=lambda s: s.site.file)
+        seen = sorted(self._sites, key=lambda s: s.site.file)
         return sorted(
             {Sighted(each.site.file, self._placer.span(each.site), each.kind, each.text, each.lost) for each in seen}
         )

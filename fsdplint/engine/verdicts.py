@@ -81,6 +81,7 @@ def _judged(program: Program, run: Trace, uncalled: dict[int, Site]) -> Outcome:
         entered=tuple(sorted(run.entered, key=lambda site: (site.file, site.node))),
         uncalled=tuple(uncalled.items()),
         exchange=exchange(facts),
+        file=file,
         visits=visits(facts, file),
         provisional=tuple(dict.fromkeys(site for site, _ in operations if site not in in_context)),
     )

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate
 
 import libcst
-from libcst._nodes.internal import CodegenState
 
 from fsdplint.syntax import ir
 from fsdplint.syntax.parse import children, function_in, parse_valid
 from fsdplint.syntax.pieces import ORDINAL_BITS, SKELETON, Piece, function_piece, skeleton_piece
+from fsdplint.syntax.private import Printer
 from fsdplint.syntax.scan import scan
 from fsdplint.syntax.source import Source
 from fsdplint.syntax.stack import on_big_stack
@@ -135,10 +133,8 @@ class _Tree:
         return self._offset(first, is_end=False), self._offset(last, is_end=True)
 
     @cached_property
-    def _printer(self) -> _Printer:
-        printer = _Printer(self.module)
-        on_big_stack(lambda: self.module._codegen(printer))
-        return printer
+    def _printer(self) -> Printer:
+        return on_big_stack(lambda: Printer(self.module))
 
     @cached_property
     def _printed(self) -> str:
@@ -161,30 +157,3 @@ class _Tree:
             index = max(min(bisect_left(printed, offset) - is_end, len(written) - 1), 0)
             offset = written[index] + is_end if written else 0
         return offset
-
-
-class _Printer(CodegenState):
-    """Notes the range of tokens that each node prints. `PositionProvider` gives the same, at twice the cost."""
-
-    def __init__(self, module: libcst.Module) -> None:
-        super().__init__(module.default_indent, module.default_newline)
-        self.tokens_of: dict[libcst.CSTNode, tuple[int, int]] = {}
-        self._starts: list[int] = []
-
-    def before_codegen(self, node: libcst.CSTNode) -> None:
-        self._starts.append(len(self.tokens))
-
-    def after_codegen(self, node: libcst.CSTNode) -> None:
-        self.tokens_of.setdefault(node, (self._starts.pop(), len(self.tokens)))
-
-    @contextmanager
-    def record_syntactic_position(
-        self, node: libcst.CSTNode, *, start_node: libcst.CSTNode | None = None, end_node: libcst.CSTNode | None = None
-    ) -> Iterator[None]:
-        """Around the part of a node that is not white space or its parentheses."""
-        start = len(self.tokens)
-        yield
-        self.tokens_of[node] = (
-            start if start_node is None else self.tokens_of[start_node][0],
-            len(self.tokens) if end_node is None else self.tokens_of[end_node][1],
-        )

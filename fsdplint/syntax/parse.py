@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from threading import get_ident
 from typing import Any
 
 import libcst as cst
 
 from fsdplint.syntax.mask import mask
+from fsdplint.syntax.private import unvalidated
 from fsdplint.syntax.source import NotPython, SourceError
 
 _INDENTS = re.compile(r"^[ \t]+", re.MULTILINE)
@@ -18,7 +18,6 @@ _BRACKETED_TARGET = re.compile(r"^[ \t]*(\([ \t]*([\w.]+)[ \t]*\))[ \t]*:(?!=)",
 _ADJACENT_STRINGS = re.compile(r'(?:\w{0,2}"[^"]*"[\s\\]*)+')
 _MOST_ADJACENT = 2000
 _FIELDS: dict[type, tuple[str, ...]] = {}
-_trusting: set[int] = set()  # the threads that are in `parse_valid`
 
 
 def parse(file: str, text: str) -> tuple[cst.Module, str]:
@@ -37,20 +36,9 @@ def parse(file: str, text: str) -> tuple[cst.Module, str]:
 
 
 def parse_valid(file: str, text: str) -> tuple[cst.Module, str]:
-    """The same for code that is known to be valid. LibCST's own checks of each node are a third of its time."""
-    _trusting.add(get_ident())
-    try:
+    """The same for code that is known to be valid."""
+    with unvalidated():
         return parse(file, text)
-    finally:
-        _trusting.discard(get_ident())
-
-
-def _validate(node: cst.CSTNode) -> None:
-    if get_ident() not in _trusting:
-        node._validate()
-
-
-cst.CSTNode.__post_init__ = _validate  # type: ignore[method-assign, assignment]
 
 
 def function_in(module: cst.Module) -> cst.FunctionDef:

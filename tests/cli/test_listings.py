@@ -50,6 +50,8 @@ def test_sites_and_the_closing_line_say_what_was_not_understood(project):
     assert "0 of 1 saves and loads; `fsdplint sites` shows the rest." in project.run("check").out
     project.write({"train.py": "import torch, saver\nsaver.save(torch.nn.Linear(2, 2).state_dict(), 'a.pt')\n"})
     assert project.run("check").out.endswith("no findings. Understood 0 of 0 wraps and 1 of 1 saves and loads.\n")
+    assert project.run("check", "train.py").out.endswith("1 of 1 saves and loads.\n")
+    assert project.run("sites", "train.py").out.startswith("saver.py:3:5: save: ")
 
 
 def test_the_check_says_where_it_assumes_the_wrapper(project):
