@@ -126,7 +126,7 @@ def _of_object(run: Run, holder: Obj, name: str, site: Site) -> Value:
         return containers.attribute(run, holder, name, site)
     row = run.library.member(holder.kind, name) if holder.kind else None
     if row is None and (name.endswith("state_dict") or not (holder.built and holder.kind and not holder.cls)):
-        row = run.library.anywhere.get(name) or _likely_row(run, holder, name)
+        row = run.library.anywhere.get(name)
     if row is not None:
         return library_member(run, row, holder, site)
     return unknown(run, holder, name)
@@ -141,17 +141,6 @@ def _is_field_default(run: Run, holder: Obj, name: str, member: Value) -> bool:
     if annotated or isinstance(member, External | Class | Imported):
         return annotated
     return not holder.built or name in holder.cls.scope.rebound or not classes.has_behaviour(run, holder.cls)
-
-
-def _likely_row(run: Run, holder: Obj, name: str) -> Row | None:
-    """A method of an object of unknown class, where the object's use or the call's name leaves little doubt."""
-    if holder.cls is not None:
-        return None
-    if name in ("mkdir", "exists", "open", "parent", "iterdir", "glob") and heuristics.PATH_NAMES(
-        heuristics.is_path_name(holder.name)
-    ):
-        return run.library.member(strings.PATH, name)
-    return None
 
 
 def library_member(run: Run, row: Row, receiver: Value, site: Site) -> Value:

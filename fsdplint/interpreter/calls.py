@@ -150,7 +150,6 @@ def _unknown(run: Run, callee: Obj, arguments: Arguments) -> Value:
     resolved = dispatch.by_name(run, receiver, callee.name, arguments) if receiver else None
     result = resolved or opaque(run, callee.name, callee.key, arguments)
     if receiver and not resolved and isinstance(result, Obj):
-        result.subject = receiver.subject or receiver.key
         result.taint |= receiver.taint & ELEMENT
     return result
 

@@ -48,9 +48,6 @@ def guessed(run: Run, value: Value, name: str) -> Value:
     if not (isinstance(value, Obj) and name_taint(name) | (name in run.library.guesses) and is_unknown(value)):
         return value
     meaning = run.library.guesses.get(name.lstrip("_"))
-    if meaning == "everyone":
-        value.name = name
-        return value
     if (
         meaning is None
         or not heuristics.RANK_NAMES()

@@ -50,8 +50,6 @@ def merged(options: Options, known: Condition, unknown: Unknown, join: Join) -> 
         return flat[0][1] if flat else unknown(0)
     if (rank := _rank_or_fallback(flat)) is not None and heuristics.RANK_OR_CONSTANT():
         return rank
-    if (shared := _shared_or_fallback(flat)) is not None and heuristics.SHARED_OR_OWN():
-        return shared
     if len(flat) > limits.KINDS:
         flat = _without_repeats(flat)
     if len(flat) > limits.KINDS:
@@ -154,12 +152,3 @@ def _rank_or_fallback(options: Options) -> Value | None:
         elif not (isinstance(option, Const) and option.value in (0, 1, -1, None)):
             return None
     return found
-
-
-def _shared_or_fallback(options: Options) -> Value | None:
-    """`broadcast(name) if distributed else name` is the same on all ranks."""
-    taints = [option.taint if isinstance(option, Obj | Text) else 0 for _, option in options]
-    own = CLOCK | RANDOM | DATA
-    if len(options) == 2 and any(taint & own for taint in taints):
-        return next((option for (_, option), taint in zip(options, taints, strict=True) if taint == SHARED), None)
-    return None

@@ -136,13 +136,7 @@ def present(run: Run, value: Value) -> Condition:
 def _is_set(run: Run, value: Obj) -> Condition:
     absent = _is_none(run, value)
     is_true = run.tests.new(("true", value.key), value.taint, value.name)
-    return _about(run, is_true, value, linked=True) & ~absent
-
-
-def _about(run: Run, test: Condition, value: Value, linked: bool = False) -> Condition:
-    if not isinstance(value, Obj):
-        return test
-    return run.tests.about(test, value.subject or value.key, linked and value.subject is None)
+    return is_true & ~absent
 
 
 def _is_none(run: Run, value: Obj) -> Condition:
@@ -190,7 +184,6 @@ def _compare(run: Run, op: str, left: Value, right: Value) -> Condition:
     if op == "==":
         return run.tests.new(frozenset((one, other)), taint)
     below = run.tests.new(("<", one, other) if op in ("<", ">=") else ("<", other, one), taint)
-    below = _about(run, below, left) if isinstance(right, Const) else below
     return below if op in ("<", ">") else ~below
 
 
@@ -256,7 +249,7 @@ def _at_least(run: Run, value: Obj, bound: int) -> Condition:
     """A count, such as of devices, against a small number. It agrees with the other such tests of that count."""
     earlier = run.tests.counts.setdefault(value.key, {})
     if (">=", bound) not in earlier:
-        found = _about(run, run.tests.new(None, value.taint, value.name), value, linked=True)
+        found = run.tests.new(None, value.taint, value.name)
         for (op, number), condition in earlier.items():
             found = found | condition if number >= bound else found & (condition if op == ">=" else ~condition)
         earlier[">=", bound] = found
@@ -282,9 +275,7 @@ def _equals(run: Run, value: Obj, constant: Const | External) -> Condition:
         others = run.tests.equalities.get(value.key, NEVER)
         is_set = _truth(run, value)
         agrees = ~is_set if isinstance(constant, Const) and not constant.value else is_set
-        run.tests.by_recipe[recipe] = (
-            _about(run, run.tests.new(None, value.taint, f"{value.name} {label}"), value, True) & ~others & agrees
-        )
+        run.tests.by_recipe[recipe] = run.tests.new(None, value.taint, f"{value.name} {label}") & ~others & agrees
         if isinstance(constant, Const) and type(constant.value) is int:
             earlier = run.tests.counts.setdefault(value.key, {})
             for (op, bound), condition in earlier.items():
@@ -313,6 +304,5 @@ def _contains(run: Run, container: Value, item: Value) -> Condition:
     recipe = ("in", key_of(run, item), key_of(run, container))
     name = str(item.value) if isinstance(item, Const) else ""
     found = run.tests.new(recipe, (taint_of(item) | taint_of(container)) & ANY_RANK, name)
-    found = _about(run, found, container if isinstance(item, Const) else item)
     filled = run.hooks.filled(container) if isinstance(container, Obj) and container.role else None
     return found & filled if filled else found

@@ -18,8 +18,6 @@ class Tests:
         self.one_sided = False  # that test has read what one rank holds, where the others hold something else
         self.by_recipe: dict[Hashable, Condition] = {}
         self.names: dict[Test, str] = {}
-        # The value that a test is about, and whether it is linked with other tests of that value.
-        self.subjects: dict[Test, tuple[Hashable, bool]] = {}
         self.counts: dict[int, dict[tuple[str, int], Condition]] = {}  # by a value's key: its tests against numbers
         self.equalities: dict[int, Condition] = {}  # by a value's key: it equals one of the constants seen so far
 
@@ -40,11 +38,6 @@ class Tests:
             if recipe is not None:
                 self.by_recipe[recipe] = found
         return found
-
-    def about(self, condition: Condition, subject: Hashable, linked: bool = False) -> Condition:
-        if condition.test is not None:
-            self.subjects[condition.test] = (subject, linked)
-        return condition
 
     def failure(self) -> Condition:
         """The body of a `try` raises."""

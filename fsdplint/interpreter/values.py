@@ -122,7 +122,6 @@ class Obj(Value):
     kind: str | None = None  # its library class
     role: Role | None = None
     built: bool = False  # its class is exact, and it is not None
-    subject: int | None = None  # the key of the value whose method gave it
     outside: bool = False  # a class from outside the project built it
     optional: bool = False  # it is an argument that callers may leave at None
     owner: Obj | None = None  # the object that it was read from

@@ -49,13 +49,7 @@ def is_plausible(run: Trace, when: Condition, wrapping: Wrapping) -> bool:
     if heuristics.FLAG_NAMES_WRAPPER(wrapping.framework and wrapper is Wrapper.DDP and _asks_to_shard(run, wrapping)):
         return False
     own = {word for test in wrapping.when.tests for word in words_of(run, test)}
-    subjects = [run.tests.subjects[test] for test in wrapping.when.tests if test in run.tests.subjects]
     for test in when.tests - wrapping.when.tests:
-        subject, linked = run.tests.subjects.get(test, (None, True))
-        if heuristics.SAME_VALUE_SAME_CHOICE(
-            any(subject == other and not (linked and also) for other, also in subjects)
-        ):
-            return False
         words = words_of(run, test)
         no_shard = wrapper.flat and words and words[-1].upper().endswith("NO_SHARD")
         if heuristics.NO_SHARD_BY_NAME(no_shard and when.implies(holds(test))):

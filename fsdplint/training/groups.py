@@ -12,7 +12,6 @@ from fsdplint.training import backends
 from fsdplint.training.handled import Handled
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.trace import Trace
-from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import ALWAYS, Condition
 from fsdplint_rules.facts import Collective
 from fsdplint_rules.facts.collectives import Subgroup
@@ -86,10 +85,7 @@ def whole_job(run: Trace, group: Value | None) -> Condition:
             return predicates.known(role.members is None)
         if isinstance(option, Obj) and option.optional:
             return predicates.compare(run, "is", option, NONE)
-        named = isinstance(option, Obj) and heuristics.WORLD_GROUP_BY_NAME(
-            run.library.guesses.get(option.name) == "everyone"
-        )
-        return predicates.known(named or (isinstance(option, Const) and option.value is None))
+        return predicates.known(isinstance(option, Const) and option.value is None)
 
     return ALWAYS if group is None else predicates.over(run, group, is_everyone)
 

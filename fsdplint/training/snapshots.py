@@ -9,9 +9,8 @@ from fsdplint.interpreter.values import FALSE, NONE, Const, Dict, Mark, Obj, Seq
 from fsdplint.training import escaping, facts, modules, optimizers, plans, provenance, ranks, state_dicts, units
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.modules import View
-from fsdplint.training.objects import Optim, Plan, StateDict, StateType, Weights, Wrapped
+from fsdplint.training.objects import Optim, Plan, StateDict, StateType
 from fsdplint.training.trace import Trace
-from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import NEVER, Condition
 from fsdplint_rules.facts import (
     Collective,
@@ -63,10 +62,6 @@ def state_dict(run: Trace, call: Invocation) -> Value:
         return of_model(run, call, receiver)
 
     role = receiver.role if isinstance(receiver, Obj) else None
-    if isinstance(role, Optim) and role.weights is None and role.site is None and (model := _model_at_hand(run)):
-        run.assumed.append("this optimizer trains the sharded model that is passed with it")
-        receiver = Obj(run.number(), role=replace(role, weights=Weights(model, run.number())))
-
     if role is None and (alike := provenance.any_of(run, receiver)):
         states = (State(run.number(), owner, taken=run.at(call.site)) for owner in alike)
         return contents.holding(run.unknown(), frozenset(map(StateDict, states)))
@@ -105,14 +100,6 @@ def adapter_state(run: Trace, call: Invocation) -> Value:
     model = call.need("model")
     modules.promote(run, model)
     return run.each(call.get("state") or of_model(run, call, model), lambda state: state_dicts.renamed(run, state))
-
-
-def _model_at_hand(run: Trace) -> Value | None:
-    """The one model that the current function was given, if it is known to be wrapped here."""
-    func, names = run.frame.func, run.frame.scope.names
-    given = [run.narrow(names.get(each.name, NONE)) for each in func.function.code().parameters] if func else []
-    models = [value for value in given if modules.net_of(value)]
-    return models[0] if heuristics.PASSED_TOGETHER(len(models) == 1 and isinstance(models[0], Wrapped)) else None
 
 
 def of_model(run: Trace, call: Invocation, model: Value) -> Value:

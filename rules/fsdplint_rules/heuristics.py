@@ -25,36 +25,26 @@ class Heuristic:
 RANK_NAMES = Heuristic("A value from outside the program that is named `rank`, `is_master` or the like is one.")
 METHOD_BY_NAME = Heuristic("A method of an object of unknown class is the project's method of that name.")
 FIELD_HOLDS_WHAT_IS_GIVEN = Heuristic("A function that the project puts into a field of a class stands for any other.")
-PATH_NAMES = Heuristic("An unknown `output_dir` or the like whose `mkdir` or `exists` is called is a `Path`.")
 RANK_LIKE_NAMES = Heuristic("A value from outside the program whose name suggests a rank may differ by rank.")
 SUBGROUP_NAMES = Heuristic("The `rank` of an unknown `mesh`, `group` or `lora` object is not the process's.")
 NAMED_LIKE_A_COLLECTIVE = Heuristic("An unknown function that is named after one of torch's collectives is one.")
 UNRESOLVED_METHOD = Heuristic("An unknown method may communicate if one of the project's methods of that name can.")
 RANK_OR_CONSTANT = Heuristic("`get_rank() if distributed else 0` is the rank: one process has nothing to report.")
-SHARED_OR_OWN = Heuristic("`broadcast(name) if distributed else name` is the same on all ranks.")
 DEPTH_COUNTER = Heuristic("What a context manager adds one to is its depth, which is then at least one.")
 
 # Ranks and collectives.
-SAME_VALUE_SAME_CHOICE = Heuristic("Two unrelated tests of the value that chose a wrapper make the same choice.")
 NO_SHARD_BY_NAME = Heuristic("A value that equals `NO_SHARD` is the sharding strategy of the FSDP1 model in view.")
 FLAG_NAMES_WRAPPER = Heuristic("A flag such as `use_fsdp` is set exactly when the model has that wrapper.")
-WORLD_GROUP_BY_NAME = Heuristic("A group from outside with a name such as `world_group` holds all ranks.")
 BACKEND_FLAG_MAY_BE_OFF = Heuristic("A helper's flag such as `use_fsdp` may never be set for a caller on one rank.")
 FLAG_OF_OTHER_BACKEND = Heuristic("A flag such as `fsdp` is off in a program that wraps its models only in other ways.")
 SHARD_TEST_MAY_FAIL = Heuristic(
     "A helper that tests for a DTensor may get only whole tensors from a caller on one rank."
 )
 OPTIONAL_MAY_BE_ABSENT = Heuristic("A value that a helper tests for None may always be None for a caller on one rank.")
-FLAG_GOES_WITH_SHARDING = Heuristic(
-    "In `rank == 0 or flag`, around a call that communicates only on a sharded model, the flag means sharded."
-)
 NAMED_RANKS_MAY_BE_ALL = Heuristic("A test that lets in all of the first node, as `rank in (0, 1)`, may let in all.")
-LONG_TEST_MAY_AGREE = Heuristic("Conditions that were too long to keep, and differ by rank, may still be the same.")
 CALLER_HAS_OTHER_HALF = Heuristic("With no caller in view, a barrier that rank 0 skips is half of 'rank 0 goes first'.")
 WORKERS_TAKE_ORDERS = Heuristic("Ranks that receive in a loop without rank 0 serve it, and it can send from anywhere.")
-PARTNER_BEHIND_RANK_TEST = Heuristic("A like call nearby, under a rank test that was not understood, is the partner.")
 BROADCAST_SENDS_WEIGHTS = Heuristic("Any broadcast between a load on one rank and the next step sends those weights.")
-SUBGROUP_SHARES_DATA = Heuristic("The members of a subgroup share their batch and their files.")
 
 # Files.
 RESULT_AWAITS_LAST_ROUND = Heuristic(
@@ -62,15 +52,12 @@ RESULT_AWAITS_LAST_ROUND = Heuristic(
 )
 LAST_SAVE_IN_FOREGROUND = Heuristic("A loop that can also save in the foreground does so in its last round.")
 ROTATION_KEEPS_TWO = Heuristic("Code that picks what to delete from a folder's listing spares a complete checkpoint.")
-STATE_DICT_IS_A_MODELS = Heuristic("In a whole program, the `state_dict()` of an unknown object is a model's.")
 NODES_WRITE_A_COPY = Heuristic(
     "Equal weights that each node writes are for its own disk or do no harm, unless the program loads that path."
 )
 SIDE_FILE_OF_ONE_PROCESS = Heuristic("A side file is one process's, if it can be written in a run with no collective.")
-GUARDS_SHOW_RANKS = Heuristic("A function that guards its other writes by rank is run by several ranks.")
 POLLING_WAITS = Heuristic("A loop that looks at any file, between the write and the read, waits for the write.")
 TRAINING_WAITS = Heuristic("A forward pass and a step, or a loop of steps or reductions, make the host wait somewhere.")
-HELPERS_RUN_APART = Heuristic("In a function with no callers, one helper's collective says nothing of another helper.")
 LATE_START_IS_APART = Heuristic("A function with no callers is one process until a helper of it starts the ranks.")
 HELPER_SERVES_ONE_PROCESS = Heuristic(
     "A reduction in a helper, or a barrier over two calls down, may serve a script of one process too."
@@ -88,7 +75,6 @@ NAMED_LIKE_A_STEP = Heuristic(
     "Unknown code with `state`, `moments` or `step` in its name may fill an optimizer's state."
 )
 SCALAR_ON_ALL_PATHS = Heuristic("What is a number or a string on one path is no model or optimizer on another.")
-PASSED_TOGETHER = Heuristic("An unknown optimizer trains the one wrapped model that is passed with it.")
 BUILT_BY_NAME = Heuristic("An unknown class, `from_pretrained` or `create_model` that is given no model wraps none.")
 
 # Frameworks and configs.
@@ -115,4 +101,3 @@ def _searches(pattern: str) -> Callable[[str], bool]:
 names_a_rank = _searches(_RANK)
 suggests_rank = _searches(f"{_RANK}|{_DUTY}")
 suggests_group = _searches(r"mesh|group|(^|_)(pg|comm|dp|tp|pp|cp|ep)$|lora|peft")
-is_path_name = _searches(r"(dir|path|folder|file|root)$")

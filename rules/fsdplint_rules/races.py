@@ -75,8 +75,6 @@ def meetings_around(facts: Facts, at: At) -> list[Collective]:
 
 def _tells(event: Collective, at: At) -> bool:
     depth = len(set(event.at.chain) - set(at.chain))
-    if heuristics.HELPERS_RUN_APART(not at.whole and depth and len(set(at.chain) - set(event.at.chain)) > 1):
-        return False
     if event.op in ("start", "launch"):
         return not heuristics.LATE_START_IS_APART(not at.whole and depth and event.at.order > at.order)
     # A whole program that is never seen to wrap its model may gather it in one process.

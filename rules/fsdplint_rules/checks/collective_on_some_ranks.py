@@ -9,11 +9,10 @@ from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Hoist, Intent, Precondition, Require
 from fsdplint_rules.preconditions import has_always_run, process_group
 from fsdplint_rules.races import takes_turns
-from fsdplint_rules.timeline import before, same, together
+from fsdplint_rules.timeline import before, same
 from fsdplint_rules.wording import who, wrap_notes
 
 _MOST_NAMED = 8
-_OF_SHARDS = ("state_dict", "optimizer state", "full_tensor", "gather parameters", "forward", "clip")
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -126,22 +125,18 @@ def _may_be_met(event: Collective, absent: Rank, collectives: Sequence[Collectiv
         return True
     if when.on(absent).possible and any(test.rough for test in _one_sided(when)):
         spelled = spelled_out(when)
-        agree = spelled.on(Rank.MAIN) is spelled.on(Rank.PEER) is spelled.on(Rank.REMOTE)
-        if agree or heuristics.LONG_TEST_MAY_AGREE(any(test.rough for test in spelled.tests)):
+        if spelled.on(Rank.MAIN) is spelled.on(Rank.PEER) is spelled.on(Rank.REMOTE):
             return True
     if when.on(absent).possible and any(test.rough for test in when.tests):
         # Summed-up tests lose their ties to each other, so a rank can seem to get here without the absent one.
         spelled = spelled_out(when)
         if all(spelled.on(rank).implies(spelled.on(absent)) for rank in Rank):
             return True
-    of_shards = event.model or event.wrapper_site or event.op in _OF_SHARDS or event.at.assumptions
     skipped_by_main = absent is Rank.MAIN and not when.on(absent).possible
     return (
-        heuristics.FLAG_GOES_WITH_SHARDING(_is_let_in(event, absent) and of_shards)
-        or heuristics.NAMED_RANKS_MAY_BE_ALL(_is_let_in(event, absent) and when.on(Rank.MAIN) is when.on(Rank.PEER))
+        heuristics.NAMED_RANKS_MAY_BE_ALL(_is_let_in(event, absent) and when.on(Rank.MAIN) is when.on(Rank.PEER))
         or heuristics.CALLER_HAS_OTHER_HALF(skipped_by_main and event.op == "barrier" and not event.at.whole)
         or heuristics.WORKERS_TAKE_ORDERS(_serves(event, collectives))
-        or heuristics.PARTNER_BEHIND_RANK_TEST(_has_hidden_partner(event, collectives))
     )
 
 
@@ -149,19 +144,6 @@ def _is_met_later(event: Collective, absent: Rank, collectives: Sequence[Collect
     """A rank that raises skips the next such call, so the others' call there meets this one."""
     later = (other for other in collectives if other.at.entry == event.at.entry and other.at.order > event.at.order)
     return any(_can_meet(event, other) and other.at.when.on(absent).possible for other in later)
-
-
-def _has_hidden_partner(event: Collective, collectives: Sequence[Collective]) -> bool:
-    when = event.at.when
-    outside = event.at.chain[: event.at.chain.index(event.at.guarded)] if event.at.guarded in event.at.chain else None
-    outside = event.at.chain if outside is None else outside
-    for other in collectives:
-        beside = other.at.entry == event.at.entry and other.at.chain[: len(outside)] == outside
-        if beside and other.op == event.op and _share_group(event, other) and (own := other.at.when.tests - when.tests):
-            innermost = max(own, key=lambda test: test.level)
-            if innermost.may_hide_rank and together(other.at.when, when):
-                return True
-    return False
 
 
 def _serves(event: Collective, collectives: Sequence[Collective]) -> bool:

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import Condition, Test, holds, spelled_out
 from fsdplint_rules.facts import Collective, Facts, FileOp
 from fsdplint_rules.findings import Hit
@@ -19,8 +18,6 @@ def check(facts: Facts) -> Iterator[Hit]:
     for event in collectives:
         for test in sorted(event.at.when.tests - seen, key=lambda test: test.level):
             if test.local is None or event.at.when.by_rank:
-                continue
-            if heuristics.SUBGROUP_SHARES_DATA(event.group and test.local not in ("clock", "signal")):
                 continue
             if is_controller(facts, event.at):
                 continue

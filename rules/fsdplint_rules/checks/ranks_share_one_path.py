@@ -23,7 +23,7 @@ from fsdplint_rules.payloads import Stored, restores_of, same_file
 from fsdplint_rules.preconditions import process_group
 from fsdplint_rules.races import CHANGES, meetings_around, reaches_all, synchronized, takes_turns
 from fsdplint_rules.repairs.process_group import HAS_GROUP, RANK, with_group
-from fsdplint_rules.timeline import before, together
+from fsdplint_rules.timeline import before
 
 _MAX_WRAPS = 6  # a union of many conditions can grow without bound
 _LAUNCHED = "the script is also started on several ranks, which no command in the project does"
@@ -72,7 +72,7 @@ def _hit(facts: Facts, op: FileOp) -> Hit | None:
             return None
         return Hit("per-node", at, values, warning=True, cause=cause)
     meetings = meetings_around(facts, at)
-    if not meetings and not twin and not heuristics.GUARDS_SHOW_RANKS(_tells_ranks_apart(facts, at)):
+    if not meetings and not twin:
         return None
     if harm == "shards" and at.whole:
         return Hit(harm, at, values, cause=_parts(facts, op)[0].cause)
@@ -117,7 +117,7 @@ def _harm(facts: Facts, op: FileOp) -> str | None:
     owners = [value.owner if isinstance(value, State) else value for value in held if value is not None]
     trained = any(isinstance(owner, Model | Optimizer | Parameter) for owner in owners)
     resumed = any(restores_of(facts, load) for load in _loads(facts, op))
-    if trained or resumed or heuristics.STATE_DICT_IS_A_MODELS(op.at.whole and None in owners):
+    if trained or resumed:
         return "write"
     # `watch` sees only the writes of `torch.save` and `save_file`, and does not say what they hold.
     return "read" if _read_back(facts, op) else "write" if facts.job.live else None
@@ -182,12 +182,6 @@ def _twin(facts: Facts, op: FileOp) -> bool:
     return not op.at.when.tests and any(
         other is not op and not other.at.when.tests and other.at.when.on(Rank.PEER).meets(runs) for other in alike
     )
-
-
-def _tells_ranks_apart(facts: Facts, at: At) -> bool:
-    """Code that guards its other writes expects several ranks."""
-    others = (op.at for op in facts.of(FileOp) if op.op in CHANGES and op.at.entry == at.entry and op.at.guards)
-    return any(other.when.by_rank and other.chain == at.chain and together(other.when, at.when) for other in others)
 
 
 def _guard(facts: Facts, at: At) -> Fix | None:

@@ -40,8 +40,6 @@ guesses:
   is_rank_0: first
   is_rank_zero: first
   master_process: first
-  world_group: everyone
-  world_pg: everyone
   world_size: size
   get_world_size: size
 names:
