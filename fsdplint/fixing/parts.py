@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import libcst as cst
 
-from fsdplint.fixing import containers, guards, nodes, options, purity, scopes
+from fsdplint.fixing import containers, endings, guards, nodes, options, purity, scopes
 from fsdplint.fixing.draft import Draft
 from fsdplint.fixing.nodes import Unfit, expect, only, require
 from fsdplint.fixing.scopes import Place
@@ -283,6 +283,7 @@ _CHECKS: dict[str, Callable[[Tree, cst.CSTNode, str], object]] = {
     "subscript": lambda tree, node, _: isinstance(node, cst.Subscript),
     "pure": lambda tree, node, _: purity.is_uniform(tree, node),
     "always": _always_runs,
+    "finished": lambda tree, node, _: endings.is_finished(tree, node),
     "compared": _is_under_a_comparison,
     "unopened": lambda tree, node, _: containers.is_unopened(tree, node),
     "unfiltered": _is_unfiltered,

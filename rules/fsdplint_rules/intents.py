@@ -40,6 +40,7 @@ class Part:
                       require a plain string literal, any constant that is written out, or an `x[k]`
     "pure"            requires an expression that can be computed twice
     "always"          requires a call that no test in its function can skip
+    "finished"        refuses a call that leaves a file open, or work running, at the end of its block
     "compared"        requires code under a test such as `loss < best`, and under none such as `step % 100 == 0`
     "unopened"        requires a value whose variable is only saved, loaded, tested or returned
     "unfiltered"      requires a call whose result keeps all its entries, as far as its function shows

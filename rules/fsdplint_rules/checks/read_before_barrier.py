@@ -4,7 +4,7 @@ from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import Rank
 from fsdplint_rules.facts import At, Collective, Facts, FileOp
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix, Insert
+from fsdplint_rules.intents import Fix, Insert, Part, Require
 from fsdplint_rules.payloads import shared
 from fsdplint_rules.preconditions import ONLY_MENDS, process_group
 from fsdplint_rules.races import holds_back, is_before_launch, meetings_around, synchronized, takes_turns
@@ -88,4 +88,7 @@ def _barrier(facts: Facts, write: FileOp, later: FileOp) -> Fix | None:
         for test in ("", f"if {HAS_GROUP}:\n    ")
     )
     barrier = with_group(facts, [at], (plain,), (tested,))
-    return Fix("Make the other ranks wait for the write", (barrier,), (ONLY_MENDS,))
+    guarded = at.chain[at.chain.index(at.guarded) :] if at.guarded in at.chain else ()
+    # A barrier before the data is on disk would only hide the race.
+    finished = (Require(Part(site, ("finished",))) for site in (*guarded, at.site) if site)
+    return Fix("Make the other ranks wait for the write", (barrier, *finished), (ONLY_MENDS,))

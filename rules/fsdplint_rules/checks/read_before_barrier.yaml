@@ -34,7 +34,9 @@ fix: mixed
 fix_safety: |
   A barrier is added after the guarded block, under `is_initialized()` if the process group's start can be skipped. It
   is safe when all ranks are shown to get to that block, and unsafe otherwise. There is no fix under a test of the
-  rank's own data, when some caller is one rank alone, or with no `init_process_group` in view.
+  rank's own data, when some caller is one rank alone, or with no `init_process_group` in view. Nor is there one
+  when the block may leave the file open, or a thread or an asynchronous save still writing it: close the file or wait
+  for the writer first, and put the barrier after that.
 when_to_ignore: |
   When the ranks wait for each other by other means than a collective.
 versions: All.
