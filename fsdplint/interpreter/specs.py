@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Iterator
 
@@ -38,7 +37,7 @@ def _given(run: Run, cls: str, field: str) -> Iterator[Func]:
     uses: dict[str, list[tuple[str, ir.Expr]]] = {}
     for file in sorted(run.index.ask("builders", cls, field).splitlines(), key=distance)[: limits.CANDIDATES]:
         top = run.index.top_level(file)
-        for node in _calls(top.module.body if top else (), field):
+        for node in _calls(top.module.body if top else (), {cls, field}):
             value = dict(node.keywords).get(field)
             if statements.name_of(node.callee) == cls and isinstance(value, ir.Name | ir.Attribute):
                 uses.setdefault(value.name, []).append((file, value))
@@ -49,15 +48,16 @@ def _given(run: Run, cls: str, field: str) -> Iterator[Func]:
             yield found
 
 
-def _calls(node: object, word: str) -> Iterator[ir.Call]:
-    """Of functions, only those that hold this word are parsed."""
-    if isinstance(node, ir.Call):
-        yield node
-    if isinstance(node, ir.Function):
-        parts = node.code().body if word in node.words else ()
-    elif isinstance(node, ir.Expr | ir.Stmt):
-        parts = tuple(getattr(node, field.name) for field in dataclasses.fields(node))
-    else:
-        parts = node if isinstance(node, tuple) else ()
-    for part in parts:
-        yield from _calls(part, word)
+def _calls(block: ir.Block, words: set[str]) -> Iterator[ir.Call]:
+    """In the order of the text. Of functions, only those that hold these words are parsed."""
+    pending: list[object] = [block]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, tuple):
+            pending += reversed(node)
+        elif isinstance(node, ir.Expr | ir.Stmt):
+            if isinstance(node, ir.Call):
+                yield node
+            pending += [getattr(node, field) for field in reversed(node.__match_args__)]
+        elif isinstance(node, ir.Function) and words <= node.words:
+            pending.append(node.code().body)

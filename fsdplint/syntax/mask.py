@@ -6,7 +6,7 @@ import re
 
 from fsdplint.syntax.lexing import strings_and_comments
 
-_BLANK = re.compile(r"(?<![ \t\\])[ \t]*\n(?:[ \t]*\n)*")
+_DOCSTRING = re.compile(r'(\s*r?)" *"')
 
 
 def mask(text: str) -> tuple[str, bool]:
@@ -25,24 +25,24 @@ def mask(text: str) -> tuple[str, bool]:
 
 
 def without_remarks(text: str) -> str:
-    """The same program without comments and blank lines, and with empty docstrings."""
+    """The same program without comments, blank lines and line breaks in brackets, and with empty docstrings.
+
+    LibCST builds several nodes for each line break.
+    """
     parts: list[str] = []
-    done = depth = 0  # of brackets, before `uncounted`
-    pending = uncounted = ""
-    for start, end in strings_and_comments(text):
-        pending += text[done:start]
-        done = end
-        if text[start] != "#":
-            string, uncounted = text[start:end], uncounted + pending
-            if text.startswith("\n", end) and _starts_line(pending, start == len(pending)):
-                depth += sum(map(uncounted.count, "([{")) - sum(map(uncounted.count, ")]}"))
-                string, uncounted = string if depth else '""', ""
-            parts += (_BLANK.sub("\n", pending), string)
-            pending = ""
-    return ("".join(parts) + _BLANK.sub("\n", pending + text[done:])).lstrip("\n")
-
-
-def _starts_line(code: str, is_first: bool) -> bool:
-    """Whether a string after this code does, on a line that no backslash continues."""
-    before, line_end, line = code.rpartition("\n")
-    return bool(line_end or is_first) and line.strip() in ("", "r") and not before.endswith("\\")
+    start = depth = 0
+    continued = False
+    for line in mask(text)[0].split("\n"):
+        masked = line.rstrip()
+        code = text[start : start + len(masked)]
+        start += len(line) + 1
+        if not masked and not continued:
+            continue
+        if depth:
+            code = code.lstrip()
+        elif not continued and (docstring := _DOCSTRING.fullmatch(masked)):
+            code = docstring[1] + '""'
+        depth += sum(map(masked.count, "([{")) - sum(map(masked.count, ")]}"))
+        continued = masked.endswith("\\")
+        parts += (code, " " if depth and not continued else "\n")
+    return "".join(parts)

@@ -18,8 +18,6 @@ def test_a_docstring_is_emptied(text, kept):
 @pytest.mark.parametrize(
     "text",
     [
-        'x = {"a":\n    """value"""\n}\n',
-        'f(")",\n    "argument"\n)\n',
         'x = \\\n    "value"\n',
         'x = "one" "two"\n',
         '"a" "b"\n',
@@ -30,3 +28,15 @@ def test_a_docstring_is_emptied(text, kept):
 )
 def test_any_other_string_stays(text):
     assert without_remarks(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ('x = {"a":\n    """one\n  two"""\n}\n', 'x = {"a": """one\n  two""" }\n'),
+        ('f(")",  # (\n\n    "argument"\n)\ng()\n', 'f(")", "argument" )\ng()\n'),
+        ("f(a \\\n    if b\n    else c)\n", "f(a \\\nif b else c)\n"),
+    ],
+)
+def test_lines_in_brackets_are_joined(text, kept):
+    assert without_remarks(text) == kept
