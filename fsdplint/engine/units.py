@@ -35,7 +35,6 @@ class Result:
 
 
 def analyse(program: Program, sources: Sources, file: str) -> Result:
-    conditions.forget()  # first, or the last file's would outlive this collection, and with it every later one
     collect_young()
     sources.reads = {}
     row: Row | Problem
@@ -51,6 +50,7 @@ def analyse(program: Program, sources: Sources, file: str) -> Result:
         }
     except Exception as error:
         row = problem_from(error, file)
+    conditions.forget()  # or they would outlive the next collection, and wait for a slower one
     return Result(row, sources.take_pieces(), {read: sources.contents.digest(read) for read in sources.reads})
 
 

@@ -9,7 +9,8 @@ from functools import cached_property
 import yaml
 
 from fsdplint.project.discovery import kind
-from fsdplint.syntax.source import declared_encoding
+from fsdplint.syntax.scan import listing
+from fsdplint.syntax.source import Source, declared_encoding
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,16 @@ class Buffer:
             return data
 
     @cached_property
-    def is_broken_config(self) -> bool:
-        """The linter passes over a config that does not parse, so it would not say."""
+    def is_broken(self) -> bool:
+        """Whether it does not parse. A check would drop all that was known of the file, or pass over a config."""
         try:
-            if self.file.endswith(".json"):
+            if kind(self.file) == "python":
+                listing(Source(self.file, self.data))
+            elif self.file.endswith(".json"):
                 json.loads(self.data)
             elif self.file.endswith((".yaml", ".yml")):
                 for _ in yaml.parse(self.data, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
                     pass
-        except (ValueError, RecursionError, yaml.YAMLError):
+        except Exception:  # a fault of the linter must not end the server
             return True
         return False

@@ -16,7 +16,6 @@ from fsdplint.project.settings import Settings, SettingsError, load_settings
 from fsdplint.server.buffers import Buffer
 from fsdplint.server.projects import Project, settings_inputs, stamps
 
-_UNCHECKED_FILE = "FSDP001"
 _log = logging.getLogger(__name__)
 
 
@@ -66,9 +65,12 @@ class Linter:
         self._last_good: dict[str, Buffer] = {}
 
     def lint(self, buffers: Mapping[str, Buffer], folders: Sequence[str]) -> Snapshot:
-        self._last_good = {file: buffer for file, buffer in self._last_good.items() if file in buffers}
-        snapshot = Snapshot(buffers, dict(buffers))
-        self._fall_back(snapshot, [file for file, buffer in buffers.items() if buffer.is_broken_config])
+        self._last_good = {
+            file: good
+            for file, buffer in buffers.items()
+            if (good := self._last_good.get(file) if buffer.is_broken else buffer)
+        }
+        snapshot = Snapshot(buffers, {**buffers, **self._last_good})
         by_root: dict[str, list[str]] = defaultdict(list)
         for file in sorted(buffers):
             by_root[find_root(file, _base(file, folders))].append(file)
@@ -84,19 +86,9 @@ class Linter:
 
     def _lint_project(self, project: Project, files: list[str], snapshot: Snapshot) -> None:
         found = project.check(files, snapshot.overlay)
-        if self._fall_back(snapshot, _unchecked(found, files)):
-            found = project.check(files, snapshot.overlay)
-        for file in set(files) - set(_unchecked(found, files)):
-            if not snapshot.analysed[file].is_broken_config:
-                self._last_good[file] = snapshot.analysed[file]
         snapshot.groups.append((project, files))
         for diagnostic in project.shown(found, files, snapshot.overlay):
             snapshot.findings.setdefault(diagnostic.file, []).append(diagnostic)
-
-    def _fall_back(self, snapshot: Snapshot, broken: list[str]) -> bool:
-        older = {file: self._last_good[file] for file in broken if file in self._last_good}
-        snapshot.analysed.update(older)
-        return bool(older)
 
     def _project(self, root: str, start: str, base: str, snapshot: Snapshot) -> Project:
         """Bad settings leave the last good ones in force, or the defaults."""
@@ -120,10 +112,6 @@ def disk_state(snapshot: Snapshot) -> object:
 def saved_text(file: str) -> str:
     document = Documents().get(file)
     return document.text if document else ""
-
-
-def _unchecked(found: Sequence[Diagnostic], files: list[str]) -> list[str]:
-    return [each.file for each in found if each.code == _UNCHECKED_FILE and each.file in files]
 
 
 def _base(file: str, folders: Sequence[str]) -> str:

@@ -9,6 +9,8 @@ import pytest
 from fsdplint.engine import Checker, records, store
 from fsdplint.index import reach
 from fsdplint.project.settings import Settings
+from fsdplint.server.buffers import Buffer
+from fsdplint.server.linting import Linter
 from tests.engine.projects import BUILDING, SAVING, SINGLE, TRAIN, check, checker, places, write
 
 CHECK = """
@@ -63,6 +65,19 @@ def test_so_does_an_edit_to_a_docstring(project, analysed):
     report = check(project, cache=True)
     assert analysed == []
     assert report == check(project)
+
+
+def test_a_half_typed_line_in_the_editor_is_not_analysed(project, analysed):
+    linter, file = Linter(), str(project / "train.py")
+
+    def findings(text):
+        return linter.lint({file: Buffer("", file, text, None)}, [str(project)]).findings
+
+    found = findings(TRAIN)
+    assert found
+    analysed.clear()
+    assert findings(TRAIN + "x = (") == findings(TRAIN) == found
+    assert analysed == []
 
 
 def test_the_key_is_the_content_and_not_the_time(project, analysed, monkeypatch):
