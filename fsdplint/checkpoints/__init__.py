@@ -1,1 +1,1 @@
-"""`fsdplint inspect`: reads checkpoints without torch, runs none of their pickled code, and judges them."""
+"""`fsdplint inspect` and `diff`: read checkpoints without torch, and run none of their pickled code."""

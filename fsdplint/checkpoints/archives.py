@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from fsdplint.checkpoints import pickles
-from fsdplint.checkpoints.contents import CUT, DAMAGED, MISSING
+from fsdplint.checkpoints.contents import CUT, DAMAGED, MISSING, Place
 from fsdplint.checkpoints.files import blocks, size_of, window
 from fsdplint.checkpoints.floats import FINITE, Tally, tally
 from fsdplint.checkpoints.limits import Limits, Refusal, past_limit
@@ -62,6 +62,18 @@ class Archive:
         self.stream.seek(info.header_offset)
         start = info.header_offset + _HEADER.size + sum(_HEADER.unpack(self.stream.read(_HEADER.size)))
         return range(start, start + info.file_size)
+
+    def places(self, origin: Place) -> dict[str, Place]:
+        """Where each sound storage begins, if the archive begins at `origin`."""
+        if self.zipped is None:
+            return {key: origin.after(start) for key, start in self.starts.items()}
+        found = {}
+        for key in self.storages:
+            if (place := self.place(f"data/{key}")) is not None:
+                found[key] = origin.after(place.start)
+            elif not origin.start:
+                found[key] = Place(origin.file, 0, self.records[f"data/{key}"].filename)
+        return found
 
     def open_storage(self, key: str) -> IO[bytes]:
         if self.zipped is None:
@@ -120,6 +132,8 @@ def _read_zip(stream: IO[bytes], head: bytes, size: int, limits: Limits, archive
     storages = _storages(archive.pickle) if archive.pickle else {}
     if verify:
         _check_data(zipped, storages, archive)
+    else:
+        archive.storages = {key: stored for key, stored in storages.items() if f"data/{key}" in records}
 
 
 def _check_data(zipped: zipfile.ZipFile, storages: dict[str, Storage], archive: Archive) -> None:

@@ -1,38 +1,103 @@
-"""The `inspect` command."""
+"""The `inspect` and `diff` commands. Each imports its work only when it runs, so that the others do not pay for it."""
 
 from __future__ import annotations
 
+import gc
 import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NoReturn
 
 import click
+
+from fsdplint.checkpoints.limits import UNLIMITED, Limits, Refusal
+from fsdplint.reports.escaping import printable
+
+_no_limits = click.option(
+    "--no-limits", is_flag=True, help="Read a trusted checkpoint that is past the limits on size."
+)
 
 
 @click.command()
 @click.argument("path", metavar="CHECKPOINT")
+@click.option("--depth", type=click.IntRange(min=0), metavar="N", help="Show N levels of the tree, with every key.")
 @click.option("--output-format", type=click.Choice(["tree", "json"]), default="tree", show_default=True)
-@click.option("--no-limits", is_flag=True, help="Read a trusted checkpoint that is past the limits on size.")
-def inspect(path: str, output_format: str, no_limits: bool) -> None:
+@_no_limits
+def inspect(path: str, depth: int | None, output_format: str, no_limits: bool) -> None:
     """Show what a checkpoint holds, and whether it is sound.
 
     Reads torch.save and safetensors files, and the directories of DCP, Lightning, Hugging Face, DeepSpeed and
-    fsdplint's guard. Needs no torch, and runs no pickled code.
+    fsdplint's guard. Given a folder of checkpoints, lists them and names the newest sound one. Needs no torch, and
+    runs no pickled code.
 
     Exits with 0 when it is sound, 1 with findings, and 2 when it is not a checkpoint, or not all of it could be read.
     """
-    # Imported here so that the other commands do not pay for them.
-    from fsdplint.checkpoints import display
-    from fsdplint.checkpoints.limits import UNLIMITED, Limits, Refusal
+    from fsdplint.checkpoints import display, listing
+    from fsdplint.checkpoints.summary import summarize
     from fsdplint.checkpoints.verdict import examine
-    from fsdplint.reports.escaping import printable
 
+    limits, as_json = UNLIMITED if no_limits else Limits(), output_format == "json"
+    if listing.is_run(Path(path)):
+        run = listing.list_run(Path(path), limits)
+        _finish([display.listing_as_json(path, run)] if as_json else display.listing_as_text(path, run), run.status)
     try:
-        checkpoint = examine(path, UNLIMITED if no_limits else Limits())
+        checkpoint = examine(path, limits)
+        summary = summarize(Path(path), checkpoint, limits)
     except Refusal as refusal:
-        click.echo(printable(f"error: cannot inspect {path}: {refusal}"), err=True)
-        sys.exit(2)
-    text = (
-        display.as_json(path, checkpoint) if output_format == "json" else "\n".join(display.as_tree(path, checkpoint))
-    )
+        _refuse(f"cannot inspect {path}: {refusal}")
+    within = listing.list_within(Path(path), checkpoint, limits)
+    if as_json:
+        _finish([display.as_json(path, checkpoint, summary, within)], checkpoint.status)
+    _finish(display.as_tree(path, checkpoint, summary, depth, within), checkpoint.status)
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b")
+@click.option(
+    "--only", multiple=True, metavar="PATH", help="Compare only these keys, such as `model`. It may hold `*`."
+)
+@click.option("--ignore", multiple=True, metavar="PATH", help="Leave out these keys, such as '*rng*'.")
+@click.option("--exact-keys", is_flag=True, help="Do not match keys across wrapper prefixes or formats' names.")
+@click.option("--all", "everything", is_flag=True, help="List every difference, not the first of each kind.")
+@click.option("--output-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@_no_limits
+def diff(
+    a: str,
+    b: str,
+    only: tuple[str, ...],
+    ignore: tuple[str, ...],
+    exact_keys: bool,
+    everything: bool,
+    output_format: str,
+    no_limits: bool,
+) -> None:
+    """Compare two checkpoints, of any formats and world sizes.
+
+    Shows the keys on one side only, other shapes and types, and the tensors and values that differ. Needs no torch,
+    and runs no pickled code.
+
+    Exits with 0 when they are equal, 1 when they differ, and 2 when one is unreadable, or nothing differs but not all
+    could be compared.
+    """
+    from fsdplint.checkpoints.diff import display
+    from fsdplint.checkpoints.diff.comparison import Selection, compare
+
+    gc.enable()  # the linter runs without it, but each archive that is opened leaves a cycle
+    try:
+        result = compare(a, b, UNLIMITED if no_limits else Limits(), Selection(only, ignore), exact_keys=exact_keys)
+    except Refusal as refusal:
+        _refuse(str(refusal))
+    lines = [display.as_json(result)] if output_format == "json" else display.as_text(result, everything=everything)
+    _finish(lines, ("equal", "different", "inconclusive").index(result.verdict))
+
+
+def _finish(lines: Iterable[str], status: int) -> NoReturn:
     encoding = sys.stdout.encoding or "utf-8"
-    click.echo(text.encode(encoding, "replace").decode(encoding))
-    sys.exit(1 if checkpoint.problems else 2 if checkpoint.unread else 0)
+    click.echo("\n".join(lines).encode(encoding, "replace").decode(encoding))
+    sys.exit(status)
+
+
+def _refuse(reason: str) -> NoReturn:
+    click.echo(printable(f"error: {reason}"), err=True)
+    sys.exit(2)

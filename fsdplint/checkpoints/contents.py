@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import enum
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from fsdplint.checkpoints.floats import FINITE, Tally
 
@@ -49,6 +50,28 @@ class StorageView:
     is_whole: bool  # it covers the storage exactly, in the storage's own type
 
 
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A byte of a file."""
+
+    file: Path
+    start: int = 0
+    record: str | None = None  # a compressed member of the archive, in which `start` counts
+
+    def after(self, count: int) -> Place:
+        return Place(self.file, self.start + count, self.record)
+
+
+@dataclass(frozen=True, slots=True)
+class Slab:
+    """A box of a tensor's elements, and where they are stored."""
+
+    data: Place | bytes = field(repr=False)  # from its first element on
+    offsets: Shape
+    sizes: Shape
+    strides: Shape
+
+
 @dataclass(frozen=True)
 class Entry:
     kind: Kind
@@ -65,7 +88,10 @@ class Entry:
     trainable: bool | None = None  # `requires_grad`, if the file says that it is a parameter
     buffers: frozenset[str] | None = None  # for a module's state dict, if the file names its non-parameters
     judged: bool = False  # its reader knows better than the general checks what belongs in it
-    source: object = field(default=None, compare=False, repr=False)  # of a root: the inert pickle, or the metadata
+    source: object = field(default=None, compare=False, repr=False)  # the inert pickle, or safetensors' metadata
+    places: Mapping[str, Place] | None = field(default=None, compare=False, repr=False)  # of the pickle's storages
+    # For a tensor outside any pickle. A function, because finding DCP's chunks means opening each.
+    slabs: Callable[[], list[Slab]] | None = field(default=None, compare=False, repr=False)
     part: RankShard | None = None
     flat: bool = False  # FSDP1 marked it as a flat parameter, or as a view of one
     hollow: str | None = None  # why its values are not in the file: "meta" or "freed"
@@ -135,6 +161,16 @@ class Problem:
     file: str | None = None  # in a directory
     code: str | None = None
     severity: str = "error"
+    unfinished: bool = False  # a whole file is absent, and the data in the others is intact
+
+    @property
+    def is_damage(self) -> bool:
+        return self.name in (DAMAGED, CUT, MISSING)
+
+    @property
+    def located(self) -> str:
+        where = ", ".join(filter(None, (self.file, spell(self.keys) if self.keys else None)))
+        return f"{where}: {self.message}" if where else self.message
 
 
 @dataclass
@@ -149,6 +185,16 @@ class Checkpoint:
     per_rank: list[Keys] = field(default_factory=list)  # where the guard has kept each rank's own value
     # What `torch.load` rejects that belongs to no one entry, by file.
     unloadable: list[tuple[str | None, str]] = field(default_factory=list)
+    world_size: int | None = None
+    guard: Entry | None = None  # the guard's own entry, which the tree shows as one line
+    side_files: list[str] = field(default_factory=list)  # JSON that was checked, and is not in the tree
+    other_ranks: list[str] = field(default_factory=list)  # files that were judged, and are not in the tree
+    others: list[str] = field(default_factory=list)  # checkpoints of their own, inside this one
+
+    @property
+    def status(self) -> int:
+        """The exit status of `inspect`."""
+        return 1 if self.problems else 2 if self.unread else 0
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -162,6 +208,10 @@ class Checkpoint:
         self.unloadable += [(_below(file, inner), what) for inner, what in member.unloadable]
         self.unread += [_below(file, inner) for inner in member.unread]
         self.passed_over += [_below(file, inner) for inner in member.passed_over]
+        self.side_files += [_below(file, inner) for inner in member.side_files]
+        self.other_ranks += [_below(file, inner) for inner in member.other_ranks]
+        self.others += [_below(file, inner) for inner in member.others]
+        self.world_size = max(self.world_size or 0, member.world_size or 0) or None
         for text in member.notes:
             self.note(text)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,8 +13,9 @@ from typing import IO
 
 from fsdplint.checkpoints.archives import NotAnArchive, read_archive
 from fsdplint.checkpoints.chunks import Pattern, pattern_of
-from fsdplint.checkpoints.contents import CUT, DAMAGED, MISSING, Checkpoint, Entry, Kind, Problem, Shape, nest
+from fsdplint.checkpoints.contents import CUT, DAMAGED, MISSING, Checkpoint, Entry, Kind, Place, Problem, Shape, nest
 from fsdplint.checkpoints.dcp_index import BrokenIndex, Index, Item, Piece, read_index
+from fsdplint.checkpoints.dcp_slabs import Locator
 from fsdplint.checkpoints.entries import Describer, key_of
 from fsdplint.checkpoints.files import inside, open_file, size_of, window
 from fsdplint.checkpoints.floats import Tally
@@ -22,6 +25,7 @@ from fsdplint.checkpoints.tensors import dense, tensor
 from fsdplint.checkpoints.views import Scanner
 
 INDEX = ".metadata"
+_RANK = re.compile(r"__(\d{1,9})_")
 
 
 def is_dcp(directory: Path) -> bool:
@@ -55,13 +59,17 @@ class _Reader:
         if (index := self._read_index()) is None:
             return self._checkpoint
         self._describer.count(len(index.items))
+        self._locator = Locator(self._directory, index, self._limits)
         for item in index.items:
             self._check_coverage(item)
         for file in index.files:
             self._check_file(file, list(index.pieces(file)), file in index.encoded)
             after_file(file)
-        shards = {path.name for path in self._directory.glob("*.distcp") if path.is_file() and path.stat().st_size}
-        if strays := sorted(shards.difference(index.files)):
+        sizes = {path.name: path.stat().st_size for path in self._directory.glob("*.distcp") if path.is_file()}
+        # A rank that has nothing to write leaves an empty file, which the index does not name.
+        writers = map(_RANK.match, [*index.files, *(name for name, size in sizes.items() if not size)])
+        self._checkpoint.world_size = max((int(match[1]) + 1 for match in writers if match), default=None)
+        if strays := sorted({name for name, size in sizes.items() if size}.difference(index.files)):
             self._checkpoint.note(f"The index does not use {len(strays)} of the shard files, such as {strays[0]}.")
         self._checkpoint.root = nest([(item.keys, self._entry(item)) for item in index.items])
         return self._checkpoint
@@ -112,7 +120,7 @@ class _Reader:
                 self._report(DAMAGED, "the index places two chunks on the same bytes", file=file)
                 return
             end = piece.start + piece.length
-            if end <= size and (fault := self._check_piece(stream, piece)):
+            if end <= size and (fault := self._check_piece(stream, file, piece)):
                 self._report(DAMAGED, fault, piece.item, file)
 
     def _check_safetensors(self, stream: IO[bytes], file: str, pieces: list[Piece]) -> bool:
@@ -121,15 +129,16 @@ class _Reader:
         tail = window(stream, start, size_of(stream) - start)
         if not is_safetensors(tail.read(9)):
             return False
-        member = read_safetensors(tail, self._limits, Describer(self._limits))
+        member = read_safetensors(tail, Place(self._directory / file, start), self._limits, Describer(self._limits))
         self._checkpoint.absorb(member, file)
         stored = dict(member.root.children) if member.root else {}
+        self._locator.safetensors[file] = stored
         for item in {piece.item for piece in pieces}:
             if entry := stored.get(key_of(item.name)):
                 self._tallies[item] += entry.non_finite
         return True
 
-    def _check_piece(self, stream: IO[bytes], piece: Piece) -> str | None:
+    def _check_piece(self, stream: IO[bytes], file: str, piece: Piece) -> str | None:
         """What is wrong with it."""
         item, form = piece.item, (piece.item.dtype, piece.sizes, piece.length)
         if (pattern := self._patterns.get(form)) and (found := pattern.match(stream, piece.start)) is not None:
@@ -146,7 +155,8 @@ class _Reader:
             return f"in the chunk at byte {piece.start:,}, {archive.faults[0].text}"
         if item.shape is None:
             # `dcp.load` unpickles with no restriction, so there is nothing for it to reject.
-            self._values[item], _ = self._describer.describe(archive.pickle, restricted=False, scan=Scanner(archive))
+            scan, places = Scanner(archive), archive.places(Place(self._directory / file, piece.start))
+            self._values[item], _ = self._describer.describe(archive.pickle, restricted=False, scan=scan, places=places)
         elif held := tensor(archive.pickle.value):
             if (held.shape, held.dtype) != (piece.sizes, item.dtype):
                 return "a chunk is not the one that the index describes: they may be from different saves"
@@ -157,7 +167,8 @@ class _Reader:
     def _entry(self, item: Item) -> Entry:
         if item.shape is None:
             return self._values.get(item) or Entry(Kind.VALUE, "bytes", value="(not read)")
-        return replace(dense("Tensor", item.dtype, item.shape), chunks=item.chunks, non_finite=self._tallies[item])
+        whole, slabs = dense("Tensor", item.dtype, item.shape), functools.partial(self._locator.slabs, item)
+        return replace(whole, chunks=item.chunks, non_finite=self._tallies[item], slabs=slabs)
 
     def _report(self, name: str, text: str, item: Item | None = None, file: str | None = None) -> None:
         self._checkpoint.problems.append(Problem(name, text, item.keys if item else None, file))

@@ -42,6 +42,7 @@ class Piece:
     length: int
     item: Item
     sizes: Shape | None
+    offsets: Shape
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Index:
     items: list[Item]
     encoded: set[str]  # the files in which an extension, such as compression, rewrote the bytes
     _forms: list[tuple[int, Shape | None]]
+    _corners: list[Shape]
     _files: dict[str, bytes]
 
     @property
@@ -58,9 +60,9 @@ class Index:
     def pieces(self, file: str) -> Iterator[Piece]:
         """In the order of the file."""
         numbers = memoryview(self._files[file]).cast("q")
-        for start, length, form in sorted(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)):
+        for start, length, form, corner in sorted(zip(*(numbers[column::4] for column in range(4)), strict=True)):
             number, sizes = self._forms[form]
-            yield Piece(start, length, self.items[number], sizes)
+            yield Piece(start, length, self.items[number], sizes, self._corners[corner])
 
 
 def read_index(paths: list[Path], limits: Limits) -> Index:
@@ -73,12 +75,12 @@ def read_index(paths: list[Path], limits: Limits) -> Index:
     outcome, *details = marshal.loads(result.stdout)
     if outcome == "damaged":
         raise BrokenIndex(Path(details[0]).name, details[1])
-    rows, forms, files, encoded = details
+    rows, forms, corners, files, encoded = details
     items = [
         Item(name, tuple(map(key_of, path if len(path) <= limits.depth // 2 else (name,))), *rest)
         for name, (path, *rest) in rows.items()
     ]
-    return Index(items, encoded, forms, files)
+    return Index(items, encoded, forms, corners, files)
 
 
 def _size(path: Path) -> int:

@@ -83,7 +83,8 @@ class _Tables:
     def __init__(self) -> None:
         self.items: dict[str, _Item] = {}
         self.forms: list[tuple[int, Shape | None]] = []  # an item's number, and the sizes of some of its chunks
-        self.files: dict[str, array[int]] = defaultdict(lambda: array("q"))  # start, length, form; start, ...
+        self.files: dict[str, array[int]] = defaultdict(lambda: array("q"))  # start, length, form, corner; ...
+        self.corners: dict[Shape, int] = {}  # a number for each chunk's offsets, which many tensors share
         self.encoded: set[str] = set()
 
     def add(self, index: Any) -> None:
@@ -115,13 +116,16 @@ class _Tables:
         file, start, length = info["relative_path"], info["offset"], info["length"]
         if not isinstance(file, str) or start < 0 or length < 0:
             raise _Wrong("it places data wrongly")
-        self.files[file].extend((start, length, form))
+        if (corner := self.corners.get(offsets)) is None:
+            corner = self.corners.setdefault(_counts(offsets), len(self.corners))
+        self.files[file].extend((start, length, form, corner))
         if info.get("transform_descriptors"):
             self.encoded.add(file)
 
     def plain(self) -> tuple[object, ...]:
         rows = {name: item.row() for name, item in self.items.items()}
-        return rows, self.forms, {file: numbers.tobytes() for file, numbers in self.files.items()}, self.encoded
+        files = {file: numbers.tobytes() for file, numbers in self.files.items()}
+        return rows, self.forms, list(self.corners), files, self.encoded
 
 
 def _path(name: str, paths: object) -> tuple[str | int, ...]:

@@ -71,10 +71,12 @@ def read_tag(directory: Path, limits: Limits, describer: Describer) -> Checkpoin
             ranks = max(ranks, _partitions(state))
             uses_zero = uses_zero or bool(state.get("param_shapes"))
             children += [(name, replace(member.root, judged=True))] if shown else []
+            checkpoint.other_ranks += [] if shown else [name]
         checkpoint.absorb(member, name, under=(name,))
     if len(children) < len(names) and not checkpoint.problems:
         checkpoint.note("The tree shows only rank 0's part of what DeepSpeed partitions; every rank's was checked.")
     checkpoint.problems += _absent_files(names, ranks, uses_zero and not (directory / "zero").is_dir())
+    checkpoint.world_size = ranks or None
     checkpoint.root = container("directory", children)
     return checkpoint
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from fsdplint.checkpoints import weights_only
-from fsdplint.checkpoints.contents import Entry, Key, Kind, container
+from fsdplint.checkpoints.contents import Entry, Key, Kind, Place, container
 from fsdplint.checkpoints.floats import FINITE, Tally
 from fsdplint.checkpoints.limits import Limits, Refusal, past_limit
 from fsdplint.checkpoints.pickles import Built, Global, Pickle, attributes, reachable_globals
 from fsdplint.checkpoints.tensors import counts, tensor
 
-_MAPPINGS = ("builtins.dict", "collections.OrderedDict", "collections.defaultdict", "collections.Counter")
+MAPPINGS = ("builtins.dict", "collections.OrderedDict", "collections.defaultdict", "collections.Counter")
 _MAKERS = {
     "_codecs.encode": "bytes",
     "numpy._core.multiarray._reconstruct": "numpy.ndarray",
@@ -52,13 +52,18 @@ class Describer:
             raise past_limit("the number of keys", self._limits.entries, "entries")
 
     def describe(
-        self, pickle: Pickle, *, restricted: bool, scan: Callable[[Entry], Tally] = lambda _: FINITE
+        self,
+        pickle: Pickle,
+        *,
+        restricted: bool,
+        scan: Callable[[Entry], Tally] = lambda _: FINITE,
+        places: Mapping[str, Place] | None = None,
     ) -> tuple[Entry, list[str]]:
         """The tree, and what the default `torch.load` rejects outside any one entry, if that is its reader.
 
         `scan` counts what is not finite in a tensor.
         """
-        self._scan = scan
+        self._scan, self._places = scan, places
         self._unplaced = {name for name in pickle.globals if restricted and not weights_only.accepts(name)}
         self._rejecting = bool(self._unplaced)
         self._searched: set[int] = set()
@@ -69,7 +74,7 @@ class Describer:
         unloadable = [f"the global `{name}`" for name in sorted(self._unplaced)]
         if restricted and (opcodes := pickle.opcodes - weights_only.OPCODES):
             unloadable.append(_instructions(pickle.protocol, opcodes))
-        return replace(root, source=pickle.value), unloadable
+        return root, unloadable
 
     def _entry(self, value: object, depth: int) -> Entry:
         if id(value) in self._open:
@@ -83,7 +88,7 @@ class Describer:
         outer, self._deepest, before = self._deepest, depth, self._count
         self.count(1)
         self._open.add(id(value))
-        entry = self._container(value, depth) or self._leaf(value)
+        entry = replace(self._container(value, depth) or self._leaf(value), source=value, places=self._places)
         self._open.remove(id(value))
         self._done[id(value)] = entry, self._count - before, self._deepest - depth
         self._deepest = max(outer, self._deepest)
@@ -95,22 +100,22 @@ class Describer:
         self._deepest = max(self._deepest, depth)
 
     def _container(self, value: object, depth: int) -> Entry | None:
-        if isinstance(value, (list, tuple)) and not all(map(_is_scalar, value)):
+        if isinstance(value, (list, tuple)) and not all(map(is_scalar, value)):
             self._require_room(len(value))
             return container(type(value).__name__, [(i, self._entry(item, depth + 1)) for i, item in enumerate(value)])
-        if isinstance(value, Built) and (value.name in _MAPPINGS or value.pairs) and _kind(value) is Kind.OBJECT:
+        if isinstance(value, Built) and (value.name in MAPPINGS or value.pairs) and _kind(value) is Kind.OBJECT:
             rejected = self._rejected(value.args, "" if value.literal else value.name)
-            pairs = value.pairs or _pairs_in_arguments(value)
+            pairs = value.pairs or pairs_in_arguments(value)
             self._require_room(len(pairs))
             children = [(key_of(key), self._entry(item, depth + 1)) for key, item in pairs]
             return replace(container(_type_name(value), children), rejected=rejected)
         return None
 
     def _leaf(self, value: object) -> Entry:
-        if _is_scalar(value):
-            return Entry(Kind.VALUE, type(value).__name__, value=_render(value))
+        if is_scalar(value):
+            return Entry(Kind.VALUE, type(value).__name__, value=render(value))
         if isinstance(value, (list, tuple)):
-            short = f"[{', '.join(map(_render, value))}]" if len(value) <= _SHORT_LIST else f"({len(value):,} values)"
+            short = f"[{', '.join(map(render, value))}]" if len(value) <= _SHORT_LIST else f"({len(value):,} values)"
             return Entry(Kind.VALUE, type(value).__name__, value=short)
         if found := tensor(value):
             return replace(found, rejected=self._rejected(value, ""), non_finite=self._scan(found))
@@ -136,12 +141,12 @@ def key_of(key: object) -> Key:
         return key if len(key) <= _SHORT_KEY else key[:_SHORT_KEY] + "..."
     if type(key) is int and abs(key) < 2**63:
         return key
-    if isinstance(key, tuple) and len(key) <= _SHORT_LIST and all(map(_is_scalar, key)):
-        return f"({', '.join(map(_render, key))})"
-    return _render(key) if _is_scalar(key) else f"<{_type_name(key)}>"
+    if isinstance(key, tuple) and len(key) <= _SHORT_LIST and all(map(is_scalar, key)):
+        return f"({', '.join(map(render, key))})"
+    return render(key) if is_scalar(key) else f"<{_type_name(key)}>"
 
 
-def _pairs_in_arguments(value: Built) -> list[tuple[object, object]]:
+def pairs_in_arguments(value: Built) -> list[tuple[object, object]]:
     match value.args:
         case (Built(pairs=pairs),):
             return pairs
@@ -156,11 +161,11 @@ def _instructions(protocol: int, opcodes: frozenset[str]) -> str:
     return "a very large int" if opcodes == {"LONG4"} else f"the pickle instructions {', '.join(sorted(opcodes))}"
 
 
-def _is_scalar(value: object) -> bool:
+def is_scalar(value: object) -> bool:
     return value is None or isinstance(value, (int, float, str, bytes, bytearray))
 
 
-def _render(value: object) -> str:
+def render(value: object) -> str:
     if isinstance(value, int) and value.bit_length() > 128:
         return f"({value.bit_length():,} bits)"
     if isinstance(value, (str, bytes, bytearray)) and len(value) > _SHORT_VALUE:

@@ -14,6 +14,7 @@ from fsdplint.checkpoints.files import open_file
 from fsdplint.checkpoints.hf_shards import is_hf_shard, read_hf_shards
 from fsdplint.checkpoints.lightning import LIGHTNING_META, read_sharded
 from fsdplint.checkpoints.limits import Limits
+from fsdplint.checkpoints.names import OPTIMIZER, RANK, STEP_FOLDER, has_count
 from fsdplint.checkpoints.single import read_file, read_member
 
 SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")
@@ -25,7 +26,40 @@ def is_checkpoint(directory: Path) -> bool:
     names = _names(directory)
     if guarded.MANIFEST in names or is_dcp(directory) or any(map(is_hf_shard, names)):
         return True
-    return huggingface.is_huggingface(names) or deepspeed.is_tag(directory) or deepspeed.is_root(directory)
+    if huggingface.is_huggingface(names) or deepspeed.is_tag(directory) or deepspeed.is_root(directory):
+        return True
+    return _is_in_parts(directory, names)
+
+
+def _is_in_parts(directory: Path, names: list[str]) -> bool:
+    """A training loop of one's own may write a file for each part or each rank, where others write one a step."""
+    held = [name for name in names if name.endswith(SUFFIXES) or _holds_state(directory / name)]
+    stems = [Path(name).stem for name in held]
+    if not held or any(has_count(RANK.sub("", stem)) for stem in stems):
+        return False
+    if STEP_FOLDER.fullmatch(directory.resolve().name) or all(map(RANK.search, stems)):
+        return True
+    return any(map(OPTIMIZER.fullmatch, stems))
+
+
+def _holds_state(path: Path) -> bool:
+    return is_dcp(path) or any(inner.suffix in SUFFIXES for inner in path.glob("*"))
+
+
+def checkpoints_in(directory: Path) -> list[Path]:
+    """With the folders that are named like one, which a save may have made and never filled."""
+    return [
+        path
+        for path in (directory / name for name in _names(directory))
+        if (STEP_FOLDER.fullmatch(path.name) or _may_be_checkpoint(path) if path.is_dir() else path.suffix in SUFFIXES)
+    ]
+
+
+def _may_be_checkpoint(directory: Path) -> bool:
+    try:
+        return is_checkpoint(directory)
+    except PermissionError:
+        return True  # so that it is named, with the cause
 
 
 def read_folder(directory: Path, limits: Limits, describer: Describer, depth: int = 0) -> Checkpoint:
@@ -40,7 +74,8 @@ def read_folder(directory: Path, limits: Limits, describer: Describer, depth: in
         if not huggingface.is_huggingface(names):
             checkpoint.format = deepspeed.FORMAT
     if others:
-        checkpoint.note(f"Other checkpoints in it were not read; inspect each by itself: {some(sorted(others))}.")
+        checkpoint.others += sorted(others)
+        checkpoint.note(f"The verdict leaves out other checkpoints; inspect each by itself: {some(sorted(others))}.")
     children: list[tuple[Key, Entry]] = []
     for name in names:
         if name not in taken and name not in others and not huggingface.is_checked_json(name):
@@ -52,6 +87,7 @@ def read_folder(directory: Path, limits: Limits, describer: Describer, depth: in
         checkpoint.root = container(core.type, [*core.children, *children])
     if huggingface.is_huggingface(names):
         checkpoint.problems += list(huggingface.check_folder(directory, names, limits, checkpoint))
+        checkpoint.side_files += filter(huggingface.is_checked_json, names)
     else:
         checkpoint.passed_over += filter(huggingface.is_checked_json, names)
     return checkpoint
@@ -73,7 +109,7 @@ def _read_core(directory: Path, names: list[str], limits: Limits, describer: Des
         return read_hf_shards(directory, limits, describer), taken
     if taken := set(filter(deepspeed.belongs_to_deepspeed, names)):
         return deepspeed.read_tag(directory, limits, describer), taken
-    return Checkpoint("Hugging Face directory"), set()
+    return Checkpoint("Hugging Face directory" if huggingface.is_huggingface(names) else "directory of files"), set()
 
 
 def _read_child(path: Path, limits: Limits, describer: Describer, depth: int) -> Checkpoint:

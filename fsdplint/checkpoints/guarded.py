@@ -21,7 +21,7 @@ from fsdplint.checkpoints.single import read_file
 
 VERSION = 2
 MANIFEST = "fsdplint.json"
-_RESERVED = "__fsdplint__"
+RESERVED = "__fsdplint__"
 _COMMENT, _COMMENT_BYTES = re.compile(rb"\x17\0fsdplint crc32 ([0-9a-f]{8})"), 25  # with its length
 _MISMATCH = "the file does not match the checksum that it was saved with"
 
@@ -139,7 +139,7 @@ def _check_file(directory: Path, name: str, size: int, checksum: int) -> Problem
 def _fold_header(checkpoint: Checkpoint) -> bool:
     """Shows the guard's own entry as one line, and marks the modules that it lists. False if there is none."""
     root = checkpoint.root
-    if root is None or (own := dict(root.children).get(_RESERVED)) is None:
+    if root is None or (own := dict(root.children).get(RESERVED)) is None:
         return False
     stored = dict(own.children).get("header", own)  # a DCP value of its own, or part of the file's one pickle
     header = dict(stored.children)
@@ -149,7 +149,8 @@ def _fold_header(checkpoint: Checkpoint) -> bool:
     rejected = tuple(dict.fromkeys(name for _, entry in own.walk() for name in entry.rejected))
     line = Entry(Kind.VALUE, "header", value=f"(format version {version}, world size {ranks})", rejected=rejected)
     folded = replace(root, children=tuple((key, line if e is own else e) for key, e in root.children))
-    fields = named(stored.source or named(root.source).get(_RESERVED))
+    fields = named(stored.source)
+    checkpoint.guard, checkpoint.world_size = own, int(ranks) if ranks and ranks.isdecimal() else None
     types, per_rank = fields.get("types"), fields.get("per_rank")
     paths = (path for path in per_rank if isinstance(path, tuple)) if isinstance(per_rank, list) else ()
     checkpoint.per_rank = [tuple(map(key_of, path)) for path in paths]

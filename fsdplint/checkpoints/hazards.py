@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from fsdplint.checkpoints.contents import MISSING, Checkpoint, Entry, Keys, Kind, Problem, some
 from fsdplint.checkpoints.divergence import find_divergence
+from fsdplint.checkpoints.names import MODEL
 from fsdplint.checkpoints.slices import empty_weights, flat_moments, flat_weights, is_optimizer_state, tensors_of
 from fsdplint_rules import wrappers
 
@@ -16,7 +17,6 @@ MODEL_SHARD, OPTIMIZER_SHARD, BYPASSED = "model-shard-saved", "optimizer-shard-s
 _ONE_RANKS = (MODEL_SHARD, OPTIMIZER_SHARD, BYPASSED)
 _PRIVATE_NAMES = "|".join(name for name in wrappers.ATTRIBUTES if name != wrappers.PARALLEL.attribute)
 _SEGMENT = re.compile(rf"(?:^|\.)({_PRIVATE_NAMES})\.")
-_MODEL_KEY = re.compile(r"(model_)?state_dict|model(_state)?")
 _REJECTED = 'the default `torch.load` rejects {} ("Weights only load failed")'
 _GATHER = "Gather it on every rank before one of them saves, or save with torch.distributed.checkpoint"
 
@@ -106,7 +106,7 @@ def _in_state_dict(keys: Keys, entry: Entry) -> Iterator[Problem]:
 
 
 def _is_model_state(keys: Keys, entry: Entry) -> bool:
-    return entry.type.endswith(("dict", "Dict")) and len(keys) == 1 and bool(_MODEL_KEY.fullmatch(str(keys[0])))
+    return entry.type.endswith(("dict", "Dict")) and len(keys) == 1 and bool(MODEL.fullmatch(str(keys[0])))
 
 
 def _parts(name: str, keys: Keys, tensors: list[Entry]) -> Iterator[Problem]:

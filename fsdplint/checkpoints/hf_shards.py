@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fsdplint.checkpoints.contents import DAMAGED, MISSING, Checkpoint, Entry, Key, Problem, Shape, container
+from fsdplint.checkpoints.contents import DAMAGED, MISSING, Checkpoint, Entry, Key, Problem, Shape, Slab, container
 from fsdplint.checkpoints.entries import Describer, key_of
 from fsdplint.checkpoints.floats import FINITE, Tally
 from fsdplint.checkpoints.limits import Limits
@@ -29,17 +29,20 @@ class _Whole:
     elements: int = 0
     offsets: set[Shape] = field(default_factory=set)
     non_finite: Tally = FINITE
+    slabs: list[Slab] = field(default_factory=list)
 
     def add(self, piece: Entry, offsets: Shape) -> None:
         sizes = piece.shape or ()
         self.non_finite += piece.non_finite
         if offsets not in self.offsets and all(sizes):
             self.offsets.add(offsets)
+            self.slabs += [replace(slab, offsets=offsets) for slab in piece.slabs()] if piece.slabs else []
             self.elements += math.prod(sizes)
             self.shape = tuple(max(end, at + n) for end, at, n in zip(self.shape, offsets, sizes, strict=True))
 
     def entry(self) -> Entry:
-        return replace(dense("Tensor", self.dtype, self.shape), chunks=len(self.offsets), non_finite=self.non_finite)
+        whole = dense("Tensor", self.dtype, self.shape)
+        return replace(whole, chunks=len(self.offsets), non_finite=self.non_finite, slabs=self.slabs.copy)
 
 
 def is_hf_shard(name: str) -> bool:

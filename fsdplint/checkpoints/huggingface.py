@@ -8,12 +8,13 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from fsdplint.checkpoints.contents import DAMAGED, MISSING, Checkpoint, Problem
+from fsdplint.checkpoints.contents import DAMAGED, MISSING, Checkpoint, Entry, Problem
 from fsdplint.checkpoints.files import inside, read_small
 from fsdplint.checkpoints.limits import Limits
+from fsdplint.checkpoints.pickles import attributes
 
 WEIGHTS = re.compile(r"(diffusion_)?(pytorch_|adapter_)?model([-_.][\w.-]*)?\.(safetensors|bin)")
 DCP_FOLDER = re.compile(r"(pytorch_model_fsdp|optimizer)_\d+")
@@ -28,17 +29,32 @@ _JSON = re.compile(r"((adapter_|generation_|tokenizer_)?config|tokenizer|special
 _MARK = re.compile(r"(random_states|custom_checkpoint)_\d+\.pkl|pytorch_model_fsdp_\d+")
 _ACCELERATES = re.compile(r"optimizer(\.bin|_\d+(\.bin)?)")
 _TRAINERS = re.compile(r"(optimizer|scheduler)\.pt|rng_state(_\d+)?\.pth|global_step\d+")
-_TRAINER_STATE = "trainer_state.json"
+_RNG = re.compile(r"rng_state(?:_(\d{1,9}))?\.pth|random_states_(\d{1,9})\.pkl")
+TRAINER_STATE = "trainer_state.json"
 
 
 def is_huggingface(names: list[str]) -> bool:
-    if _TRAINER_STATE in names and _any(_TRAINERS, names):
+    if TRAINER_STATE in names and _any(_TRAINERS, names):
         return True
     return _any(WEIGHTS, names) or _any(_INDEX, names) or _any(_MARK, names)
 
 
+def is_index(name: str) -> bool:
+    return bool(_INDEX.fullmatch(name))
+
+
 def is_checked_json(name: str) -> bool:
     return bool(_JSON.fullmatch(name) or _INDEX.fullmatch(name))
+
+
+def rng_ranks(root: Entry) -> set[int]:
+    """The ranks whose random states are in the folder."""
+    matches = (_RNG.fullmatch(str(key)) for key, _ in root.children)
+    return {int(match[1] or match[2] or 0) for match in matches if match}
+
+
+def training_arguments(root: Entry) -> Mapping[str, object]:
+    return attributes(dict(root.children).get("training_args.bin", root).source)
 
 
 def check_folder(directory: Path, names: list[str], limits: Limits, checkpoint: Checkpoint) -> Iterator[Problem]:
@@ -53,8 +69,9 @@ def check_folder(directory: Path, names: list[str], limits: Limits, checkpoint: 
     yield from _check_last_file(directory.resolve().name, names)
     held = [str(key) for key, _ in checkpoint.root.children] if checkpoint.root else []
     bare = all(STATE.fullmatch(name) or _ACCELERATES.fullmatch(name) for name in held)
-    if bare and _TRAINER_STATE in names and _any(_TRAINERS, names) and not (checkpoint.problems or checkpoint.unread):
-        yield Problem(MISSING, "the Trainer's checkpoint holds no weights, in any form", file="model.safetensors")
+    if bare and TRAINER_STATE in names and _any(_TRAINERS, names) and not (checkpoint.problems or checkpoint.unread):
+        text = "the Trainer's checkpoint holds no weights, in any form"
+        yield Problem(MISSING, text, file="model.safetensors", unfinished=True)
 
 
 def _any(pattern: re.Pattern[str], names: list[str]) -> bool:
@@ -94,7 +111,7 @@ def _check_parts(names: list[str]) -> Iterator[Problem]:
 
 
 def _check_last_file(folder: str, names: list[str]) -> Iterator[Problem]:
-    if _TRAINER_STATE in names or any(name.startswith("random_states_") for name in names):
+    if TRAINER_STATE in names or any(name.startswith("random_states_") for name in names):
         return
     fsdp = bool(NUMBERED.fullmatch(folder)) and any(name.startswith("pytorch_model_fsdp") for name in names)
     accelerated = fsdp or _any(_ACCELERATES, names)
@@ -104,7 +121,8 @@ def _check_last_file(folder: str, names: list[str]) -> Iterator[Problem]:
     else:
         by_trainer = accelerated and (_any(_TRAINERS, names) or (fsdp and folder.startswith("checkpoint-")))
     if by_trainer and "scheduler.bin" not in names:
-        yield Problem(MISSING, "the Trainer writes this file last, so the save did not finish", file=_TRAINER_STATE)
+        text = "the Trainer writes this file last, so the save did not finish"
+        yield Problem(MISSING, text, file=TRAINER_STATE, unfinished=True)
     elif accelerated:
         text = "`save_state` writes the RNG states last, so it did not finish, and a resume draws other random numbers"
-        yield Problem(MISSING, text, file="random_states_0.pkl")
+        yield Problem(MISSING, text, file="random_states_0.pkl", unfinished=True)

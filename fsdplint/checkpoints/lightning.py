@@ -26,7 +26,7 @@ def read_sharded(directory: Path, limits: Limits, describer: Describer) -> Check
             checkpoint.root = container("dict", [*(checkpoint.root.children if checkpoint.root else ()), *own])
     elif _is_a_trainers(directory, checkpoint.root):
         text = "Lightning's Trainer writes this file last and cannot resume without it, so the save did not finish"
-        checkpoint.problems.append(Problem(MISSING, text, file=LIGHTNING_META))
+        checkpoint.problems.append(Problem(MISSING, text, file=LIGHTNING_META, unfinished=True))
     return checkpoint
 
 

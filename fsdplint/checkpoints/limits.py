@@ -10,6 +10,10 @@ class Refusal(Exception):
     """There is no verdict: the path is not a checkpoint, cannot be read, or is past a limit."""
 
 
+class Unlocated(Exception):
+    """A tensor's values cannot be read from the checkpoint, for the reason given."""
+
+
 @dataclass(frozen=True)
 class Limits:
     pickle_bytes: int = 64 * 2**20  # everything but tensor data, for one pickle or header

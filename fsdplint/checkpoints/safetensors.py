@@ -7,12 +7,12 @@ import json
 from dataclasses import replace
 from typing import IO
 
-from fsdplint.checkpoints.contents import CUT, DAMAGED, Checkpoint, Entry, Key, Problem, container
+from fsdplint.checkpoints.contents import CUT, DAMAGED, Checkpoint, Entry, Key, Place, Problem, Slab, container
 from fsdplint.checkpoints.entries import Describer, key_of
 from fsdplint.checkpoints.files import blocks, size_of
 from fsdplint.checkpoints.floats import FINITE, is_float, tally
 from fsdplint.checkpoints.limits import Limits, past_limit
-from fsdplint.checkpoints.tensors import counts, dense
+from fsdplint.checkpoints.tensors import counts, dense, row_major
 
 _DTYPES = {
     "BOOL": "bool",
@@ -34,7 +34,7 @@ def is_safetensors(head: bytes) -> bool:
     return head[4:9] == b"\0\0\0\0{"
 
 
-def read_safetensors(stream: IO[bytes], limits: Limits, describer: Describer) -> Checkpoint:
+def read_safetensors(stream: IO[bytes], origin: Place, limits: Limits, describer: Describer) -> Checkpoint:
     checkpoint = Checkpoint("safetensors file")
     checkpoint.note("The safetensors format has no checksum, so a flipped bit cannot be found.")
     size, length = size_of(stream), int.from_bytes(stream.read(8), "little")
@@ -49,7 +49,10 @@ def read_safetensors(stream: IO[bytes], limits: Limits, describer: Describer) ->
             checkpoint.problems.append(Problem(DAMAGED, "its header cannot be read"))
             return checkpoint
         describer.count(len(tensors))
-        children = [(key, _scanned(entry, stream, needed + place.start, size)) for key, entry, place in tensors]
+        children = [
+            (key, _placed(_scanned(entry, stream, needed + place.start, size), origin.after(needed + place.start)))
+            for key, entry, place in tensors
+        ]
         checkpoint.root = replace(container("dict", children), source=metadata)
         needed += max((place.stop for *_, place in tensors), default=0)
     if size < needed:
@@ -57,6 +60,11 @@ def read_safetensors(stream: IO[bytes], limits: Limits, describer: Describer) ->
     elif size > needed:
         checkpoint.problems.append(Problem(DAMAGED, f"{size - needed:,} bytes follow its last tensor"))
     return checkpoint
+
+
+def _placed(entry: Entry, place: Place) -> Entry:
+    shape = entry.shape or ()
+    return replace(entry, slabs=lambda: [Slab(place, (0,) * len(shape), shape, row_major(shape))])
 
 
 def _scanned(entry: Entry, stream: IO[bytes], start: int, size: int) -> Entry:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from fsdplint.checkpoints.archives import Archive, NotAnArchive, read_archive
-from fsdplint.checkpoints.contents import DAMAGED, MISSING, Checkpoint, Problem
+from fsdplint.checkpoints.contents import DAMAGED, MISSING, Checkpoint, Place, Problem
 from fsdplint.checkpoints.entries import Describer
 from fsdplint.checkpoints.files import open_file
 from fsdplint.checkpoints.limits import Limits
@@ -20,8 +20,8 @@ def read_file(path: Path, limits: Limits, describer: Describer, *, restricted: b
         if not head:
             raise NotAnArchive("it is empty")
         if is_safetensors(head):
-            return read_safetensors(stream, limits, describer)
-        return _describe(read_archive(stream, limits), describer, restricted)
+            return read_safetensors(stream, Place(path), limits, describer)
+        return _describe(read_archive(stream, limits), Place(path), describer, restricted)
 
 
 def read_member(path: Path, limits: Limits, describer: Describer, *, restricted: bool = True) -> Checkpoint:
@@ -34,12 +34,14 @@ def read_member(path: Path, limits: Limits, describer: Describer, *, restricted:
         return Checkpoint("", problems=[Problem(DAMAGED, str(error))])
 
 
-def _describe(archive: Archive, describer: Describer, restricted: bool) -> Checkpoint:
+def _describe(archive: Archive, origin: Place, describer: Describer, restricted: bool) -> Checkpoint:
     checkpoint = Checkpoint("torch.save file, legacy format" if archive.legacy else "torch.save file")
     if not archive.checksummed:
         checkpoint.note("It was saved without checksums, so a flipped bit cannot be found.")
     if archive.pickle is not None:
-        checkpoint.root, unloadable = describer.describe(archive.pickle, restricted=restricted, scan=Scanner(archive))
+        checkpoint.root, unloadable = describer.describe(
+            archive.pickle, restricted=restricted, scan=Scanner(archive), places=archive.places(origin)
+        )
         checkpoint.unloadable = [(None, what) for what in unloadable]
     checkpoint.problems = _problems(archive, checkpoint)
     return checkpoint

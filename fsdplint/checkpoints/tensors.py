@@ -79,6 +79,11 @@ def dense(type_name: str, dtype: str | None, shape: Shape) -> Entry:
     return Entry(Kind.TENSOR, type_name, dtype=dtype, shape=shape, bytes=size)
 
 
+def row_major(shape: Shape) -> Shape:
+    """The strides of a contiguous tensor."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 def tensor(value: object, depth: int = 0) -> Entry | None:
     if (stored := storage(value)) is not None:
         return replace(dense("Storage", stored.dtype, (stored.count,)), storage=stored.key)

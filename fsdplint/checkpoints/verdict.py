@@ -20,19 +20,25 @@ from fsdplint_rules import catalogue
 _ONE_RANKS = (MODEL_SHARD, OPTIMIZER_SHARD, BYPASSED)
 
 
-def examine(name: str, limits: Limits) -> Checkpoint:
+def read(name: str, limits: Limits) -> Checkpoint:
+    """With its damage, but not the faults that the rules describe."""
     if re.match(r"\w[\w+.-]+://", name):
         raise Refusal("it is a URL; download the checkpoint first")
     path = Path(name)
     try:
         checkpoint = _read(path, limits)
         checkpoint.bytes = _size_on_disk(path)
-        hazards = _excuse_shards(path, checkpoint, find_hazards(checkpoint), limits)
     except NotAnArchive as error:
         raise Refusal(f"not a checkpoint: {error}") from None
     except OSError as error:
         culprit = f" ({error.filename})" if error.filename not in (None, str(path)) else ""
         raise Refusal(f"{error.strerror or error}{culprit}{guarded.recovery_hint(path)}") from None
+    return checkpoint
+
+
+def examine(name: str, limits: Limits) -> Checkpoint:
+    checkpoint = read(name, limits)
+    hazards = _excuse_shards(Path(name), checkpoint, find_hazards(checkpoint), limits)
     if checkpoint.passed_over:
         checkpoint.note(f"Not read, as no part of the checkpoint: {some(checkpoint.passed_over)}.")
     checkpoint.problems = [_with_code(problem) for problem in dict.fromkeys([*checkpoint.problems, *hazards])]
@@ -47,9 +53,8 @@ def _read(path: Path, limits: Limits) -> Checkpoint:
         return guarded.read_any_file(path, limits, describer)
     if folders.is_checkpoint(path):
         return folders.read_folder(path, limits, describer)
-    for child in sorted(path.iterdir()):
-        if folders.is_checkpoint(child) if child.is_dir() else child.suffix in folders.SUFFIXES:
-            raise NotAnArchive(f"name one of those in it, such as {child.name}")
+    if inner := folders.checkpoints_in(path):
+        raise NotAnArchive(f"name one of those in it, such as {inner[-1].name}")
     raise NotAnArchive("it holds no shards or weights")
 
 

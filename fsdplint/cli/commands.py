@@ -12,20 +12,21 @@ from fsdplint.project.settings import SEVERITIES, SHARDINGS
 from fsdplint.reports.formats import FORMATS
 
 _Command = Callable[..., int]
+_ON_DISK = ("inspect", "diff")
 
 
 class _Commands(click.Group):
     """Whatever does not start with a command is meant for `check`."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self.commands, "inspect"]
+        return [*self.commands, *_ON_DISK]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name != "inspect":
+        if cmd_name not in _ON_DISK:
             return self.commands.get(cmd_name)
-        from fsdplint.checkpoints.command import inspect
+        from fsdplint.checkpoints.command import diff, inspect
 
-        return inspect
+        return inspect if cmd_name == "inspect" else diff
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args or args[0] not in (*self.list_commands(ctx), "-h", "--help", "-V", "--version"):

@@ -1,11 +1,11 @@
-"""Runs `fsdplint inspect` in this process, and damages files."""
+"""Runs `fsdplint inspect` and `diff` in this process, and damages files."""
 
 import json
 import struct
 
 from click.testing import CliRunner
 
-from fsdplint.checkpoints.command import inspect
+from fsdplint.checkpoints.command import diff, inspect
 
 MARK = struct.pack("<f", 1234.5)  # the programs fill one tensor with this value
 
@@ -34,6 +34,22 @@ def refusal(path):
     result = invoke(path)
     assert result.exit_code == 2, result.output
     return result.output
+
+
+def invoke_diff(a, b, *options):
+    return CliRunner().invoke(diff, [str(a), str(b), *options], catch_exceptions=False)
+
+
+def compared(a, b, *options):
+    result, text = invoke_diff(a, b, "--output-format", "json", *options), invoke_diff(a, b, *options)
+    assert result.stdout, result.output
+    document = json.loads(result.stdout, parse_constant=_no_json)
+    assert result.exit_code == text.exit_code == ["equal", "different", "inconclusive"].index(document["verdict"])
+    return document
+
+
+def _no_json(constant):
+    raise ValueError(f"{constant} is not JSON")
 
 
 def entry(document, *keys):

@@ -47,6 +47,23 @@ def trainer(request, tmp_path_factory):
     return _written_by("trainer_saves.py", tmp_path_factory, family="accelerate", config=config)
 
 
+@pytest.fixture(scope="session")
+def worlds(tmp_path_factory):
+    """One state, as two ranks and as four write it."""
+    return {ranks: _written_by("one_state.py", tmp_path_factory, ranks=ranks) for ranks in (2, 4)}
+
+
+@pytest.fixture(scope="session")
+def resumed(tmp_path_factory):
+    """Trainer's and Accelerate's checkpoints with files taken away, and what became of a real resume from each."""
+    return _written_by("hugging_face_resumes.py", tmp_path_factory, family="accelerate")
+
+
+@pytest.fixture(scope="session")
+def lightning_resumed(tmp_path_factory):
+    return _written_by("lightning_resumes.py", tmp_path_factory, family="lightning")
+
+
 @pytest.fixture
 def copy(tmp_path):
     """Copies a checkpoint, so that a test may damage it."""

@@ -40,9 +40,9 @@ def marked():
 
 def test_tree(saved):
     path = saved({"model": nn.Linear(300, 2).state_dict(), "step": 7})
-    result = invoke(path)
+    result = invoke(path, "--depth", "2")
     assert result.exit_code == 0
-    assert result.output.splitlines()[1:] == [
+    assert result.output.partition("\n\n")[2].splitlines() == [
         "├── model  collections.OrderedDict of 2, 2.4 kB",
         "│   ├── weight  float32 [2, 300], 2.4 kB",
         "│   └── bias    float32 [2], 8 B",

@@ -10,7 +10,7 @@ import torch.distributed.checkpoint as dcp
 from safetensors.torch import save_file
 from torch.distributed.checkpoint._extension import StreamTransformExtension
 
-from tests.checkpoints.asking import entry, findings, invoke, refusal, report
+from tests.checkpoints.asking import entry, findings, invoke, report
 
 
 def remove(folder, *patterns):
@@ -20,7 +20,8 @@ def remove(folder, *patterns):
 
 @pytest.mark.parametrize("name", ["run/checkpoint-1", "state", "pretrained"])
 def test_a_finished_save_is_sound(trainer, name):
-    assert invoke(trainer / name).output.endswith("The checkpoint is sound.\n")
+    result = invoke(trainer / name)
+    assert (result.exit_code, result.output.splitlines()[-1][:23]) == (0, "The checkpoint is sound")
 
 
 def test_nan_in_an_accelerate_folder(trainer):
@@ -73,11 +74,12 @@ def test_a_save_pretrained_that_stopped_after_any_part(trainer, copy):
 
 def test_a_runs_folder_is_not_judged_by_its_other_checkpoints(trainer, copy):
     run = copy(trainer / "run")
-    assert "such as checkpoint-1" in refusal(run)
+    assert report(run)["newest_sound"] == str(run / "checkpoint-1")
     save_file({"weight": torch.ones(2)}, run / "model.safetensors")
     remove(run / "checkpoint-1", "trainer_state.json")
     document = report(run)
     assert document["findings"] == []
+    assert [(each["step"], each["sound"]) for each in document["checkpoints"]] == [(1, False)]
     assert any("inspect each by itself: `checkpoint-1`" in note for note in document["notes"])
 
 

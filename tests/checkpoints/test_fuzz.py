@@ -15,8 +15,9 @@ from safetensors.torch import save_file
 
 from fsdplint.checkpoints import display
 from fsdplint.checkpoints.limits import Limits, Refusal
+from fsdplint.checkpoints.summary import summarize
 from fsdplint.checkpoints.verdict import examine
-from tests.checkpoints.asking import MARK
+from tests.checkpoints.asking import MARK, invoke_diff
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 ZIP, DCP, LEGACY, SAFE = "marked.pt", "dcp", "legacy.pt", "model.safetensors"
@@ -51,9 +52,13 @@ def judged(folder, name, data):
     original = file.read_bytes()
     file.write_bytes(data)
     try:
-        checkpoint = examine(str(folder / name.partition("/")[0]), Limits())
-        json.loads(display.as_json(name, checkpoint))
-        assert all(line.replace("\x1b", "").isprintable() for line in display.as_tree(name, checkpoint))
+        path = folder / name.partition("/")[0]
+        checkpoint = examine(str(path), Limits())
+        summary = summarize(path, checkpoint, Limits())
+        json.loads(display.as_json(name, checkpoint, summary))
+        assert all(line.replace("\x1b", "").isprintable() for line in display.as_tree(name, checkpoint, summary, 9))
+        if path.is_file() and not any(problem.is_damage for problem in checkpoint.problems):
+            assert invoke_diff(path, path).exit_code != 1
         return [problem.name for problem in checkpoint.problems]
     except Refusal:
         return None

@@ -132,9 +132,8 @@ def test_files_beside_dcp_shards_are_read(native, copy):
     assert findings(path) == [("cut-data", "train/rank0.pt")]
 
 
-def test_parts_and_parents_of_a_checkpoint_are_refused_with_the_way_on(native):
+def test_a_part_of_a_checkpoint_is_refused_with_the_way_on(native):
     assert "inspect its directory" in refusal(native / "dcp" / "__0_0.distcp")
-    assert "such as compiled-prefix.pt" in refusal(native)
 
 
 def test_lightning_directory_shows_both_halves(lightning):

@@ -1,0 +1,1 @@
+"""`fsdplint diff`: compares what two checkpoints hold, whatever their formats and world sizes."""
