@@ -76,6 +76,8 @@ def _search(entry: Entry, keys: Keys) -> Iterator[tuple[str, Keys, Entry]]:
 
 def _by_name(name: str, entry: Entry) -> str | None:
     part = next((part for part, pattern in _NAMED.items() if pattern.search(name)), None)
+    if part == OPTIMIZER and not entry.bytes:
+        return None  # `opt` stands for options as often
     if entry.children or entry.kind is Kind.MODULE:
         return part
     # A tensor or a value may be a generator's state. Under any other such name it is a weight, or a setting.
