@@ -93,14 +93,15 @@ def as_tree(
             yield f"... and {len(children) - _MOST_SHOWN:,} more; `--depth 1` shows them all."
         elif not depth and any(entry.children for _, entry in children):
             yield click.style("`--depth 2` opens the next level.", dim=True)
-    if listing:
-        yield ""
-        yield from _members(listing)
     yield ""
     for text in checkpoint.notes:
         yield f"note: {printable(text)}"
     yield from _findings(checkpoint.problems)
     yield printable(_closing_line(checkpoint, summary.resume))
+    if listing:
+        yield ""
+        yield "The folder also holds these checkpoints:"
+        yield from _members(listing)
 
 
 def listing_as_text(path: str, listing: Listing) -> Iterator[str]:

@@ -136,7 +136,7 @@ def _random_states(root: Entry, ranks: int | None, file: str) -> Iterator[Lack]:
     if (absent := expected - len(present)) > 0:
         first = next(rank for rank in range(expected) if rank not in present)
         more = f", nor that of {absent - 1:,} more of the {expected:,} ranks" if absent > 1 else ""
-        text = f"There is no {file.format(first)}{more}. Such a rank draws other random numbers, with no error."
+        text = f"There is no {file.format(first)}{more}. A rank without one draws other random numbers."
         yield Lack(RNG, Outcome.INEXACT, text)
 
 

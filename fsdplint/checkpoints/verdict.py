@@ -54,7 +54,7 @@ def _read(path: Path, limits: Limits) -> Checkpoint:
     if folders.is_checkpoint(path):
         return folders.read_folder(path, limits, describer)
     if inner := folders.checkpoints_in(path):
-        raise NotAnArchive(f"name one of those in it, such as {inner[-1].name}")
+        raise Refusal(f"it is a folder of checkpoints; name one of those in it, such as {inner[0].name}")
     raise NotAnArchive("it holds no shards or weights")
 
 

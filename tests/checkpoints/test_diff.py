@@ -128,6 +128,7 @@ def test_a_trainers_steps(resumed):
     assert (head["differing"], head["largest"]) == ((a != b).sum().item(), (a.double() - b.double()).abs().max().item())
     assert verdict(resumed / "run" / "checkpoint-2", resumed / "trainer-whole") == "equal"
     assert verdict(resumed / "run" / "checkpoint-3", resumed / "export", "--only", "model") == "equal"
+    assert verdict(resumed / "export", resumed / "export" / "model.safetensors") == "equal"
     assert verdict(resumed / "trainer-whole", resumed / "trainer-no-state") == "different"
 
 
@@ -144,6 +145,7 @@ def test_a_sharded_export_against_one_file(trainer, tmp_path):
     document = compared(trainer / "pretrained", tmp_path / "whole.pt")
     assert (document["verdict"], document["equal"]["tensors"]) == ("equal", len(weights))
     assert "config.json in A" in document["left_out"]
+    assert invoke_diff(trainer / "pretrained", tmp_path / "whole.pt", "--only", "config.json").exit_code == 2
 
 
 def test_lightnings_two_formats_have_the_same_keys(lightning_resumed):

@@ -88,6 +88,8 @@ def compare(a: str, b: str, limits: Limits, selection: Selection, *, exact_keys:
         ]
         result.left_out += [f"{folder}/ in {letter}" for folder in side.folders]
     result.left_out = list(dict.fromkeys(result.left_out))
+    if result.verdict == "equal" and result.left_out and not (result.equal_tensors or result.equal_values):
+        raise Refusal(f"nothing could be compared: there is no counterpart for {result.left_out[0]}")
     return result
 
 

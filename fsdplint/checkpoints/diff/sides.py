@@ -62,8 +62,9 @@ def read_side(name: str, limits: Limits) -> Side:
 def leaves_of(side: Side, other: Side, limits: Limits) -> list[Leaf]:
     checkpoint, flattener = side.checkpoint, Flattener(limits)
     leaves = list(flattener.of_entry(checkpoint.root)) if checkpoint.root else []
-    if checkpoint.root and _has_consolidated_copy(checkpoint.root):
-        leaves = [replace(leaf, aside="sharded/") if leaf.keys[0] == "sharded" else leaf for leaf in leaves]
+    if checkpoint.root and checkpoint.root.type == "directory":
+        asides = {"training_args.bin", *(["sharded"] if _has_consolidated_copy(checkpoint.root) else [])}
+        leaves = [replace(leaf, aside=str(leaf.keys[0])) if asides & set(leaf.keys[:1]) else leaf for leaf in leaves]
     if checkpoint.guard:
         leaves = [leaf for leaf in leaves if leaf.keys[:1] != (RESERVED,)]
         leaves += _records(flattener.of_entry(checkpoint.guard, (RESERVED,)))
@@ -79,7 +80,7 @@ def leaves_of(side: Side, other: Side, limits: Limits) -> list[Leaf]:
 def _has_consolidated_copy(root: Entry) -> bool:
     """DCP's `HuggingFaceStorageWriter` leaves the ranks' shards in a folder, beside the files that it makes of them."""
     names = [str(key) for key, _ in root.children]
-    return root.type == "directory" and "sharded" in names and any(map(WEIGHTS.fullmatch, names))
+    return "sharded" in names and any(map(WEIGHTS.fullmatch, names))
 
 
 def _records(leaves: Iterator[Leaf]) -> Iterator[Leaf]:
@@ -111,7 +112,12 @@ def _size(side: Side, other: Side, file: str) -> int:
 
 def _of_json(path: Path, keys: Keys, flattener: Flattener) -> Iterator[Leaf]:
     with contextlib.suppress(ValueError, RecursionError):
-        return flattener.of_value(json.loads(path.read_bytes()), keys, {})
+        document = json.loads(path.read_bytes())
+        # The Trainer's log grows with every step, and entry by entry it would bury all else.
+        if isinstance(document, dict) and isinstance(log := document.get("log_history"), list):
+            digest = hashlib.sha256(json.dumps(log, sort_keys=True).encode()).hexdigest()
+            document["log_history"] = Global(f"a log of {len(log):,} with SHA-256 {digest[:16]}")
+        return flattener.of_value(document, keys, {})
     return iter([Leaf(keys, _digest(path))])
 
 
@@ -120,4 +126,4 @@ def _digest(path: Path) -> Value:
     with open_file(path) as stream:
         for block in blocks(stream):
             digest.update(block)
-    return Value(Global(f"a file with SHA-256 {digest.hexdigest()[:32]}"))
+    return Value(Global(f"a file with SHA-256 {digest.hexdigest()[:16]}"))
