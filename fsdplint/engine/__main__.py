@@ -11,7 +11,7 @@ from pathlib import Path
 from fsdplint.configs import Evidence
 from fsdplint.engine.program import Program
 from fsdplint.engine.sources import Sources
-from fsdplint.engine.verdicts import walked
+from fsdplint.engine.verdicts import facts_of, walked
 from fsdplint.syntax.locate import Located
 from fsdplint.syntax.source import Source
 from fsdplint.syntax.stack import on_big_stack
@@ -45,7 +45,8 @@ def main(file: str, root: str | None = None) -> None:
     files = sorted(str(found) for found in top.rglob("*") if found.is_file())
     sources = Sources(str(top), [found for found in files if found.endswith(".py")])
     evidence = Evidence(str(top), files, lambda name: Path(name).read_bytes())
-    for event in walked(Program(sources, load_library(), evidence), str(path))[0].events:
+    program = Program(sources, load_library(), evidence)
+    for event in facts_of(program, walked(program, str(path))[0]).events:
         print(_show(event))
 
 

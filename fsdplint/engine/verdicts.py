@@ -14,6 +14,7 @@ from fsdplint.engine.program import Program
 from fsdplint.engine.programs import exchange
 from fsdplint.engine.shared_code import visits
 from fsdplint.engine.sites import best_known, sightings
+from fsdplint.training.resuming.conclusions import about_resuming
 from fsdplint.training.summaries import Summarising
 from fsdplint.training.trace import Trace
 from fsdplint_rules import catalogue, conditions
@@ -23,6 +24,7 @@ from fsdplint_rules.judge import judge
 from fsdplint_rules.places import Site
 
 _LOAD_SWITCHES = ("add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
+_REQUEUES = "DelayedSubmission"  # with which submitit starts a pre-empted job again
 _UNPICKLERS = ("weights_only", "safe_globals", "pickle", "dill", "cloudpickle", "joblib")
 
 
@@ -51,7 +53,8 @@ def facts_of(program: Program, run: Trace) -> Facts:
         allows, forces = (bool(program.index.ask("anywhere", word)) for word in _LOAD_SWITCHES)
         unpickles = allows or forces or any(program.index.ask("anywhere", word) for word in _UNPICKLERS)
         job = replace(job, allows_globals=allows, loads_anything=forces, unpickles=unpickles)
-    return Facts(run.events, job)
+        job = replace(job, requeues=bool(program.index.ask("anywhere", _REQUEUES)))
+    return Facts((*run.events, *about_resuming(run)), job)
 
 
 def analyse(program: Program, file: str) -> Outcome:

@@ -119,6 +119,7 @@ def plugin(run: Trace, call: Invocation) -> Value:
 
     framework = Framework.TRANSFORMERS if reader == "trainer" else Framework.ACCELERATE
     obj.role = Runner(run.number(), plans.each_launch(run, plan), framework, call.site)
+    obj.role.settings = call.arguments.keywords
     obj.attrs.update((name, slot.value) for name, slot in call.arguments.keywords.items() if name != "local_rank")
     return obj
 
@@ -318,6 +319,7 @@ def load_state(run: Trace, call: Invocation) -> Value:
         known = call.runner if call.runner and payload.complete else None
         run.emit(replace(event, wrapper=plan.launch.wrapper, handle=known.id if known else None))
         plans.restored(run, event)
+        saving.restore_stateful(run, call, payload, event.id)
         return NONE
 
     plans.each(run, call, under)

@@ -5,14 +5,20 @@ from __future__ import annotations
 import itertools
 from dataclasses import replace
 
-from fsdplint.interpreter import attributes, calls, containers, predicates
-from fsdplint.interpreter.values import NONE, Arguments, Class, Const, Obj, Slot, Value
+from fsdplint.configs.options import named
+from fsdplint.interpreter import attributes, calls, classes, containers, predicates
+from fsdplint.interpreter.history import term_of
+from fsdplint.interpreter.values import NONE, Arguments, Class, Const, Obj, Slot, Value, atoms
 from fsdplint.training import files, modules, plans, ranks, saving, wrapping
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Plan, Runner, WrapRule
+from fsdplint.training.resuming.notes import Start
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import NEVER
 from fsdplint_rules.facts import Collective, Configured, Framework, KeyRead, Load, Option, Save, Sink, Wrapper
+from fsdplint_rules.facts.resumes import ModelOnly, Unengaged
+
+_RESUME, _MODEL_ONLY = "resume_from_checkpoint", "save_only_model"
 
 
 @effect
@@ -74,6 +80,7 @@ def hf_train(run: Trace, call: Invocation) -> Value:
         return NONE
 
     plans.each(run, call, under)
+    _note_start(run, call)
     _call_hooks(run, call, runner)
     return run.unknown()
 
@@ -88,6 +95,41 @@ def _resume(run: Trace, call: Invocation, runner: Runner, plan: Plan) -> None:
             event = Load(run.at(call.site), run.number(), Sink.TRANSFORMERS, items, path, "Trainer.train")
             run.emit(replace(event, wrapper=plan.launch.wrapper, handle=runner.id))
             run.emit(KeyRead(run.at(call.site), event.id, ()))
+
+
+def _note_start(run: Trace, call: Invocation) -> None:
+    arguments, given = attributes.read(run, call.receiver or NONE, "args", call.site), call.get("path")
+    folder = files.path_of(run, attributes.read(run, arguments, "output_dir", call.site))
+    run.notes.starts.append(Start(run.at(call.site), folder, given is not None))
+    settings = arguments.role.settings if isinstance(arguments, Obj) and isinstance(arguments.role, Runner) else {}
+    if call.slot("path") is None and given is None and (slot := settings.get(_RESUME)):
+        when = run.pc & predicates.truth(run, slot.value)
+        run.emit(Unengaged(run.at(slot.site, when), _RESUME, run=call.site, value=slot.site))
+    if given is not None and _is_automatic(run, given):
+        with run.under(run.pc & predicates.truth(run, given)):
+            _note_model_only(run, call, settings.get(_MODEL_ONLY), arguments)
+
+
+def _is_automatic(run: Trace, given: Value) -> bool:
+    """A path that a person passes may be that of another run's checkpoint."""
+    found = not run.history.sources(term_of(given)).isdisjoint(run.notes.listings)
+    return found or any(isinstance(each, Const) and each.value is True for each in atoms(given))
+
+
+def _note_model_only(run: Trace, call: Invocation, slot: Slot | None, arguments: Value) -> None:
+    value = run.narrow(slot.value) if slot else None
+    holder, name = (value.owner, value.name) if isinstance(value, Obj) else (arguments, _MODEL_ONLY)
+    default = classes.default_of(run, holder.cls, name) if isinstance(holder, Obj) and holder.cls else None
+    if slot and predicates.decided(run, value):
+        run.emit(ModelOnly(run.at(call.site), slot.site))
+    elif default and default[0].value is True and not isinstance(value, Const):
+        with run.supposing(f"`{name}` keeps its default"):
+            run.emit(ModelOnly(run.at(call.site), default[1]))
+    elif slot is None:
+        for when, plan in run.split(plans.launches(run)):
+            flag = named(plan.launch.arguments, _MODEL_ONLY) if isinstance(plan, Plan) else None
+            if flag and str(flag.value).lower() == "true":
+                run.emit(ModelOnly(run.at(call.site, when), flag.value_site or flag.key_site))
 
 
 def _model(call: Invocation) -> Value | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fsdplint.interpreter import calls, classes, containers, contents, decorators, hints, imports, strings
+from fsdplint.interpreter.history import INITIALLY
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     ENTRY,
@@ -257,7 +258,8 @@ def _lasting(run: Run, name: str, value: Value) -> Value:
     if not isinstance(value, Const) or value is MISSING or name not in frame.scope.rebound:
         return value
     if isinstance(value.value, int | float) and not isinstance(value.value, bool):
-        return value if hints.name_taint(name) or name in run.library.guesses else run.counter(name)
+        is_rank = hints.name_taint(name) or name in run.library.guesses
+        return value if is_rank else run.history.made(run.counter(name), INITIALLY, value)
     if not run.stand_in or frame.func is None or frame.func.function.name != "__init__":
         return value
     return Choice(((run.tests.new(), run.unknown(hints.name_taint(name), name)), (ALWAYS, value)))

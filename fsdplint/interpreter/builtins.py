@@ -16,6 +16,7 @@ from fsdplint.interpreter import (
     predicates,
     strings,
 )
+from fsdplint.interpreter.history import RANGE
 from fsdplint.interpreter.invocation import LibraryCall
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
@@ -137,9 +138,13 @@ def _dict(run: Run, call: LibraryCall, values: list[Value]) -> Value:
 
 
 def _list(run: Run, call: LibraryCall, values: list[Value]) -> Value | None:
+    kind = call.row.short
+    if values and kind == "sorted":
+        run.hooks.ordered(values[0], call.arguments)
+    if values and kind == "iter" and (iterator := run.hooks.iterator(values[0], call.site)):
+        return iterator
     if values and isinstance(values[0], Obj) and values[0].role is None:
         return None
-    kind = call.row.short
     sequence = Seq([], kind in ("sorted", "reversed", "deque"), "tuple" if kind == "tuple" else "list", run.pc)
     loops, run.loops = run.loops, ()
     for value in values if kind == "chain" else values[:1]:
@@ -151,7 +156,22 @@ def _list(run: Run, call: LibraryCall, values: list[Value]) -> Value | None:
 def _enumerate(run: Run, call: LibraryCall, values: list[Value]) -> Value:
     elements = containers.rounds(run, values[0], 4)
     exact = containers.length(values[0]) == len(elements)
-    return Seq([Slot(pack(Const(i) if exact else _plain(run), v)) for i, v in enumerate(elements)], not exact)
+    start = next(iter(call.arguments.all()[1:]), Const(0))
+    numbers = [Const(i) if exact else run.history.made(_plain(run), RANGE, start) for i in range(len(elements))]
+    return Seq([Slot(pack(*pair)) for pair in zip(numbers, elements, strict=True)], not exact)
+
+
+def _count(run: Run, call: LibraryCall, values: list[Value]) -> Value:
+    numbers = run.history.made(_plain(run), RANGE, next(iter(call.arguments.all()), Const(0)))
+    numbers.kind = "builtins.range"
+    return numbers
+
+
+def _extreme(run: Run, call: LibraryCall, values: list[Value]) -> Value:
+    run.hooks.ordered(values[0] if len(values) == 1 else pack(*values), call.arguments)
+    found = expressions.derived(run, call.row.name, *call.arguments.all())
+    found.name = call.row.short
+    return found
 
 
 def _zip(run: Run, call: LibraryCall, values: list[Value]) -> Value:
@@ -189,7 +209,7 @@ def _range(run: Run, call: LibraryCall, values: list[Value]) -> Value:
         return Seq([], kind="range")
     numbers = run.unknown(MAYBE_RANK if any(taint_of(value) & ANY_RANK for value in values) else 0)
     numbers.kind, numbers.made_of = "builtins.range", PLAIN
-    return numbers
+    return run.history.made(numbers, RANGE, values[0] if len(values) > 1 else Const(0))
 
 
 def _asdict(run: Run, call: LibraryCall, values: list[Value]) -> Value | None:
@@ -230,6 +250,8 @@ _BUILTINS: dict[str, tuple[int, Builtin]] = {
     "map": (2, _map),
     "len": (1, _len),
     "range": (0, _range),
+    "count": (0, _count),
+    **dict.fromkeys(("max", "min"), (1, _extreme)),
     **dict.fromkeys(("any", "all"), (1, _any)),
     **dict.fromkeys(("dict", "OrderedDict"), (0, _dict)),
     **dict.fromkeys(("list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "chain", "deque"), (0, _list)),

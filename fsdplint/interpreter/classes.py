@@ -12,6 +12,7 @@ from fsdplint.interpreter.values import (
     Bound,
     Choice,
     Class,
+    Const,
     External,
     Func,
     Obj,
@@ -197,6 +198,19 @@ def _default_class(run: Run, cls: Class, name: str) -> Class | None:
             if factory is not None and statements.name_of(statement.targets[0]) == name:
                 found = expressions.evaluate(run, factory)
                 return found if isinstance(found, Class) else None
+    return None
+
+
+def default_of(run: Run, cls: Class, name: str) -> tuple[Const, Site] | None:
+    """The constant that a field has unless it is given another."""
+    for base in lineage(run, cls):
+        for statement in base.node.body if isinstance(base, Class) else ():
+            if isinstance(statement, ir.Assign) and statements.name_of(statement.targets[0]) == name:
+                value = statement.value
+                value = dict(value.keywords).get("default") if isinstance(value, ir.Call) else value
+                if not isinstance(value, ir.Constant) or not isinstance(base, Class):
+                    return None
+                return Const(value.value), Site(base.scope.file, value.node)
     return None
 
 

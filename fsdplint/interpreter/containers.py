@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from fsdplint.interpreter import attributes, contents, escapes, expressions, limits, predicates, stdlib
+from fsdplint.interpreter.history import PART
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     ANY_RANK,
@@ -84,7 +85,7 @@ def _rounds_of_any(run: Run, source: Choice, limit: int) -> list[Value]:
 
 
 def _some_part(run: Run, whole: Value) -> Obj:
-    return contents.holding(run.unknown(taint_of(whole)), contents.of_part(whole))
+    return contents.holding(run.history.made(run.unknown(taint_of(whole)), PART, whole), contents.of_part(whole))
 
 
 def is_there(run: Run, element: Value) -> Condition:
@@ -108,7 +109,7 @@ def members(run: Run, value: Value) -> list[Value]:
 
 def element(run: Run, source: Value) -> Value:
     """Any element of what is not a known sequence."""
-    if isinstance(source, Obj) and source.role and (known := run.hooks.element(source)):
+    if isinstance(source, Obj) and (source.role or source.kind or source.cls) and (known := run.hooks.element(source)):
         return known
     if not isinstance(source, Obj):
         return _some_part(run, source)
@@ -155,6 +156,8 @@ def _read(run: Run, holder: Value, key: Value, site: Site, default: Value | None
     if isinstance(holder, Dict):
         return _entry(run, holder, key, site, default)
     if isinstance(holder, Seq):
+        if holder.open:
+            run.hooks.picked(holder, key)
         if isinstance(key, Obj) and key.name == "slice":
             return Seq(list(holder.slots), True, holder.kind, run.pc)
         if isinstance(key, Const) and isinstance(key.value, int) and not holder.open:
@@ -299,10 +302,13 @@ def _list_method(run: Run, sequence: Seq, name: str, arguments: Arguments) -> Va
     elif name in ("pop", "popleft"):
         sequence.open = True
         end = 0 if arguments.values or name == "popleft" else -1
+        run.hooks.picked(sequence, Const(end))
         return sequence.slots[end].value if sequence.slots else run.unknown()
     elif name == "copy":
         return Seq(list(sequence.slots), sequence.open, sequence.kind, run.pc)
     else:
+        if name == "sort":
+            run.hooks.ordered(sequence, arguments)
         sequence.open |= name in ("remove", "clear", "sort", "reverse")
     return run.unknown()
 

@@ -11,6 +11,7 @@ from fsdplint.syntax import ir
 from fsdplint_rules.conditions import NEVER
 
 _FILE_ERRORS = {"OSError", "IOError", "FileNotFoundError", "FileExistsError", "Exception", "BaseException"}
+_ANY_ERROR = {"RuntimeError", "Exception", "BaseException"}
 _KEY_ERRORS = {"KeyError", "LookupError", "Exception", "BaseException"}
 
 
@@ -95,7 +96,9 @@ def try_(run: Run, node: ir.Try) -> None:
     lenient = recovers and any(not names or names & _KEY_ERRORS for names in caught)
     run.tolerant += tolerant
     run.lenient += lenient
+    first = run.number()
     statements.block(run, node.body)
+    last = run.number()
     run.tolerant -= tolerant
     run.lenient -= lenient
     statements.block(run, node.otherwise)
@@ -105,7 +108,10 @@ def try_(run: Run, node: ir.Try) -> None:
             start = run.pc = before & run.tests.failure()
             if handler.name:
                 imports.bind(run, handler.name, run.unknown())
+            raised = run.frame.raised
             statements.block(run, handler.body)
+            if run.frame.raised is raised and (not names or names & _ANY_ERROR):
+                run.hooks.recovered(first, last, run.site(handler.types or next(iter(handler.body), node)))
             after |= run.pc if after is not before or run.pc is not start else NEVER
     if node.final:
         run.pc = before

@@ -17,6 +17,7 @@ from fsdplint.interpreter import (
     statements,
     strings,
 )
+from fsdplint.interpreter.history import Comparison
 from fsdplint.interpreter.state import Guard, Run
 from fsdplint.interpreter.values import (
     ANY_RANK,
@@ -179,6 +180,11 @@ def _compare(run: Run, node: ir.Compare) -> Value:
     run.tests.site = run.site(node)
     flag = Flag(predicates.compare(run, node.op, left, right), run.guess)
     run.guess = outer
+    if run.loops and node.op[0] in "<>":
+        sides = (left, right) if node.op[0] == "<" else (right, left)
+        run.history.comparisons.append(
+            Comparison(*sides, flag.condition, run.pc, run.loops, run.number(), run.site(node))
+        )
     return flag
 
 
@@ -293,6 +299,8 @@ def _yield(run: Run, node: ir.Yield) -> Value:
 
 def _other(run: Run, node: ir.Other) -> Value:
     parts = [evaluate(run, part) for part in node.parts]
+    if node.kind == "padded":
+        return strings.padded(run, parts[0])
     if node.kind == "yield from":
         run.frame.yields += containers.rounds(run, parts[0], 1)
     value = derived(run, node.kind, *parts) if parts else run.unknown()

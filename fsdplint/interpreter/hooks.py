@@ -7,7 +7,20 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from fsdplint.interpreter import contents
-from fsdplint.interpreter.values import NONE, Arguments, Class, Contents, Dict, External, Func, Obj, Proxy, Slot, Value
+from fsdplint.interpreter.values import (
+    NONE,
+    Arguments,
+    Class,
+    Contents,
+    Dict,
+    External,
+    Func,
+    Obj,
+    Proxy,
+    Seq,
+    Slot,
+    Value,
+)
 from fsdplint_rules.conditions import Condition
 from fsdplint_rules.library import Row
 from fsdplint_rules.places import Site
@@ -93,6 +106,21 @@ class Hooks:
 
     def compared(self, left: Value, right: Value, site: Site) -> None:
         pass
+
+    def ordered(self, values: Value, arguments: Arguments) -> None:
+        """These are sorted, or their greatest or least is taken."""
+
+    def picked(self, sequence: Seq, index: Value) -> None:
+        """Of a sequence of unknown length, an element or a slice is taken by its place."""
+
+    def iterator(self, source: Value, site: Site) -> Value | None:
+        return None
+
+    def option(self, name: str, site: Site) -> None:
+        """The command line takes it."""
+
+    def recovered(self, start: int, end: int, site: Site) -> None:
+        """A handler takes any error of what was walked between these numbers, and the program goes on."""
 
     def is_instance(self, value: Value, cls: Class | External) -> Condition | bool | None:
         """False says that it cannot be known, and None leaves it to the classes in view."""

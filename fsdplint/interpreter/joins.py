@@ -27,7 +27,7 @@ from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, any_of
 
 Options = list[tuple[Condition, Value]]
-Unknown = Callable[[int], Obj]  # makes a new unknown value with this taint
+Unknown = Callable[[Value, int], Obj]  # makes an unknown value that stands for this one, with this taint
 Join = Callable[[Obj, list[tuple[Condition, Obj]]], None]
 
 
@@ -47,7 +47,7 @@ def merged(options: Options, known: Condition, unknown: Unknown, join: Join) -> 
         if condition is ALWAYS:
             break
     if len(flat) < 2:
-        return flat[0][1] if flat else unknown(0)
+        return flat[0][1] if flat else unknown(MISSING, 0)
     if (rank := _rank_or_fallback(flat)) is not None and heuristics.RANK_OR_CONSTANT():
         return rank
     if len(flat) > limits.KINDS:
@@ -60,7 +60,7 @@ def merged(options: Options, known: Condition, unknown: Unknown, join: Join) -> 
 
 
 def _any_of(choice: Choice, unknown: Unknown) -> Obj:
-    return contents.holding(unknown(taint_of(choice)), contents.of(choice))
+    return contents.holding(unknown(choice, taint_of(choice)), contents.of(choice))
 
 
 def _within_bound(options: Options, unknown: Unknown) -> Options:

@@ -18,6 +18,8 @@ def add(run: Run, call: LibraryCall) -> Value:
     spelled = next((flag for flag in flags if str(flag).startswith("--")), flags[0] if flags else None)
     given, kind = call.keyword("dest"), call.keyword("type")
     name = given.value if isinstance(given, Const) else spelled
+    if isinstance(name, str):
+        run.hooks.option(name.lstrip("-").replace("-", "_"), call.site)
     if isinstance(parser, Obj) and isinstance(name, str) and isinstance(kind, External) and not call.keyword("nargs"):
         filled = call.keyword("default") is not None or predicates.decided(run, call.keyword("required"))
         declared = parser.attrs.setdefault(_DECLARED, Dict({}))
@@ -33,7 +35,7 @@ def parse(run: Run, call: LibraryCall) -> Value:
     for name, slot in declared.slots.items() if isinstance(declared, Dict) else ():
         kind = slot.value.name if isinstance(slot.value, External) else ""
         if kind == strings.PATH:
-            parsed.attrs[name] = Text(f"{{{run.number()}}}", is_path=True)
+            parsed.attrs[name] = Text(f"{{{run.key((parsed.key, name))}}}", is_path=True)
         elif kind in _NUMBERS and isinstance(value := attributes.unknown(run, parsed, str(name)), Obj):
             value.kind = None if hints.name_taint(str(name)) else NUMBER
     return pack(parsed, run.unknown()) if call.option("rest") else parsed

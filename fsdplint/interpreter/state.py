@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from fsdplint.index.queries import Index
 from fsdplint.interpreter import joins
+from fsdplint.interpreter.history import ANY, History, Update
 from fsdplint.interpreter.hooks import Hooks
 from fsdplint.interpreter.limits import Limits
 from fsdplint.interpreter.undecided import Tests
@@ -111,6 +112,7 @@ class Run:
         self.breadth = 1  # how many alternatives the current statement is being walked for
         self.tolerant = 0  # how many blocks around here catch a file's errors
         self.lenient = 0  # and a missing key
+        self.history = History()
         self._numbers: Iterator[int] = itertools.count(1)
         self._sites = index.sites
         self._keys: dict[Hashable, int] = {}
@@ -142,10 +144,15 @@ class Run:
         found = self._keys.get(recipe)
         if found is None:
             found = self._keys[recipe] = next(self._numbers)
+            self.history.recipes[found] = recipe
         return found
 
     def unknown(self, taint: int = 0, name: str = "") -> Obj:
         return Obj(next(self._numbers), name, taint, born=self.pc)
+
+    def one_of(self, value: Value, taint: int = 0) -> Obj:
+        """An unknown value that stands for any alternative of this one."""
+        return self.history.made(self.unknown(taint), ANY, value)
 
     def counter(self, name: str = "") -> Obj:
         """A number whose value is not known."""
@@ -266,6 +273,8 @@ class Run:
 
     def store(self, old: Value | None, new: Value, born: Condition) -> Value:
         """What a place holds after a write under `pc`. `born` covers every path on which it can be read."""
+        if self.loops:
+            self.history.updates.append(Update(old, new, self.pc, self.loops, next(self._numbers), len(self.frames)))
         if old is None or self.pc is born or born.implies(self.pc):
             return new
         # What the other ranks take from a broadcast is what rank 0 already holds.
@@ -278,4 +287,4 @@ class Run:
         """One value for these alternatives, to be read only where `known`, or else `pc`, holds."""
         if len(options) == 1:
             return options[0][1]
-        return joins.merged(options, known or self.pc, self.unknown, self.hooks.join)
+        return joins.merged(options, known or self.pc, self.one_of, self.hooks.join)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fsdplint.interpreter import attributes, containers, contexts, expressions, hints, imports, limits, predicates
+from fsdplint.interpreter.history import INITIALLY, Increment, Loop
 from fsdplint.interpreter.state import Exits, Frame, Run
 from fsdplint.interpreter.values import (
     NONE,
@@ -25,7 +26,7 @@ from fsdplint.interpreter.values import (
 )
 from fsdplint.syntax import ir
 from fsdplint_rules import heuristics
-from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
+from fsdplint_rules.conditions import ALWAYS, NEVER, Condition, Test
 
 
 def body(run: Run, statements: ir.Block) -> None:
@@ -88,11 +89,17 @@ def _evaluate(run: Run, node: ir.Evaluate) -> None:
 def _assign(run: Run, node: ir.Assign) -> None:
     if node.value is None:
         return
-    value = expressions.evaluate(run, node.value)
+    value, sum_ = expressions.evaluate(run, node.value), node.value
+    if isinstance(sum_, ir.Binary) and isinstance(sum_.right, ir.Constant) and _is_target(sum_.left, node):
+        _note_increment(run, sum_.op, expressions.evaluate(run, sum_.left), Const(sum_.right.value), node)
     if node.annotation is not None and isinstance(value, Obj) and not run.frame.owner:
         value = hints.annotated(run, value, node.annotation)
     for target in node.targets:
         assign(run, target, hints.guessed(run, value, name_of(target)), node.value)
+
+
+def _is_target(operand: ir.Expr, node: ir.Assign) -> bool:
+    return bool(name_of(operand)) and name_of(operand) == name_of(node.targets[0])
 
 
 def _augment(run: Run, node: ir.Augment) -> None:
@@ -106,7 +113,13 @@ def _augment(run: Run, node: ir.Augment) -> None:
         counts = node.op == "+" and contexts.is_entering(run)
         if isinstance(new, Obj) and isinstance(operand, Const) and heuristics.DEPTH_COUNTER(counts):
             predicates.count_up(run, new, operand)
+        _note_increment(run, node.op, old, operand, node)
         assign(run, node.target, new)
+
+
+def _note_increment(run: Run, op: str, old: Value, added: Value, node: ir.Stmt) -> None:
+    if run.loops and op == "+" and isinstance(added, Const) and added.value == 1:
+        run.history.increments.append(Increment(run.narrow(old), run.pc, run.loops, run.site(node)))
 
 
 def _delete(run: Run, node: ir.Delete) -> None:
@@ -237,6 +250,8 @@ def _loop(run: Run, node: ir.Loop) -> None:
     run.frame.loops.append(exits)
     run.loops = (*outer, exits.id)
     start, skipped, returns = run.number(), NEVER, len(run.frame.returns)
+    element = rounds[0] if rounds else NONE
+    run.history.loops[exits.id] = Loop(run.site(node.source), outer, element, before, Test().level, len(run.frames))
     if node.target is None:
         passes, tested = expressions.test(run, node.source)
         if not before.meets(passes) or passes.by_rank or any(test.local == "clock" for test in passes.tests):
@@ -271,7 +286,7 @@ def _forget_constants(run: Run, names: tuple[str, ...]) -> None:
                 later: Value = Choice(((run.tests.new(), run.unknown()), (ALWAYS, old)))
             else:
                 is_number = isinstance(old, Const) and isinstance(old.value, int | float)
-                later = run.counter() if is_number else run.unknown()
+                later = run.history.made(run.counter() if is_number else run.unknown(), INITIALLY, old)
             scope.names[name] = run.store(old, later, scope.born) if run.pc.by_rank else later
 
 

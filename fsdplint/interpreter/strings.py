@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 
 from fsdplint.interpreter import attributes, containers, expressions, limits, predicates
+from fsdplint.interpreter.history import PADDED
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     CLOCK,
@@ -29,6 +30,7 @@ from fsdplint_rules.places import Site
 PATH = "pathlib.Path"
 _FOLDED = ("lower", "upper", "strip", "startswith", "endswith")
 _SPLITS = ("split", "rsplit", "partition", "rpartition")
+_PADS = re.compile(r"[:%](?:0[>=]?|>0)\d")
 _FIELD = re.compile(r"\{[^{}]*\}|%[-#0 +]*\d*(?:\.\d+)?[sdifgr]")
 
 
@@ -92,10 +94,16 @@ def fill(run: Run, template: Value, values: Sequence[Value]) -> Value:
         return concatenate(run, (template, *values))
     pieces: list[Value] = []
     rest = list(values)
-    for piece in _FIELD.split(str(template.value)):
-        pieces += [Const(piece), *rest[:1]]
+    fields = [*_FIELD.findall(str(template.value)), ""]
+    for piece, spec in zip(_FIELD.split(str(template.value)), fields, strict=True):
+        pieces += [Const(piece), *(padded(run, each) if _PADS.search(spec) else each for each in rest[:1])]
         rest = rest[1:]
     return concatenate(run, (*pieces, *rest))
+
+
+def padded(run: Run, number: Value) -> Value:
+    """Written with leading zeros."""
+    return expressions.derived(run, PADDED, number) if isinstance(run.narrow(number), Obj | Choice) else number
 
 
 def parent(run: Run, value: Value) -> Text:

@@ -13,6 +13,7 @@ from fsdplint.reports.suppressions import may_suppress, suppressions
 
 _UNCHECKED_FILE = "FSDP001"
 _UNUSED_SUPPRESSION = "FSDP002"
+_OPT_IN = (_UNUSED_SUPPRESSION, "FSDP314")  # as the catalogue has them, which is too slow to load for this
 
 
 def visible(
@@ -45,7 +46,7 @@ def is_selected(code: str, settings: Settings) -> bool:
     """The most specific selector decides, and `ignore` wins a tie."""
     chosen = _specificity(code, (*(settings.select or ()), *settings.extend_select))
     # Selecting a few rules must not make an unreadable file pass in silence.
-    if code == _UNCHECKED_FILE or (settings.select is None and code != _UNUSED_SUPPRESSION):
+    if code == _UNCHECKED_FILE or (settings.select is None and code not in _OPT_IN):
         chosen = max(chosen, 0)
     return chosen > _specificity(code, settings.ignore)
 

@@ -136,6 +136,8 @@ class Expressions:
 
     def _formatted_part(self, part: Any, string: cst.FormattedString) -> ir.Expr:
         if hasattr(part, "expression"):
+            if part.format_spec and getattr(part.format_spec[0], "value", "").lstrip(">").startswith("0"):
+                return ir.Other(self.number(part), "padded", (self.expr(part.expression),))
             return self.expr(part.expression)
         text = part.value.replace("{{", "{").replace("}}", "}")
         if "\\" in text and "r" not in string.start.lower():

@@ -132,7 +132,7 @@ class Yield(Expr):
 class Other(Expr):
     """Anything else, with the expressions inside it. `await x` is lowered to `x`."""
 
-    kind: str  # "slice", "unary", "ellipsis", "yield from", "number"
+    kind: str  # "slice", "unary", "ellipsis", "yield from", "number", or "padded" for `{n:06d}` in an f-string
     parts: tuple[Expr, ...]
 
 

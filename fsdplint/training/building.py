@@ -7,8 +7,24 @@ from dataclasses import replace
 
 from fsdplint.interpreter import attributes, classes, containers, expressions, predicates
 from fsdplint.interpreter.invocation import LibraryCall
-from fsdplint.interpreter.values import FALSE, NONE, TRUE, Class, Const, Context, Dict, Obj, Seq, Value, pack, sample
-from fsdplint.training import freezing, modules, plans
+from fsdplint.interpreter.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Bound,
+    Class,
+    Const,
+    Context,
+    Dict,
+    Func,
+    Obj,
+    Partial,
+    Seq,
+    Value,
+    pack,
+    sample,
+)
+from fsdplint.training import files, freezing, modules, plans, units
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Module, Plan, Weights, Wrapped
 from fsdplint.training.trace import Trace
@@ -20,6 +36,7 @@ from fsdplint_rules.facts import How, Pretrained, Use, Wrapper
 @effect
 def module(run: Trace, call: Invocation) -> Value:
     obj = call.new()
+    files.note_pretrained(run, call)
     if call.instance is None:
         if call.row.short.startswith("from_") or call.row.short.islower():
             obj.kind = call.row.bases[0]
@@ -135,8 +152,25 @@ def freeze(run: Trace, call: Invocation) -> Value:
 
 
 @effect
+def initialize(run: Trace, call: Invocation) -> Value:
+    """`apply` does so only with a function that calls an initialiser."""
+    given, function = call.need("model"), call.given("function")
+    while isinstance(function, Bound | Partial):
+        function = function.callee
+    names = function.function.calls if isinstance(function, Func) else ()
+    fills = any(run.library.row(f"torch.nn.init.{name}") or name == "reset_parameters" for name in names)
+    if run.has_loaded and (fills or "function" not in call.row.args):
+        weights = modules.weights_of(run, given)
+        for view in modules.views(run, weights.model if weights else given):
+            if not units.is_frozen(view.net):
+                run.emit(Use(run.at(call.site, view.when), view.model, How.INITIALIZE))
+    return given
+
+
+@effect
 def adapt(run: Trace, call: Invocation) -> Value:
     model = _model(run, call)
+    files.note_pretrained(run, call)
     trains = predicates.truth(run, call.get("trains") or FALSE) if "trains" in call.row.args else ALWAYS
     for view in modules.views(run, model):
         view.net.complete = False
@@ -216,6 +250,8 @@ def copy_of_model(run: Trace, model: Value, call: LibraryCall) -> Value:
     if not views or not all(whole):
         twin = run.unknown()
         modules.promote(run, twin)
+        assert isinstance(twin.role, Module)
+        twin.role.copy = True
         return twin
     twins = {reference: _twin(run, reference, call) for reference in references}
     return run.choose([(view.when, twins[view.reference]) for view in views])
@@ -229,4 +265,5 @@ def _twin(run: Trace, reference: Value, call: LibraryCall) -> Value:
     assert isinstance(net, Module)
     twin = Obj(run.number(), cls=reference.cls, kind=reference.kind, built=reference.built, born=run.pc)
     twin.role = Module(run.number(), call.site, classes=net.classes, plain=True, has_parameters=net.has_parameters)
+    twin.role.copy = True
     return twin

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from fsdplint.interpreter import classes, limits
@@ -82,7 +83,7 @@ def _of(run: Trace, value: Value) -> Cases:
         return list(optimizers(run, value, role)) if role.sure else [(run.pc, None)]
     if isinstance(role, Sched):
         inner = [(when, thing if isinstance(thing, Optimizer) else None) for when, thing in of(run, role.optimizer)]
-        positioned = any(map(_reads_checkpoint, role.functions)) or role.positioned
+        positioned = any(map(_is_loaded, used_by(role.functions))) or role.positioned
         scheduler = Scheduler(role.id, None, role.class_name, positioned, role.site, role.keeps_rate)
         return [(when, replace(scheduler, optimizer=held)) for when, held in inner]
     if isinstance(role, Weights):
@@ -93,19 +94,24 @@ def _of(run: Trace, value: Value) -> Cases:
     return [(run.pc, role.fact if isinstance(role, RankOwn) else _plain(run, value))]
 
 
-def _reads_checkpoint(function: Value) -> bool:
-    """Whether a schedule's function uses a value that was loaded, such as the step to go on from."""
+def used_by(functions: Iterable[Value]) -> list[Value]:
+    """What the functions of a schedule read, such as the step to go on from."""
     used: list[Value] = []
-    while isinstance(function, Partial | Bound):
-        used += function.arguments.all() if isinstance(function, Partial) else [function.receiver]
-        function = function.callee
-    if isinstance(function, Func):
-        words, scope = function.function.words, function.scope
-        for names in (scope.names, *([scope.parent.names] if scope.parent else [])):
-            used += [names[word] for word in words & names.keys()]
-        holders = [option for value in used for option in atoms(value) if isinstance(option, Obj)]
-        used += [value for holder in holders for name, value in holder.attrs.items() if name in words]
-    return any(isinstance(option, Obj) and isinstance(option.role, Loaded) for v in used for option in atoms(v))
+    for function in functions:
+        while isinstance(function, Partial | Bound):
+            used += function.arguments.all() if isinstance(function, Partial) else [function.receiver]
+            function = function.callee
+        if isinstance(function, Func):
+            words, scope = function.function.words, function.scope
+            for names in (scope.names, *([scope.parent.names] if scope.parent else [])):
+                used += [names[word] for word in words & names.keys()]
+            holders = [option for value in used for option in atoms(value) if isinstance(option, Obj)]
+            used += [value for holder in holders for name, value in holder.attrs.items() if name in words]
+    return used
+
+
+def _is_loaded(value: Value) -> bool:
+    return any(isinstance(option, Obj) and isinstance(option.role, Loaded) for option in atoms(value))
 
 
 def _plain(run: Trace, value: Value) -> Thing | None:
@@ -113,8 +119,8 @@ def _plain(run: Trace, value: Value) -> Thing | None:
         return Plain(type(value.value).__name__)
     if isinstance(value, Obj) and value.kind == NUMBER:
         return Plain("int")
-    if isinstance(value, Obj) and (stateful := _stateful(run, value)):
-        return stateful
+    if isinstance(value, Obj) and (found := stateful(run, value)):
+        return found
     name = None if run.safe_globals else _foreign_name(run, value)
     if name and isinstance(value, Obj):
         held = any(_is_object(run, each) for each in list(value.attrs.values()))
@@ -155,7 +161,7 @@ def _is_object(run: Trace, value: Value, depth: int = 3) -> bool:
     return False
 
 
-def _stateful(run: Trace, value: Obj) -> Stateful | None:
+def stateful(run: Trace, value: Obj) -> Stateful | None:
     row = run.library.row(value.kind) if value.kind else None
     if row and value.kind and "stateful" in row.options:
         return Stateful(value.key, row.options["stateful"], value.kind.rpartition(".")[2], value.source)

@@ -6,7 +6,8 @@ import posixpath
 from dataclasses import replace
 from typing import Any
 
-from fsdplint.interpreter import predicates, strings
+from fsdplint.interpreter import contents, predicates, strings
+from fsdplint.interpreter.history import OPENED
 from fsdplint.interpreter.values import (
     ANY_RANK,
     CLOCK,
@@ -15,6 +16,7 @@ from fsdplint.interpreter.values import (
     LOCAL_RANK,
     MAYBE_RANK,
     NONE,
+    PLAIN,
     RANDOM,
     RANK,
     Arguments,
@@ -33,9 +35,10 @@ from fsdplint.interpreter.values import (
 )
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Stream
+from fsdplint.training.resuming import lookups
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import Test, holds
-from fsdplint_rules.facts import At, FileOp, Path
+from fsdplint_rules.facts import At, FileOp, Path, Save
 from fsdplint_rules.places import Site
 
 
@@ -65,7 +68,9 @@ def file(run: Trace, call: Invocation) -> Value:
     op, value = call.option("op"), call.given("path")
     target = path_of(run, value, call.site_of("path"))
     if op == "list":
-        folder, name = strings.text_of(run, value or Const(".")), f"{{{run.number()}}}"
+        folder, number = strings.text_of(run, value or Const(".")), run.number()
+        name = f"{{{number}}}"
+        lookups.listed(run, number, run.at(call.site), path_of(run, folder))
         entry = Text(f"{folder.text}/{name}", folder.taint, folder.source, call.receiver is not None)
         touch(run, call, op, path_of(run, entry, call.site_of("path")))
         return sample(replace(entry, text=name) if call.row.short == "listdir" else entry)
@@ -75,10 +80,33 @@ def file(run: Trace, call: Invocation) -> Value:
         touch(run, call, op, target, exists=None if call.option("not_folder") else exists)
         return Flag(exists)
     source = path_of(run, call.given("source"), call.site_of("source"))
+    if op == "rename" and source and target:
+        _put_in_place(run, source, target)
     exclusive, differs = bool(call.option("exclusive")), op == "write" and differs_by_rank(call.given("source"))
     refusal = _refusal(run, value) if op == "mkdir" and value is not None else None
     touch(run, call, op, target, tolerant, source=source, exclusive=exclusive, differs=differs, refused_by=refusal)
     return run.unknown()
+
+
+def _put_in_place(run: Trace, draft: Path, target: Path) -> None:
+    for index, event in enumerate(run.events):
+        is_new = isinstance(event, Save) and not event.renamed and event.at.entry == run.entry
+        if is_new and isinstance(event, Save) and event.path and event.path.within(draft):
+            name = target.text + event.path.text.removeprefix(draft.text)
+            run.amend(index, replace(event, renamed=replace(target, text=name)))
+
+
+@effect
+def latest(run: Trace, call: Invocation) -> Value:
+    """The newest checkpoint in a folder, or None."""
+    found = contents.holding(run.unknown(), PLAIN)
+    lookups.listed(run, found.key, run.at(call.site), path_of(run, call.given("path")), by_library=True)
+    return found
+
+
+def note_pretrained(run: Trace, call: Invocation) -> None:
+    if run.notes.listings and (folder := path_of(run, call.given("path"))):
+        run.notes.pretrained.append((run.at(call.site), folder))
 
 
 def _refusal(run: Trace, value: Value) -> At | None:
@@ -101,7 +129,7 @@ def open_(run: Trace, call: Invocation) -> Value:
         position = len(run.events)
         touch(run, call, op, path_of(run, name, call.site_of("path")), "a" in mode.value, exclusive="x" in mode.value)
         stream.event = position if position < len(run.events) else None
-    return Obj(run.number(), role=stream, built=True)
+    return run.history.made(Obj(run.number(), role=stream, built=True), OPENED, name)
 
 
 @effect

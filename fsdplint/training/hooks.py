@@ -18,6 +18,7 @@ from fsdplint.interpreter.values import (
     Func,
     Obj,
     Proxy,
+    Seq,
     Slot,
     Value,
     atoms,
@@ -41,6 +42,7 @@ from fsdplint.training import (
 from fsdplint.training.handled import Handled
 from fsdplint.training.invocation import HANDLERS, Invocation
 from fsdplint.training.objects import Future, Group, Loaded, Module, Sched, StateDict, Stream, Weights, Wrapped
+from fsdplint.training.resuming import batches, lookups, requests
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import Condition
 from fsdplint_rules.facts import Collective
@@ -181,6 +183,7 @@ class Training(Hooks):
         return modules.layers(source) if isinstance(source.role, Module) else []
 
     def element(self, source: Obj) -> Value | None:
+        batches.drawn(self.run, source)
         if isinstance(source.role, StateDict | Loaded):
             return state_dicts.any_key(self.run, source)
         return modules.any_child(self.run, source) if isinstance(source.role, Module) else None
@@ -194,6 +197,21 @@ class Training(Hooks):
 
     def compared(self, left: Value, right: Value, site: Site) -> None:
         state_dicts.compared(self.run, left, right, site)
+
+    def ordered(self, values: Value, arguments: Arguments) -> None:
+        lookups.ordered(self.run, values, arguments)
+
+    def picked(self, sequence: Seq, index: Value) -> None:
+        lookups.picked(self.run, sequence, index)
+
+    def iterator(self, source: Value, site: Site) -> Value | None:
+        return batches.iterator(self.run, source, site)
+
+    def option(self, name: str, site: Site) -> None:
+        requests.declared(self.run, name, site)
+
+    def recovered(self, start: int, end: int, site: Site) -> None:
+        requests.recovered(self.run, start, end, site)
 
     def is_instance(self, value: Value, cls: Class | External) -> Condition | bool | None:
         return classifying.is_instance(self.run, value, cls)

@@ -186,6 +186,7 @@ def _model(reference: Value, net: Module, wrapping: Wrapping | None, outside: bo
         site=net.site,
         tensor_parallel=wrapping is not None and wrapping.tensor_parallel,
         by_default=wrapping is not None and wrapping.by_default,
+        copy=root.copy,
     )
 
 

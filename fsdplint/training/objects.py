@@ -85,6 +85,7 @@ class Module(Role):
     auto_rule: WrapRule | None = None  # fairscale wraps the parts before the root
     adapters: tuple[Condition, Site | None] | None = None  # when and from where only its adapters train
     fitted: Site | None = None
+    copy: bool = False
     recorded: Dict = field(default_factory=lambda: Dict({}, open=True))  # by `save_hyperparameters`
 
     def is_interchangeable(self) -> bool:
@@ -261,6 +262,7 @@ class Runner(Role):
     held: list[tuple[Condition, Slot]] = field(default_factory=list)  # what `save_state` saves
     hooks: list[tuple[str, Value]] = field(default_factory=list)
     names_checkpoints: bool = False
+    settings: dict[str, Slot] = field(default_factory=dict)  # the keywords that it was built with
 
 
 @dataclass(slots=True, eq=False)

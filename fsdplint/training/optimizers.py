@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from fsdplint.interpreter import containers, hints, predicates
 from fsdplint.interpreter.values import (
+    TRUE,
     Arguments,
     Bound,
     Const,
@@ -28,7 +29,7 @@ from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Group, Optim, Sched, Weights, WrappedOptimizer
 from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics
-from fsdplint_rules.facts import Build, Framework, Optimizer, Scheduler, Step
+from fsdplint_rules.facts import Build, Framework, How, Optimizer, Scheduler, Step, Use
 from fsdplint_rules.places import Site
 
 OPTIMIZER = "torch.optim.Optimizer"
@@ -145,6 +146,7 @@ def scheduler(run: Trace, call: Invocation) -> Value:
     obj.role.keeps_rate = isinstance(factor, Const) and factor.value == 1
     given = (option for value in call.arguments.all() for option in containers.members(run, value))
     obj.role.functions = tuple(each for value in given for each in atoms(value) if isinstance(each, _FUNCTIONS))
+    run.notes.schedules[obj.role.id] = pack(*call.arguments.all(), *facts.used_by(obj.role.functions))
     # `SequentialLR` and its kin step and save the schedulers that they are given.
     for value in call.arguments.all():
         for slot in getattr(run.narrow(value), "slots", ()):
@@ -163,6 +165,9 @@ def step(run: Trace, call: Invocation) -> Value:
         if isinstance(role, Sched) and call.arguments.values and role.class_name != "ReduceLROnPlateau":
             role.positioned = True
     _report(run, Step, value, call.site)
+    if isinstance(scaler := call.receiver, Obj) and not scaler.role and (fact := facts.stateful(run, scaler)):
+        enabled = predicates.truth(run, scaler.attrs.get("enabled", TRUE))
+        run.emit(Use(run.at(call.site, run.pc & enabled), fact, How.SCALE))
     for option in atoms(value):
         if isinstance(option, Obj) and isinstance(option.role, Optim):
             option.role.stepped = True

@@ -5,12 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from fsdplint.interpreter import attributes, classes, contents, limits
+from fsdplint.interpreter.history import term_of
 from fsdplint.interpreter.values import (
     LOCAL_RANK,
     MISSING,
     NUMBER,
     RANK,
     Arguments,
+    Choice,
     Const,
     Dict,
     Mark,
@@ -24,6 +26,7 @@ from fsdplint.interpreter.values import (
 )
 from fsdplint.training import facts, modules, provenance
 from fsdplint.training.objects import Loaded, StateDict, Weights
+from fsdplint.training.resuming.notes import Entry
 from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import NEVER
@@ -107,6 +110,8 @@ class Payload:
         shown = "..." if key is None else f'"{key}"' if isinstance(key, str) else key
         site = place.site if place.hparam else slot.site or place.site
         inner = replace(place, path=f"{place.path}[{shown}]", keys=(*place.keys, key), site=site)
+        if self.run.loops and isinstance(number := self.run.narrow(slot.value), Obj | Choice):
+            self.run.notes.entries.append(Entry(self.site, self.run.number(), inner.keys, term_of(number), slot.site))
         outer, self.of_weights = self.of_weights, self.of_weights or _may_name_a_weight(key, slot)
         self.add(slot.value, replace(inner, keyed_by_rank=by_rank, reused=slot.reused), depth + 1)
         self.of_weights = outer

@@ -24,7 +24,7 @@ from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Future, Loaded, RankOwn, Stream, Weights
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import NEVER
-from fsdplint_rules.facts import Collective, Foreign, Item, Layout, Load, Path, PerRank, Save, Sink, Wrapper
+from fsdplint_rules.facts import Collective, Foreign, How, Item, Layout, Load, Path, PerRank, Save, Sink, Use, Wrapper
 
 _SINKS = {"torch": Sink.TORCH, "tensors": Sink.TENSORS}
 
@@ -48,7 +48,8 @@ def save(run: Trace, call: Invocation) -> Value:
         sink = _SINKS[call.option("sink", "torch")]
         items = tuple(payload.items)
         event = Save(run.at(call.site), sink, items, path, call.name, layout=Layout.FULL, complete=payload.complete)
-        run.emit(replace(event, unrestricted=call.option("unrestricted", False)))
+        named = path is not None and not files.is_open(call.given("path"))
+        run.emit(replace(event, unrestricted=call.option("unrestricted", False), to_path=named))
         if files.is_open(call.given("path")):
             files.content_written(run, call.need("path"), call.need("payload"))
         else:
@@ -230,6 +231,12 @@ def per_rank(run: Trace, call: Invocation) -> Value:
     found = Obj(run.number(), role=RankOwn(PerRank(call.option("what"))))
     foreign = call.option("foreign")
     return Seq([Slot(found), Slot(Obj(run.number(), kind=foreign))], kind="tuple") if foreign else found
+
+
+@effect
+def seed(run: Trace, call: Invocation) -> Value:
+    run.emit(Use(run.at(call.site), PerRank("RNG state"), How.SEED, "state" if call.option("state") else "seed"))
+    return run.unknown()
 
 
 @effect

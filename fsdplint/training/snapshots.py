@@ -255,7 +255,8 @@ def restore(run: Trace, call: Invocation, target: Value, slot: Slot | None, temp
         if isinstance(role, StateDict):
             event = replace(event, state=role.state)
         if loaded is not None:
-            event = replace(event, load=loaded.load, keys=loaded.keys)
+            tested = any(load == loaded.load for load, _ in run.notes.tested)
+            event = replace(event, load=loaded.load, keys=loaded.keys, tested=tested)
             if loaded is not role:
                 run.emit(KeyRead(run.at(call.site), loaded.load, loaded.keys))
         elif isinstance(source, Dict):
@@ -273,6 +274,8 @@ def restore(run: Trace, call: Invocation, target: Value, slot: Slot | None, temp
         return NONE
 
     state = slot.value if slot else run.unknown()
+    nets = [net for net in map(modules.net_of, atoms(target)) if net]
+    template = replace(template, frozen=any(map(units.is_frozen, nets)))
     if _is_data(target):
         escapes.escape(run, state, call.site, reshapes=False)
         return

@@ -60,15 +60,18 @@ def _key(key: Value) -> str | int | None:
     return key.value if isinstance(key, Const) and isinstance(key.value, str | int) else None
 
 
-def loaded_entry(run: Trace, loaded: Loaded, key: Value, site: Site) -> Obj:
+def loaded_entry(run: Trace, loaded: Loaded, key: Value, site: Site, strict: bool = False) -> Obj:
     keys = (*loaded.keys, _key(key))
-    run.emit(KeyRead(run.at(site), loaded.load, keys))
-    return Obj(run.key((loaded.load, keys)), str(keys[-1] or ""), role=Loaded(loaded.load, keys))
+    tested = run.lenient or (loaded.load, keys[-1]) in run.notes.tested
+    run.emit(KeyRead(run.at(site), loaded.load, keys, strict and not tested))
+    found = Obj(run.key((loaded.load, keys)), str(keys[-1] or ""), role=Loaded(loaded.load, keys))
+    run.notes.reads.setdefault(found.key, site)
+    return found
 
 
 def entry(run: Trace, holder: Obj, role: StateDict | Loaded, key: Value, site: Site, strict: bool) -> Value:
     if isinstance(role, Loaded):
-        found = loaded_entry(run, role, key, site)
+        found = loaded_entry(run, role, key, site, strict)
         return holder.attrs.setdefault(("entry", key.value), found) if isinstance(key, Const) else found
     if role.loaded is not None:
         run.emit(KeyRead(run.at(site), role.loaded.load, (*role.loaded.keys, _key(key))))
@@ -150,7 +153,10 @@ def rebuilt(run: Trace, key: Value, value: Value) -> Value | None:
 
 
 def compared(run: Trace, left: Value, right: Value, site: Site) -> None:
-    """Notes a state's keys being matched against the names from `named_parameters()`."""
+    """Notes a state's keys being matched against the names from `named_parameters()`, and a test for a key."""
+    for option in atoms(right):
+        if isinstance(option, Obj) and isinstance(option.role, Loaded) and isinstance(left, Const):
+            run.notes.tested.add((option.role.load, left.value))
     keys = [v.role for v in _elements(run, left, right) if isinstance(v.role, StateDict) and v.role.part not in _VALUES]
     names = [v.role for v in _elements(run, left, right) if isinstance(v.role, Weights) and v.role.named]
     for snap in keys if names else ():

@@ -14,8 +14,9 @@ from fsdplint.interpreter.hooks import Hooks
 from fsdplint.interpreter.state import Guard, Run
 from fsdplint.interpreter.values import Value
 from fsdplint.training.objects import Module, Runner
+from fsdplint.training.resuming.notes import Notes
 from fsdplint_rules.conditions import FAILURE, NEVER, Condition
-from fsdplint_rules.facts import At, Collective, Event
+from fsdplint_rules.facts import At, Collective, Event, Load
 from fsdplint_rules.facts.collectives import Subgroup
 from fsdplint_rules.places import Site
 
@@ -48,6 +49,8 @@ class Trace(Run):
         self.samples: set[int] = set()  # the loads that datasets make
         self.accelerator: Runner | None = None
         self.launch: Value | None = None
+        self.notes = Notes()
+        self.has_loaded = False
         self._events = list[Event]()
         self.events: Sequence[Event] = self._events
 
@@ -100,6 +103,7 @@ class Trace(Run):
             for fatal in self.fatal_for(when):
                 when &= ~fatal
             event = event if when.by_rank else replace(event, at=replace(event.at, when=when))
+        self.has_loaded |= isinstance(event, Load)
         if self.survives(event.at.when):
             self._events.append(event)
         return event

@@ -140,14 +140,14 @@ class Pair:
 def pair(facts: Facts, save: Save, load: Load) -> Pair | None:
     """Trainers save to one name and resume from another, so keys that agree also make a pair, by assumption."""
     known = (*save.at.assumptions, *load.at.assumptions)
-    if same_file(save.path, load.path):
+    if same_file(save.path, load.path) or same_file(save.final, load.path):
         return Pair(save, load, known)
-    if save.sink is not load.sink or _surely_differ(save.path, load.path):
+    if save.sink is not load.sink or surely_differ(save.final, load.path):
         return None
     if save.sink is Sink.LIGHTNING:
         guess = ("`load_from_checkpoint` is given this checkpoint",) if rebuilds_module(load) else ()
         return Pair(save, load, (*known, *guess))
-    if file_name(save.path) and file_name(save.path) == file_name(load.path) and save.at.entry != load.at.entry:
+    if file_name(save.final) and file_name(save.final) == file_name(load.path) and save.at.entry != load.at.entry:
         return Pair(save, load, (*known, _SAME_NAME))
     written = {item.keys[0] for item in save.items if item.keys}
     read = {keys[0] for keys in _keys_read(facts, load) if keys and keys[0] is not None}
@@ -211,7 +211,7 @@ def origins(facts: Facts, restore: Restore) -> list[tuple[Stored[object], Pair]]
     """The saved values that a restore can receive. If any is known for sure, guesses are left out."""
     load = load_behind(facts, restore)
     pairs = [found for save in facts.of(Save) if load and (found := pair(facts, save, load))]
-    sure = [found for found in pairs if same_file(found.save.path, found.load.path)]
+    sure = [found for found in pairs if same_file(found.save.final, found.load.path)]
     return [
         (Stored(found.save, item, item.value), found)
         for found in sure or pairs
@@ -240,7 +240,7 @@ def _keys_read(facts: Facts, load: Load) -> Iterator[Keys]:
     yield from (restore.keys for restore in restores_of(facts, load))
 
 
-def _surely_differ(first: Path | None, second: Path | None) -> bool:
+def surely_differ(first: Path | None, second: Path | None) -> bool:
     """Paths cannot be equal if their known ends disagree, or the known beginnings of them or of their last parts."""
     if first is None or second is None:
         return False

@@ -13,7 +13,7 @@ def test_rules_say_where_they_run_and_what_they_fix(project):
     assert rows["FSDP001"] == ["unchecked-file", "static", "-"]
     assert rows["FSDP408"] == ["local-grad-clip", "both", "safe/unsafe"]
     listed = json.loads(project.run("rules", "--output-format", "json").out)
-    assert [rule["code"] for rule in listed if rule["opt_in"]] == ["FSDP002"]
+    assert [rule["code"] for rule in listed if rule["opt_in"]] == ["FSDP002", "FSDP314"]
 
 
 def test_explain(project):

@@ -5,7 +5,8 @@ Each `## heading` is one project. Its fenced blocks are the files: ```python is 
 
 `# error: FSDP101` or `# warning: FSDP101` marks a finding on its line, and any unmarked finding fails. A marker may end
 in `safe-fix`, `unsafe-fix` or `no-fix`. Conventional names such as `nn` and `FSDP` are imported for a file that leaves
-that out, and current library versions are pinned unless the test has a requirements.txt.
+that out, and current library versions are pinned unless the test has a requirements.txt. A rule that is off by default
+reports only in its own document.
 """
 
 import ast
@@ -16,10 +17,13 @@ from pathlib import Path
 from fsdplint.engine.checker import Checker
 from fsdplint.fixing.apply import fix_all
 from fsdplint.project.settings import Settings
+from fsdplint_rules import catalogue
 
 CURRENT = "torch==2.13.0\nlightning==2.6.6\naccelerate==1.16.0\ntransformers==5.27.1\n"
 
-_MODULES = "argparse copy dataclasses deepspeed functools json os pickle random shutil time torch transformers uuid"
+_MODULES = (
+    "argparse copy dataclasses deepspeed functools glob json os pickle random shutil time torch transformers uuid"
+)
 _MEMBERS = {
     "accelerate": "Accelerator FullyShardedDataParallelPlugin",
     "lightning.pytorch.callbacks": "ModelCheckpoint",
@@ -31,7 +35,8 @@ _MEMBERS = {
     "torch.distributed.fsdp": "FullStateDictConfig ShardingStrategy StateDictType fully_shard",
     "torch.distributed.fsdp.wrap": "ModuleWrapPolicy size_based_auto_wrap_policy transformer_auto_wrap_policy",
     "torch.optim": "SGD AdamW lr_scheduler",
-    "transformers": "AutoModelForCausalLM TrainingArguments",
+    "transformers": "AutoModelForCausalLM Trainer TrainingArguments",
+    "transformers.trainer_utils": "get_last_checkpoint",
 }
 _IMPORTS = {
     **{name: f"import {name}" for name in _MODULES.split()},
@@ -83,7 +88,8 @@ def examples(document):
 
 
 class Project:
-    def __init__(self, root: Path, files):
+    def __init__(self, root: Path, files, rule=""):
+        self._hidden = {each.code for each in catalogue.rules() if each.opt_in and each.name != rule}
         self.root = root.resolve()
         for name, text in files.items():
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -91,7 +97,8 @@ class Project:
         self._checker = Checker(Settings(str(self.root)), cache=False, jobs=1)
 
     def check(self, overlay=None):
-        return self._checker.check([self.root], overlay).diagnostics
+        found = self._checker.check([self.root], overlay).diagnostics
+        return tuple(finding for finding in found if finding.code not in self._hidden)
 
     def key(self, finding):
         return Path(finding.file).relative_to(self.root).as_posix(), finding.span.row, finding.code, finding.severity

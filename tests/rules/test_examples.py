@@ -13,7 +13,7 @@ PROGRAM_RULES = [rule for rule in catalogue.rules() if rule.code[4] not in "05" 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
 def test_example(example, tmp_path):
-    project = Project(tmp_path, example.files)
+    project = Project(tmp_path, example.files, example.name.partition(":")[0])
     found, markers = project.check(), example.markers()
     assert sorted(map(project.key, found)) == sorted(markers), [finding.message for finding in found]
     for finding in found:
@@ -40,7 +40,7 @@ def test_the_page_shows_a_bad_and_a_good_program(rule, tmp_path):
     def codes(folder, code):
         pin = code.removeprefix("# with ").partition("\n")[0] if code.startswith("# with ") else CURRENT
         files = {"main.py": with_imports(code + "\n"), "requirements.txt": pin}
-        return {finding.code for finding in Project(tmp_path / folder, files).check()}
+        return {finding.code for finding in Project(tmp_path / folder, files, rule.name).check()}
 
     assert codes("bad", rule.bad) == {rule.code}
     assert codes("good", rule.good) == set()

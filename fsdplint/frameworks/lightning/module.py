@@ -9,6 +9,7 @@ from fsdplint.interpreter.values import NONE, Class, Const, Dict, Obj, Seq, Slot
 from fsdplint.training import assumed, files, modules, ranks, saving
 from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Module
+from fsdplint.training.resuming import requests
 from fsdplint.training.trace import Trace
 from fsdplint_rules.facts import Collective, Layout, Load, Logged, Sink, Wrapper
 
@@ -68,8 +69,13 @@ def load_from_checkpoint(run: Trace, call: Invocation) -> Value:
     files.touch(run, call, "read", path)
     event = Load(run.at(call.site), run.number(), Sink.LIGHTNING, (), path, "load_from_checkpoint", layout=Layout.FULL)
     event = replace(event, wrapper=Wrapper.NONE)  # it builds a module of its own
+    event = replace(
+        event, on_instance=bool(modules.net_of(call.receiver or NONE)), result_dropped=call.arguments.dropped
+    )
     run.emit(replace(event, weights_only=predicates.decided(run, given, True), explicit=given is not None))
     module = Obj(run.number(), kind=assumed.LIGHTNING_MODULE, source=call.site, born=run.pc)
     module.cls = call.receiver if isinstance(call.receiver, Class) else None
-    modules.create(run, module, classes.names(run, module.cls) if module.cls else (), call.site)
+    net = modules.create(run, module, classes.names(run, module.cls) if module.cls else (), call.site)
+    if option := requests.option_in(run, call.need("path")):
+        run.notes.weights_only[net.id] = option, event.at, call.site_of("path")
     return module

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 
 from fsdplint.frameworks.lightning import strategies
@@ -12,7 +13,7 @@ from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Module, Plan, Runner
 from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics, versions
-from fsdplint_rules.conditions import NEVER
+from fsdplint_rules.conditions import ALWAYS, NEVER
 from fsdplint_rules.facts import (
     Collective,
     Framework,
@@ -28,6 +29,8 @@ from fsdplint_rules.facts import (
     TrainerRun,
     Wrapper,
 )
+from fsdplint_rules.facts.models import Backward
+from fsdplint_rules.facts.resumes import Unengaged
 
 _HYPERPARAMETERS = "hyper_parameters"
 _REDUCTION = "reduce metrics"
@@ -123,7 +126,15 @@ def _run(run: Trace, call: Invocation, runner: Runner, module: Obj, plan: Plan) 
     runner.model = wrapping.by_plan(run, call, module, plan, Framework.LIGHTNING, runner.id)
     if resumes is not False:
         _resume(run, call, runner, plan)
+    elif call.row.short == "fit" and net.id in run.notes.weights_only:
+        option, loaded, value = run.notes.weights_only[net.id]
+        run.emit(Unengaged(run.at(loaded.site, run.pc & loaded.when), option, loaded.site, call.site, value))
+    holders = [each for each in (module, call.receiver) if isinstance(each, Obj)]
+    _show_position(run, holders, call.get("path"))
     for name in call.option("hooks"):
+        if name == "on_train_batch_start":
+            _show_position(run, holders, None)
+            run.emit(Backward(run.at(call.site)))
         # The Trainer sends a step through the wrapper's forward.
         net.gathered += name.endswith("_step") and not name.startswith("on_")
         _hook(run, call, runner, name)
@@ -133,6 +144,15 @@ def _run(run: Trace, call: Invocation, runner: Runner, module: Obj, plan: Plan) 
         if runner.saves:
             _checkpoint(run, call, runner, plan, _best_path(run))
     ranks.meet(run, call, "barrier", plan)
+
+
+def _show_position(run: Trace, holders: list[Obj], path: Value | None) -> None:
+    """The hooks before the first batch can tell a resumed run from a new one."""
+    for holder, name in itertools.product(holders, ("global_step", "current_epoch", "ckpt_path")):
+        holder.attrs.pop(name, None)
+        if path is not None:
+            resumed = path if name == "ckpt_path" else Const(1)
+            holder.attrs[name] = run.choose([(predicates.truth(run, path), resumed), (ALWAYS, run.unknown())])
 
 
 def _hook(run: Trace, call: Invocation, runner: Runner, name: str, *extra: Value) -> Value:

@@ -13,10 +13,11 @@ from fsdplint_rules.facts import (
     Sink,
     State,
     Stateful,
+    TrainerRun,
 )
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.intents import Fix
-from fsdplint_rules.payloads import overlap, reads_of, restores_of, stored
+from fsdplint_rules.intents import Fix, Part, Replace
+from fsdplint_rules.payloads import overlap, reads_of, rebuilds_module, restores_of, stored
 from fsdplint_rules.repairs.applying import apply_template, pass_object, restore_separately
 from fsdplint_rules.timeline import before, escapes, same
 from fsdplint_rules.wording import noun
@@ -24,6 +25,10 @@ from fsdplint_rules.wording import noun
 
 def check(facts: Facts) -> Iterator[Hit]:
     for load in facts.of(Load):
+        # On the class, and with no training after it, the call only tests that the file loads.
+        trains = any(before(load.at, each.at) for each in facts.of(TrainerRun)) if load.result_dropped else False
+        if load.result_dropped and rebuilds_module(load) and (load.on_instance or trains):
+            yield Hit("dropped", load.at, fix=_assign_back(load))
         for item in load.items:
             if item.inside or not item.when.meets(load.at.when):
                 continue
@@ -32,6 +37,14 @@ def check(facts: Facts) -> Iterator[Hit]:
             elif load.sink is Sink.FABRIC and len(item.keys) == 1:
                 yield from _throwaway(facts, load, item)
                 yield from _skipped(facts, load, item)
+
+
+def _assign_back(load: Load) -> Fix | None:
+    if load.at.site is None or not load.on_instance:
+        return None
+    call, model = Part(load.at.site, ("alone",)), Part(load.at.site, ("receiver", "name"))
+    rebuild = Replace(call, "{0} = type({0}).load_from_checkpoint({1})", (model, Part(load.at.site, ("arguments",))))
+    return Fix("Keep the module that it builds; other references still lead to the old one", (rebuild,))
 
 
 def _hit(message: str, load: Load, item: Item, kind: str, fix: Fix | None, warning: bool = False) -> Hit:

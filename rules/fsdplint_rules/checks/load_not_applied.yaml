@@ -15,6 +15,9 @@ messages:
   plain: >-
     `fabric.load` replaces the entry `{path}` and leaves the {kind} that stood there as it was. Nothing reads the entry back,
     so the saved value is silently lost. Read it from the state dict after the load.
+  dropped: >-
+    `load_from_checkpoint` builds a new module, and its result is dropped, so nothing is restored. Called on an instance,
+    it raises `TypeError` in current versions. Call it on the class, and keep what it returns.
   skipped:
     text: >-
       From a sharded checkpoint, `fabric.load` restores only modules and optimizers. It replaces `{path}` with a dict, and
@@ -22,12 +25,13 @@ messages:
       `load_state_dict`.
     affects: {lightning: ">=2.1"}
 what: |
-  Three ways in which a load succeeds and restores nothing:
+  Four ways in which a load succeeds and restores nothing:
 
   - a dict that `dcp.load` fills is never given to a setter. Weights of plain, DDP and FSDP2 modules load in place, and
     stateful objects restore themselves; FSDP1 weights, schedulers and optimizer settings do not;
   - an entry given to `fabric.load` is a snapshot, a placeholder or a number, and is never read back;
-  - a scheduler or other stateful object is in the state of a sharded `fabric.load`.
+  - a scheduler or other stateful object is in the state of a sharded `fabric.load`;
+  - the module that `load_from_checkpoint` builds is dropped.
 why: |
   These loaders write into the dict that they are given. Whatever in it is not the live object itself must be carried over
   by hand. Nothing is raised, and the run restarts that part from scratch.
@@ -44,7 +48,8 @@ fix: mixed
 fix_safety: |
   Adding the setter, passing the object, and restoring a scheduler by hand are safe. An entry that only some runs have
   is tested for first, and a template that may leave out some weights is set with `strict=False`. Reading a plain entry
-  back into its variable is unsafe, since other code may hold the old value.
+  back into its variable is unsafe, since other code may hold the old value, and so is keeping the module that
+  `load_from_checkpoint` builds.
 when_to_ignore: |
   When you load only to test that a checkpoint can be read.
 versions: Every release of `torch.distributed.checkpoint` and of Fabric. The sharded case is seen from Lightning 2.1 to 2.6.

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fsdplint_rules.conditions import any_of
 from fsdplint_rules.facts import At, Build, Facts, Item, Load, Optimizer, Restore, Scheduler, Sink, State, Step
@@ -8,6 +9,8 @@ from fsdplint_rules.payloads import Stored, origins, stored
 from fsdplint_rules.places import Site
 from fsdplint_rules.preconditions import passes
 from fsdplint_rules.repairs.parts import first_of, keys_to
+from fsdplint_rules.repairs.restoring import restore
+from fsdplint_rules.resuming import resumes
 from fsdplint_rules.schedules import is_positioned, may_be_restored, restores
 from fsdplint_rules.timeline import built, can_follow, escapes, steps_of
 
@@ -27,6 +30,23 @@ def check(facts: Facts) -> Iterator[Hit]:
         for resumed in restores(facts, scheduler.optimizer):
             if can_follow(resumed, step.at) and not may_be_restored(facts, scheduler, resumed):
                 yield _hit(facts, scheduler, scheduler.optimizer, resumed, step.at)
+        for run in resumes(facts):
+            known = run.saved(scheduler) or run.surely_unsaved(scheduler)
+            if (
+                step in run.steps
+                and known
+                and scheduler.id not in run.resume.schedules
+                and not run.may_restore(scheduler)
+            ):
+                hit = _hit(facts, scheduler, scheduler.optimizer, run.at, step.at)
+                optional = next(run.restorations(scheduler), None) is not None
+                yield replace(
+                    hit,
+                    message="accelerate" if hit.message == "accelerate" else "step-only",
+                    warning=hit.warning or optional,
+                    fix=hit.fix or (None if optional else restore(run, scheduler, run.saved(scheduler))),
+                    assumptions=(*hit.assumptions, *run.assumptions),
+                )
 
 
 def _hit(facts: Facts, scheduler: Scheduler, optimizer: Optimizer, resumed: At, stepped: At) -> Hit:

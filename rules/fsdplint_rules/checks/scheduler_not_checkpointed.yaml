@@ -7,11 +7,15 @@ messages:
   restarts: >-
     The optimizer is restored here, but its scheduler is not. After a resume the schedule silently starts again from step
     0. Save and load the scheduler's `state_dict()` too, or build it with `last_epoch`.
+  step-only: >-
+    Training goes on from the position that is loaded here, but the scheduler is not restored. The schedule silently starts
+    again from step 0. Save and load the scheduler's `state_dict()` too, or build it with `last_epoch`.
   accelerate: >-
     `load_state` restores the optimizer, but its scheduler went to neither `prepare` nor `register_for_checkpointing`. After
     a resume the schedule silently starts again from step 0. Call `accelerator.register_for_checkpointing(scheduler)`.
 what: |
-  An optimizer whose state is restored, and a scheduler that steps it but is neither restored nor moved to the right step.
+  A run that restores its optimizer, its step or its epoch, and a scheduler that is neither restored nor moved to the
+  right step.
 
   A scheduler built with `last_epoch`, steps that are replayed, `ExponentialLR`, a constant schedule and a load of the
   weights alone are not reported.

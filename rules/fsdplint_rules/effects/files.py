@@ -7,6 +7,8 @@ EFFECTS = {
     "file": effect(
         "path=0 source tolerant", "!op=write,read,test,mkdir,link,rename,delete,list tolerant exclusive not_folder", 1
     ),
+    "latest": effect("path=0:folder", interest=1),
+    "skip_batches": effect("loader=0:dataloader count=1:num_batches", interest=1),
     "dump": effect("payload=0 path=1"),
     "open": effect("path=0:file mode=1:mode", interest=1),
     "per_rank": effect(options="!what foreign", interest=1),

@@ -5,11 +5,13 @@ from fsdplint_rules.effects.effect import effect
 _WRAPPER = "!wrapper=ddp,fsdp1,fsdp2,fairscale,deepspeed"
 
 EFFECTS = {
-    "module": effect("config", "parameters container size pretrained holds"),
+    "module": effect("config path", "parameters container size pretrained holds"),
     "children": effect("model=self name", "named"),
     "parameters": effect("model=self", "named"),
+    "initialize": effect("model function"),
+    "seed": effect(options="state", interest=1),
     "freeze": effect("model=self flag=0:requires_grad", "always"),
-    "adapt": effect("model=0:model trains", interest=1),
+    "adapt": effect("model=0:model trains path", interest=1),
     "adapter_state": effect("model=0:model state=1:state_dict", interest=2),
     "attribute_dict": effect(),
     "compute": effect("model=self", interest=1),

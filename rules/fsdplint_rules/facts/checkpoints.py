@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from dataclasses import dataclass
 
 from fsdplint_rules.conditions import Condition
@@ -35,6 +36,11 @@ class Path:
     def nameless(self) -> bool:
         """No part of it is known."""
         return self.text.strip("{}").isdecimal() and not self.literal
+
+    @property
+    def parts(self) -> frozenset[str]:
+        """Those that are not known."""
+        return frozenset(re.findall(r"\{\d+\}", self.text))
 
     def within(self, other: Path) -> bool:
         """Whether this is `other` or lies under it."""
@@ -72,6 +78,12 @@ class Save(Event):
     lacks_cpu_backend: bool = False  # its process group is known to be NCCL's alone
     unrestricted: bool = False  # its reader takes any pickled object, as `pickle.load` does
     complete: bool = True  # `items` is everything in the payload
+    to_path: bool = False  # it is given a file's name, and no open file
+    renamed: Path | None = None  # the name that it has once a later rename has put it in place
+
+    @property
+    def final(self) -> Path | None:
+        return self.renamed or self.path
 
 
 @dataclass(frozen=True)
@@ -95,6 +107,8 @@ class Load(Event):
     layout: Layout | None = None  # what it expects; `torch.load` and `load_from_checkpoint` expect FULL
     handle: int | None = None
     template_site: Site | None = None  # the template argument
+    on_instance: bool = False  # a class method is called on an object
+    result_dropped: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,6 +117,7 @@ class KeyRead(Event):
 
     load: int
     keys: tuple[str | int | None, ...]  # empty when the whole of it goes where the analysis cannot follow
+    strict: bool = False  # it raises if the entry is not there
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ class Restore(Event):
     result_dropped: bool = False
     broadcast: bool = False  # rank 0's copy is sent to the others
     state_site: Site | None = None  # the argument that holds the state
+    frozen: bool = False  # the target is a module that does not train
+    tested: bool = False  # the program has asked which keys the state has, and got here by the answer
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,9 @@ class How(enum.Enum):
     INDEX = "index"  # a fixed entry of a state is read, deleted or popped with no default; `name` says which
     FILTER = "filter"  # a state's keys are matched against `named_parameters()` names, which hold the segment `name`
     GATHER_OPTIMIZER = "gather optimizer"  # fairscale's `gather_full_optim_state_dict`
+    SCALE = "scale"  # a gradient scaler that may be enabled scales a loss
+    INITIALIZE = "initialize"  # a model's parameters are given starting values
+    SEED = "seed"  # a random generator's state is set
     ESCAPE = "escape"  # it goes to code that the analysis does not follow, which may do anything with it
 
 

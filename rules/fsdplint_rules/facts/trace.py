@@ -23,6 +23,7 @@ class Job:
     allows_globals: bool = False  # it calls `add_safe_globals` somewhere
     loads_anything: bool = False  # it sets TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD somewhere
     unpickles: bool = True  # some load in the project may take pickled objects
+    requeues: bool = False  # the project has a scheduler start a pre-empted job again
     live: bool = False  # the events happened on real ranks. A launch command does not show which code its ranks run
 
 

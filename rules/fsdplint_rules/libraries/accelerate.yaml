@@ -45,6 +45,9 @@ names:
   accelerate.Accelerator.save: {effect: save, first_only: true, args: {payload: "0:obj", path: "1:f"}}
   accelerate.Accelerator.save_model: {effect: save_model}
   accelerate.Accelerator.save_state: {effect: save_state}
+  accelerate.Accelerator.skip_first_batches: {effect: skip_batches}
+  accelerate.skip_first_batches: {effect: skip_batches}
+  accelerate.data_loader.skip_first_batches: {effect: skip_batches}
   accelerate.Accelerator.load_state: {effect: load_state}
   accelerate.Accelerator.register_for_checkpointing: {effect: register}
   accelerate.Accelerator.register_save_state_pre_hook: {effect: register, hook: save}

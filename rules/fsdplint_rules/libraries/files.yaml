@@ -2,6 +2,8 @@
 names:
   random.getstate: {effect: per_rank, what: RNG state}
   numpy.random.get_state: {effect: per_rank, what: RNG state, foreign: numpy.ndarray}
+  random.setstate: {effect: seed, state: true}
+  numpy.random.set_state: {effect: seed, state: true}
 
   pickle.dump: {effect: save, unrestricted: true, args: {payload: "0:obj", path: "1:file"}}
   pickle.load: {effect: load, weights_only: false, args: {path: "0:file"}}

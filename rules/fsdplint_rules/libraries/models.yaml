@@ -9,7 +9,7 @@ names:
   timm.utils.get_state_dict: {effect: unwrapped_state, versions: optional}
   bitsandbytes.optim.optimizer.Optimizer1State Optimizer2State:
     {effect: optimizer, args: {parameters: "1:params"}, bases: [torch.optim.Optimizer], versions: optional}
-  peft.PeftModel.from_pretrained: {effect: adapt, args: {trains: "3:is_trainable"}}
+  peft.PeftModel.from_pretrained: {effect: adapt, args: {trains: "3:is_trainable", path: "1:model_id"}}
   peft.prepare_model_for_kbit_training: {effect: freeze, always: true, args: {model: "0:model"}}
   ray.train.torch.prepare_model:
     {effect: wrap_by_name, args: {strategy: "2:parallel_strategy", settings: "3:parallel_strategy_kwargs"}, versions: optional}

@@ -44,7 +44,7 @@ guesses:
   get_world_size: size
 names:
   builtins.isinstance hasattr getattr setattr super bool int str type callable vars: {effect: builtin}
-  builtins.dict list tuple set frozenset sorted reversed iter next enumerate zip map len any all range: {effect: builtin}
+  builtins.dict list tuple set frozenset sorted reversed iter next enumerate zip map len any all range max min: {effect: builtin}
   builtins.exit quit: {effect: exit}
   builtins.open: {effect: open}
   sys.exit: {effect: exit}
@@ -53,7 +53,7 @@ names:
   tqdm.tqdm: {effect: progress}
   dataclasses.asdict: {effect: builtin}
   dataclasses.replace: {effect: replace}
-  itertools.chain: {effect: builtin}
+  itertools.chain count: {effect: builtin}
   builtins.filter: {effect: same, args: {value: 1}}
   collections.OrderedDict: {effect: builtin}
   collections.defaultdict: {effect: new, data: true, foreign: true}

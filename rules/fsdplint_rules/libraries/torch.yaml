@@ -21,6 +21,9 @@ names:
   torch.cuda.memory._snapshot: {effect: data}
   torch.get_rng_state: {effect: per_rank, what: RNG state}
   torch.cuda.get_rng_state get_rng_state_all: {effect: per_rank, what: RNG state}
+  torch.set_rng_state: {effect: seed, state: true}
+  torch.cuda.set_rng_state set_rng_state_all: {effect: seed, state: true}
+  torch.manual_seed: {effect: seed}
   torch.cuda.current_device: {effect: rank, scope: local}
   torch.device: {effect: on_meta, args: {device: 0}}
   torch.compile: {effect: shell, prefix: _orig_mod., segment: _orig_mod}
@@ -29,6 +32,10 @@ names:
   torch.multiprocessing.spawn start_processes: {effect: spawn, first: rank, args: {function: "0:fn", args: "1:args"}}
 
   torch.nn.Module: {effect: module}
+  torch.nn.Module.apply: {effect: initialize, args: {model: self, function: "0:fn"}}
+  torch.nn.Module.reset_parameters init_weights: {effect: initialize, args: {model: self}, versions: instance}
+  torch.nn.init.normal_ uniform_ trunc_normal_ xavier_uniform_ xavier_normal_ kaiming_uniform_ kaiming_normal_ orthogonal_:
+    {effect: initialize, args: {model: "0:tensor"}}
   torch.nn.Module.state_dict: {effect: state_dict, anywhere: true}
   torch.nn.Module.load_state_dict: {effect: load_state_dict, anywhere: true}
   torch.nn.Module.parameters: {effect: parameters, anywhere: true}
@@ -38,7 +45,7 @@ names:
   torch.nn.Module.get_submodule: {effect: children, args: {name: "0:target"}}
   torch.nn.Module.requires_grad_: {effect: freeze}
   torch.nn.Module.forward: {effect: compute}
-  torch.nn.Module.to to_empty cuda cpu half float bfloat16 double train eval apply zero_grad compile:
+  torch.nn.Module.to to_empty cuda cpu half float bfloat16 double train eval zero_grad compile:
     {effect: same, args: {value: self}}
   torch.nn.Sequential ModuleList ModuleDict: {effect: module, container: true, bases: [torch.nn.Module]}
   torch.nn.Linear: {effect: module, parameters: true, size: ["0:in_features", "1:out_features"], bases: [torch.nn.Module]}
@@ -75,7 +82,7 @@ names:
   torch.optim.lr_scheduler.LRScheduler.step: {effect: step}
   torch.optim.lr_scheduler.LRScheduler.state_dict: {effect: state_dict}
   torch.optim.lr_scheduler.LRScheduler.load_state_dict: {effect: load_state_dict}
-  torch.amp.GradScaler: {effect: new, stateful: gradient scaler}
+  torch.amp.GradScaler: {effect: new, stateful: gradient scaler, fields: true}
   torch.amp.GradScaler.step: {effect: step, args: {value: "0:optimizer"}}
   timm.utils.NativeScaler: {effect: new, stateful: gradient scaler, versions: optional}
   torch.utils.data.DataLoader: {effect: new, data: true, stateful: data loader}

@@ -38,7 +38,7 @@ names:
   torch.distributed.fsdp.FullyShardedDataParallel.shard_full_optim_state_dict flatten_sharded_optim_state_dict:
     {effect: convert_state, args: {state: "0:full_optim_state_dict|sharded_optim_state_dict"}}
   torch.distributed.fsdp.FullStateDictConfig: {effect: new, fields: [offload_to_cpu, rank0_only]}
-  torch.distributed.fsdp.sharded_grad_scaler.ShardedGradScaler: {effect: new, stateful: gradient scaler, bases: [torch.amp.GradScaler]}
+  torch.distributed.fsdp.sharded_grad_scaler.ShardedGradScaler: {effect: new, stateful: gradient scaler, fields: true, bases: [torch.amp.GradScaler]}
   torch.distributed.fsdp.wrap.ModuleWrapPolicy: {effect: policy, form: classes, args: {classes: "0:module_classes"}}
   torch.distributed.fsdp.wrap.CustomPolicy: {effect: policy, form: custom}
   torch.distributed.fsdp.wrap.transformer_auto_wrap_policy:

@@ -10,7 +10,8 @@ aliases:
   transformers.hf_argparser: transformers
 names:
   transformers.PreTrainedModel: {effect: module, parameters: true, args: {config: "0:config"}, bases: [torch.nn.Module]}
-  transformers.PreTrainedModel.from_pretrained: {effect: module, parameters: true, pretrained: true, bases: [transformers.PreTrainedModel]}
+  transformers.PreTrainedModel.from_pretrained:
+    {effect: module, parameters: true, pretrained: true, args: {path: "0:pretrained_model_name_or_path"}, bases: [transformers.PreTrainedModel]}
   transformers.PreTrainedModel.from_config:
     {effect: module, parameters: true, args: {config: "0:config"}, bases: [transformers.PreTrainedModel], versions: instance}
   transformers.PreTrainedModel.save_pretrained: {effect: save_pretrained}
@@ -35,6 +36,7 @@ names:
   transformers.[A-Z]*Processor [A-Z]*FeatureExtractor: {effect: new, data: true, bases: [transformers.ProcessorMixin]}
   transformers.AutoModel* [A-Z]*Model [A-Z]*ModelWithProjection [A-Z]*For[A-Z]*LM [A-Z]*For[A-Z]*Classification [A-Z]*For[A-Z]*Generation:
     {effect: module, parameters: true, args: {config: "0:config"}, bases: [transformers.PreTrainedModel]}
+  transformers.trainer_utils.get_last_checkpoint: {effect: latest}
   transformers.unwrap_model: {effect: unwrap, versions: instance}
   transformers.get_scheduler: {effect: scheduler, args: {optimizer: "1:optimizer"}, bases: [torch.optim.lr_scheduler.LRScheduler]}
   transformers.get_*schedule*: {effect: scheduler, bases: [torch.optim.lr_scheduler.LRScheduler]}

@@ -1,0 +1,112 @@
+"""The counters of training loops: which start from a checkpoint, and which a save records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from fsdplint.interpreter.history import PADDED, History, Term, parts_of, term_of
+from fsdplint.training.trace import Trace
+from fsdplint_rules.conditions import Condition
+from fsdplint_rules.facts import Facts, Load, Model, Optimizer, Restore, Save, Step
+from fsdplint_rules.facts.checkpoints import Transfer
+from fsdplint_rules.facts.models import Backward
+from fsdplint_rules.facts.resumes import Progress, Resume
+from fsdplint_rules.payloads import Keys
+from fsdplint_rules.places import Site
+from fsdplint_rules.resuming import owner
+
+_READERS = ("json.load", "json.loads", "yaml.safe_load", "yaml.load")
+_ARITHMETIC = ("+", "-", "*", "/", "//", "%", "builtins.max", "builtins.min", "len", None)
+
+
+@dataclass(frozen=True)
+class Counter:
+    term: Term  # its value at the start of a round
+    start: Term  # and before the first
+    loop: int
+    governs: bool
+    when: Condition
+    site: Site
+
+
+def of_training(run: Trace, facts: Facts) -> list[Counter]:
+    history, loops = run.history, _training_loops(facts)
+    found = []
+    for number in sorted(loops & history.loops.keys()):
+        loop = history.loops[number]
+        if (start := history.start_of(number)) is not None:
+            found.append(Counter(term_of(loop.part(0)), start, number, True, loop.when, loop.site))
+    for each in history.increments:
+        if outermost := next((number for number in each.loops if number in loops), None):
+            term = term_of(each.old)
+            governs = each.loops[-1] == outermost and _governs(history, term, outermost)
+            found.append(Counter(term, term, outermost, governs, each.when, each.site))
+    return found
+
+
+def _training_loops(facts: Facts) -> set[int]:
+    saves = (save for save in facts.of(Save) if any(isinstance(owner(item.value), Optimizer) for item in save.items))
+    return {loop for event in (*facts.of(Step), *facts.of(Backward), *saves) for loop in event.at.loops}
+
+
+def _governs(history: History, term: Term, loop: int) -> bool:
+    compared = (side for each in history.comparisons if each.loops[-1] == loop for side in (each.smaller, each.larger))
+    terms = [*map(term_of, compared), history.start_of(loop)]
+    return any(base == term for each in terms for _, base, _ in history.cases(each, until=frozenset((term,))))
+
+
+def resumes(run: Trace, facts: Facts, counters: list[Counter]) -> Iterator[Resume]:
+    """A number comes from a load, or is read from the name or the folder of a checkpoint that is loaded."""
+    history, loads = run.history, facts.of(Load)
+    restored = {each.load for each in facts.of(Restore) if isinstance(each.target, Model | Optimizer)}
+    restored |= {each.load for each in facts.of(Transfer) if each.restores}
+    of_state = [load for load in loads if load.id in restored or load.items]
+    spelled = [(load, history.spelling(("text", load.path.text))) for load in of_state if load.path]
+    for number, counter in enumerate(counters if loads else ()):
+        for when, base, offset in history.cases(counter.start, counter.when.on_some_rank):
+            sources = history.sources(base)
+            from_file = any(history.how(key) in _READERS for key in sources)
+            parsed = from_file or is_parsed(history, counter.start)
+            own = [load for load in loads if load.id in sources and load.id not in run.samples]
+            beside = [load for load, parts in spelled if (parts & sources and parsed) or base in parts]
+            for load in _first_ways(own or beside, counter.loop, when):
+                entry = history.recipe(base)
+                keys = entry[1] if history.how(base) == load.id and isinstance(entry[1], tuple) else None
+                is_exact = keys is not None or not (own or from_file or history.how(base) in _ARITHMETIC)
+                at = replace(load.at, when=when & load.at.when.on_some_rank)
+                exact, read = offset if is_exact else None, run.notes.reads.get(base)
+                built = tuple(each for each, given in run.notes.schedules.items() if base in history.sources(given))
+                yield Resume(at, load.id, counter.loop, keys, exact, number, counter.governs, counter.site, read, built)
+
+
+def is_parsed(history: History, term: Term) -> bool:
+    return any(history.how(key) == "int" for key in history.sources(term))
+
+
+def _first_ways(loads: list[Load], loop: int, when: Condition) -> Iterator[Load]:
+    """Of the loads that one run makes before the loop, the first."""
+    for load in loads:
+        runs = load.at.when.on_some_rank
+        if load.at.order < loop and when.meets(runs):
+            yield load
+            when &= ~runs
+
+
+def progress(run: Trace, facts: Facts, counters: list[Counter]) -> Iterator[Progress]:
+    history, seen = run.history, dict[Site | None, int]()
+    for save in facts.of(Save):
+        start, seen[save.at.site] = seen.get(save.at.site, 0), save.at.order
+        own = {each.term: number for number, each in reversed(list(enumerate(counters))) if each.loop in save.at.loops}
+        for term, keys, site in _recorded(run, save, start) if own else ():
+            cases = {(base, offset) for _, base, offset in history.cases(term, save.at.when, frozenset(own))}
+            if len(cases) == 1 and (case := cases.pop())[0] in own:
+                yield Progress(save.at, own[case[0]], case[1], keys, history.how(term) == PADDED, site)
+
+
+def _recorded(run: Trace, save: Save, start: int) -> Iterator[tuple[Term, Keys | None, Site | None]]:
+    """The entries of a payload, and the parts of its name."""
+    for entry in run.notes.entries:
+        if entry.save == save.at.site and start < entry.order < save.at.order:
+            yield entry.term, entry.keys, entry.site
+    yield from ((part, None, None) for part in parts_of(save.final.text if save.final else ""))

@@ -1,0 +1,88 @@
+"""How a program picks a checkpoint from a folder."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fsdplint.interpreter.history import parts_of, term_of
+from fsdplint.interpreter.values import Arguments, Const, Seq, Text, Value, atoms
+from fsdplint.training.resuming.notes import Listing
+from fsdplint.training.trace import Trace
+from fsdplint_rules.facts import At, Facts, FileOp, Load, Path
+from fsdplint_rules.facts.resumes import Lookup
+from fsdplint_rules.timeline import before
+
+
+def listed(run: Trace, entry: int, at: At, folder: Path | None, by_library: bool = False) -> None:
+    if folder is not None:
+        text = posixpath.dirname(folder.text.partition("*")[0]) or "." if "*" in folder.text else folder.text
+        run.notes.listings[entry] = Listing(at, replace(folder, text=text), by_library=by_library)
+
+
+def _listings(run: Trace, value: Value) -> list[Listing]:
+    keys = run.history.sources(term_of(value)) if run.notes.listings else set()
+    return [run.notes.listings[key] for key in keys & run.notes.listings.keys()]
+
+
+def ordered(run: Trace, values: Value, arguments: Arguments) -> None:
+    for listing in _listings(run, values):
+        elements = [slot.value for each in atoms(values) if isinstance(each, Seq) for slot in each.slots]
+        texts = (isinstance(each, Text) or run.history.how(term_of(each)) == "os.path.basename" for each in elements)
+        by_text = bool(elements) and all(texts) and "key" not in arguments.keywords and not arguments.more_keywords
+        listing.orderings.append((run.at(arguments.site), by_text))
+        if getattr(arguments.callee, "name", "") in ("builtins.max", "builtins.min"):
+            listing.picks.append(None)
+
+
+def picked(run: Trace, sequence: Seq, index: Value) -> None:
+    for listing in _listings(run, sequence):
+        listing.picks.append(index.value if isinstance(index, Const) and isinstance(index.value, int) else None)
+
+
+def lookups(run: Trace, facts: Facts) -> Iterator[Lookup]:
+    uses: list[tuple[At, Path, int | None, bool]] = [(e.at, e.path, e.id, False) for e in facts.of(Load) if e.path]
+    uses += [(op.at, op.path, None, True) for op in facts.of(FileOp) if op.op == "delete"]
+    uses += [(at, path, None, False) for at, path in run.notes.pretrained]
+    taken = [(use, run.history.sources(("text", use[1].text))) for use in uses] if run.notes.listings else []
+    for entry, listing in run.notes.listings.items():
+        start = _ignoring_start(run, listing)
+        if listing.by_library and start:
+            yield Lookup(listing.at, listing.folder, ignored_by=start.site)
+        for (at, path, load, deletes), sources in taken:
+            # A loop over the whole listing picks nothing.
+            if entry in sources and (listing.picks or listing.orderings or listing.by_library):
+                where, order = _order(run, entry, listing, path, deletes)
+                ignored_by = start.site if start and not deletes and not listing.by_library else None
+                tested = _is_tested(run, facts, entry, at)
+                yield Lookup(where, listing.folder, tested, order, load, path, at, deletes, ignored_by)
+
+
+def _order(run: Trace, entry: int, listing: Listing, path: Path, deletes: bool) -> tuple[At, str | None]:
+    if listing.orderings:
+        by_text = bool(listing.picks) and all(is_text for _, is_text in listing.orderings)
+        return listing.orderings[-1][0], "text" if by_text else None
+    # What comes back from unknown code may have been sorted there.
+    direct = entry in run.history.spelling(("text", path.text))
+    return listing.at, "listing" if direct and (-1 in listing.picks or (deletes and listing.picks)) else None
+
+
+def _is_tested(run: Trace, facts: Facts, entry: int, used: At) -> bool:
+    for op in facts.of(FileOp):
+        if op.op in ("test", "list") and op.at.order < used.order:
+            own = [part for part in parts_of(op.path.text) if entry in run.history.sources(part)]
+            if own and op.path.text.partition(f"{{{own[0]}}}")[2]:
+                return True
+    return False
+
+
+def _ignoring_start(run: Trace, listing: Listing) -> At | None:
+    """A Trainer that saves to the listed folder starts later, and no call of `train` is given a checkpoint."""
+    starts = run.notes.starts
+    names = {run.history.name_of(part) for part in parts_of(listing.folder.text)} if listing.folder.nameless else ()
+    for start in starts if not any(each.may_resume for each in starts) else ():
+        is_output = "output_dir" in names or (start.folder is not None and start.folder.text == listing.folder.text)
+        if is_output and before(listing.at, start.at):
+            return start.at
+    return None

@@ -1,0 +1,52 @@
+"""Options that ask for a resume, and handlers that call one off."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from fsdplint.interpreter.history import term_of
+from fsdplint.interpreter.values import Value
+from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
+from fsdplint_rules.facts import Facts, KeyRead, Load, Optimizer, Restore, Sink, Step, TrainerRun
+from fsdplint_rules.facts.resumes import Resume, Swallowed, Unengaged
+from fsdplint_rules.places import Site
+
+_RESUME = re.compile(r"(auto_?)?(resume|restart_from|continue_from)(_?(from|training|checkpoint|ckpt|path|dir))*")
+_OF_FRAMEWORKS = (Sink.ACCELERATE, Sink.TRANSFORMERS, Sink.DEEPSPEED, Sink.LIGHTNING)
+
+
+def asks_for_resume(name: str) -> bool:
+    return heuristics.RESUME_BY_NAME(_RESUME.fullmatch(name))
+
+
+def declared(run: Trace, name: str, site: Site) -> None:
+    if asks_for_resume(name):
+        run.notes.options[name] = run.at(site)
+
+
+def option_in(run: Trace, path: Value) -> str | None:
+    names = map(run.history.name_of, sorted(run.history.spelling(term_of(path))))
+    return next(filter(asks_for_resume, names), None)
+
+
+def unread(run: Trace, facts: Facts, resumes: list[Resume]) -> Iterator[Unengaged]:
+    """Code can read an option by a string, so this holds only for a program in which nothing resumes at all."""
+    trains = any(each.at.whole for each in (*facts.of(Step), *facts.of(TrainerRun)))
+    trains |= any(each.at.whole for each in run.notes.starts)
+    restores = any(isinstance(each.target, Optimizer | None) for each in facts.of(Restore))
+    restores |= any(load.sink in _OF_FRAMEWORKS or load.items for load in facts.of(Load))
+    if trains and not (resumes or restores or run.limits.summarised or any(s.may_resume for s in run.notes.starts)):
+        for name, at in run.notes.options.items():
+            in_view = any(run.index.ask("word", name, file) for file in run.modules)
+            if at.whole and not in_view and name not in map(run.history.name_of, run.history.recipes):
+                yield Unengaged(at, name)
+
+
+def recovered(run: Trace, start: int, end: int, site: Site) -> None:
+    """A handler that loads in another way, or a loop that goes on to an older checkpoint, gives nothing up."""
+    events = run.since(start)
+    if not run.loops and not any(isinstance(e, Load | Restore | KeyRead) and e.at.order > end for e in events):
+        for load in (event for event in events if isinstance(event, Load)):
+            run.emit(Swallowed(run.at(site, load.at.when), load.id))

@@ -1,0 +1,87 @@
+from collections.abc import Iterator
+
+from fsdplint_rules.conditions import Rank
+from fsdplint_rules.facts import Collective, Facts, FileOp, Load, Optimizer, Restore, Save, Sink, Step
+from fsdplint_rules.facts.resumes import Best, Lookup, Resume
+from fsdplint_rules.findings import Hit
+from fsdplint_rules.intents import Fix, Insert, Part, Replace, Require
+from fsdplint_rules.listings import writers
+from fsdplint_rules.payloads import file_name, pair, same_file
+from fsdplint_rules.resuming import owner, resumes
+from fsdplint_rules.timeline import before
+
+_COMMIT_THEMSELVES = (Sink.GUARD, Sink.LIGHTNING, Sink.TRANSFORMERS, Sink.DEEPSPEED, Sink.FABRIC)
+_REQUEUED = "a requeued job resumes from this file"
+
+
+def check(facts: Facts) -> Iterator[Hit]:
+    for load, save, assumptions in _overwritten(facts):
+        if not _is_moved(facts, save) and not _falls_back(facts, load):
+            notes = ((load.at.site, "the next start reads it here"),)
+            fix = _write_beside(facts, save)
+            yield Hit("in-place", save.at, notes=notes, warning=True, fix=fix, assumptions=assumptions)
+    for lookup in facts.of(Lookup):
+        load_ = next((each for each in facts.of(Load) if each.id == lookup.load), None)
+        if load_ is None or not _trains_on(facts, load_) or _falls_back(facts, load_) or lookup.tested:
+            continue
+        saves, assumptions = writers(facts, lookup)
+        saves = [save for save in saves if save.sink not in _COMMIT_THEMSELVES]
+        if saves and not any(_is_moved(facts, save) for save in saves):
+            notes_ = tuple((save.at.site, "it is written here, under its final name") for save in saves)
+            notes_ += ((load_.at.site, "it is loaded here"),)
+            yield Hit("newest", lookup.at, notes=notes_, warning=True, assumptions=assumptions)
+
+
+def _overwritten(facts: Facts) -> Iterator[tuple[Load, Save, tuple[str, ...]]]:
+    """Each save that replaces, in every round, the file that the program resumes from if it is there."""
+    saves = [save for save in facts.of(Save) if save.sink not in _COMMIT_THEMSELVES and _is_repeated(facts, save)]
+    for load in facts.of(Load):
+        tested = any(op.op == "test" and same_file(op.path, load.path) for op in facts.of(FileOp))
+        if tested and _trains_on(facts, load):
+            yield from ((load, save, ()) for save in saves if same_file(save.path, load.path))
+    for run in resumes(facts) if facts.job.requeues else ():
+        for save in saves:
+            whole = any(isinstance(owner(item.value), Optimizer) for item in save.items)
+            is_best = any(save.at.when.implies(each.at.when) for each in facts.of(Best))
+            if whole and not is_best and file_name(save.path) and run.in_loop(save.at) and pair(facts, save, run.load):
+                yield run.load, save, (_REQUEUED,)
+
+
+def _is_repeated(facts: Facts, save: Save) -> bool:
+    return any(not set(step.at.loops).isdisjoint(save.at.loops) for step in facts.of(Step))
+
+
+def _trains_on(facts: Facts, load: Load) -> bool:
+    restores = bool(load.items) or any(each.load == load.id for each in facts.of(Restore))
+    resumes_ = any(each.load == load.id for each in facts.of(Resume))
+    return resumes_ or (restores and any(before(load.at, step.at) for step in facts.of(Step)))
+
+
+def _is_moved(facts: Facts, save: Save) -> bool:
+    """It is a draft that is renamed later, or the old file is first moved or copied out of the way."""
+    moves = (op for op in facts.of(FileOp) if op.op in ("rename", "write", "link") and op.source and save.path)
+    return any(op.source and save.path and save.path.within(op.source) and _keeps(op, save) for op in moves)
+
+
+def _keeps(op: FileOp, save: Save) -> bool:
+    return op.op == "rename" or op.at.order < save.at.order
+
+
+def _falls_back(facts: Facts, load: Load) -> bool:
+    """A failed read is caught."""
+    return any(op.op == "read" and op.tolerant and op.at.site == load.at.site for op in facts.of(FileOp))
+
+
+def _write_beside(facts: Facts, save: Save) -> Fix | None:
+    """Ranks that all write one draft would race to rename it."""
+    site = save.at.site
+    alone = save.at.when.ranks == (Rank.MAIN,) or not facts.of(Collective) or bool(save.path and save.path.per_rank)
+    if site is None or save.call != "torch.save" or not alone or not save.to_path:
+        return None
+    path, draft = Part(site, ("1:f", "pure")), '{{os.fspath}}({0}) + ".tmp"'
+    intents = (
+        Require(Part(site, ("alone",))),
+        Replace(Part(site, ("1:f",)), draft, (path,)),
+        Insert(site, f"{{{{os.replace}}}}({draft}, {{0}})", (path,)),
+    )
+    return Fix("Write beside it, then rename; the disk must hold both files, and a link is replaced", intents)
