@@ -128,3 +128,11 @@ class Misfit(Event):
     path: str
     saved: tuple[int, ...]
     live: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Unmatched(Event):
+    """A lenient load was seen to match none of a model's keys."""
+
+    saved: str  # one key of each side
+    wanted: str
