@@ -120,6 +120,8 @@ def plugin(run: Trace, call: Invocation) -> Value:
     framework = Framework.TRANSFORMERS if reader == "trainer" else Framework.ACCELERATE
     obj.role = Runner(run.number(), plans.each_launch(run, plan), framework, call.site)
     obj.role.settings = call.arguments.keywords
+    if reader == "trainer" and call.arguments.values and call.instance is None:
+        obj.attrs["output_dir"] = call.arguments.values[0].value
     obj.attrs.update((name, slot.value) for name, slot in call.arguments.keywords.items() if name != "local_rank")
     return obj
 

@@ -92,11 +92,12 @@ def test_the_good_program_runs(proof, tmp_path):
 
 @each_proof
 def test_only_the_bad_program_is_reported(proof, tmp_path, lint):
-    found = lint(place(proof.bad(), tmp_path / "bad"))
+    own = ("--extend-select", catalogue.find(proof.rule).code)  # it may be off by default
+    found = lint(place(proof.bad(), tmp_path / "bad"), *own)
     summary = [(each["code"], each["filename"], each["location"]["row"], each["message"]) for each in found]
     assert {each["code"] for each in found} == {catalogue.find(proof.rule).code}, summary
     assert all(places(each) & proof.marked() for each in found), summary
-    assert [each["message"] for each in lint(place(proof.good(), tmp_path / "good"))] == []
+    assert [each["message"] for each in lint(place(proof.good(), tmp_path / "good"), *own)] == []
     offered = {each["fix"]["applicability"] for each in found if each["fix"]}
     assert min(offered, key="safe".__eq__, default=None) == proof.fix
 

@@ -10,6 +10,7 @@ from fsdplint.interpreter.values import Value
 from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics
 from fsdplint_rules.facts import Facts, KeyRead, Load, Optimizer, Restore, Sink, Step, TrainerRun
+from fsdplint_rules.facts.models import Backward
 from fsdplint_rules.facts.resumes import Resume, Swallowed, Unengaged
 from fsdplint_rules.places import Site
 
@@ -44,9 +45,9 @@ def unread(run: Trace, facts: Facts, resumes: list[Resume]) -> Iterator[Unengage
                 yield Unengaged(at, name)
 
 
-def recovered(run: Trace, start: int, end: int, site: Site) -> None:
-    """A handler that loads in another way, or a loop that goes on to an older checkpoint, gives nothing up."""
-    events = run.since(start)
-    if not run.loops and not any(isinstance(e, Load | Restore | KeyRead) and e.at.order > end for e in events):
-        for load in (event for event in events if isinstance(event, Load)):
-            run.emit(Swallowed(run.at(site, load.at.when), load.id))
+def recovered(run: Trace, start: int, end: int, site: Site, any_error: bool) -> None:
+    events = run.since(start) if run.has_loaded else []
+    if not any(isinstance(event, Step | Backward) for event in events):
+        retries = any(isinstance(event, Load | Restore | KeyRead) and event.at.order > end for event in events)
+        for load in (event for event in events if isinstance(event, Load) and event.at.order < end):
+            run.emit(Swallowed(run.at(site, load.at.when), load.id, any_error, not retries and not run.loops))

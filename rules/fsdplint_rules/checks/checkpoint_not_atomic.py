@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from fsdplint_rules.conditions import Rank
 from fsdplint_rules.facts import Collective, Facts, FileOp, Load, Optimizer, Restore, Save, Sink, Step
-from fsdplint_rules.facts.resumes import Best, Lookup, Resume
+from fsdplint_rules.facts.resumes import Best, Lookup, Resume, Swallowed
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Insert, Part, Replace, Require
 from fsdplint_rules.listings import writers
@@ -37,6 +37,7 @@ def _overwritten(facts: Facts) -> Iterator[tuple[Load, Save, tuple[str, ...]]]:
     saves = [save for save in facts.of(Save) if save.sink not in _COMMIT_THEMSELVES and _is_repeated(facts, save)]
     for load in facts.of(Load):
         tested = any(op.op == "test" and same_file(op.path, load.path) for op in facts.of(FileOp))
+        tested |= any(each.load == load.id for each in facts.of(Swallowed))
         if tested and _trains_on(facts, load):
             yield from ((load, save, ()) for save in saves if same_file(save.path, load.path))
     for run in resumes(facts) if facts.job.requeues else ():
@@ -68,8 +69,7 @@ def _keeps(op: FileOp, save: Save) -> bool:
 
 
 def _falls_back(facts: Facts, load: Load) -> bool:
-    """A failed read is caught."""
-    return any(op.op == "read" and op.tolerant and op.at.site == load.at.site for op in facts.of(FileOp))
+    return any(each.load == load.id and each.any_error and not each.gives_up for each in facts.of(Swallowed))
 
 
 def _write_beside(facts: Facts, save: Save) -> Fix | None:

@@ -15,7 +15,7 @@ what: |
   checkpoint straight under that name.
 
   It is not reported if the checkpoint is renamed into place, if the old one is first moved or copied, if the program
-  tests for a file inside the candidate, or if it catches a failed read. Nor are a final export, a resume from a path that
+  tests for a file inside the candidate, or if it falls back on another checkpoint. Nor are a final export, a resume from a path that
   a person gives, and the checkpoints that a Trainer, Fabric, DeepSpeed or the guard writes.
 why: |
   Pre-emption and time limits strike at any moment, and a large save takes minutes. A job that requeues itself then fails

@@ -29,7 +29,7 @@ def check(facts: Facts) -> Iterator[Hit]:
         yield Hit("model-only", only.at, notes=((only.setting, "`save_only_model` is set here"),), fix=fix)
     for run in resumes(facts):
         for handler in facts.of(Swallowed):
-            if handler.load == run.load.id:
+            if handler.load == run.load.id and handler.any_error and handler.gives_up:
                 notes = ((run.load.at.site, "this load can fail"), *run.notes())
                 yield Hit("swallowed", run.at, site=handler.at.site, notes=notes, warning=True)
 

@@ -77,9 +77,11 @@ class Lookup(Event):
 
 @dataclass(frozen=True)
 class Swallowed(Event):
-    """A handler takes any error of a load, tries nothing else, and lets the program go on."""
+    """A handler takes an error of a load, and lets the program go on to train."""
 
     load: int
+    any_error: bool = True  # and not only that of a missing file
+    gives_up: bool = True  # it tries no other way, and no other checkpoint
 
 
 @dataclass(frozen=True)

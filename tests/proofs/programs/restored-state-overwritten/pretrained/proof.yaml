@@ -1,0 +1,3 @@
+why: The resumed run goes on from the pretrained weights.
+fails: Tensor-likes are not close
+ranks: 1

@@ -1,0 +1,3 @@
+why: No key matches, and the lenient load restores nothing.
+fails: Tensor-likes are not close
+ranks: 1
