@@ -1,7 +1,7 @@
 code: FSDP207
 name: checkpoint-not-atomic
 summary: An automatic resume can meet a half-written checkpoint.
-runs: [static]
+runs: [static, watch]
 messages:
   in-place: >-
     This writes over the file that the next start resumes from. A job that is killed during the write has no checkpoint

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from fsdplint_rules.facts import Facts, PerRank, Shutdown, Sink
+from fsdplint_rules.facts.resumes import SharedGenerator
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Part, Replace
 from fsdplint_rules.payloads import Stored, readers, reads_of, stored
@@ -16,6 +17,8 @@ def check(facts: Facts) -> Iterator[Hit]:
             # The loader may read a map-style dataset, in which all ranks are at the same position.
             risk = entry.value.what == "data position"
             yield entry.hit("one-key", warning=risk, fix=_key_by_rank(facts, entry), what=entry.value.what)
+    for shared in facts.of(SharedGenerator):
+        yield Hit("shared", shared.at, warning=True)
 
 
 def _key_by_rank(facts: Facts, entry: Stored[PerRank]) -> Fix | None:

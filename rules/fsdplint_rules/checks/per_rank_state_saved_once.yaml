@@ -6,6 +6,9 @@ messages:
   one-key: >-
     `{path}` is this rank's {what}, but all ranks give it the same key. `{call}` takes it for a replica and keeps one copy,
     so after a resume every rank silently has the same. Put the rank in the key.
+  shared: >-
+    Every rank is given rank 0's generator state here, although each had a seed of its own. From now on all ranks silently
+    draw the same dropout, noise and samples. Save each rank's state, and give it back to that rank.
 what: |
   A plain value that differs by rank, such as the result of `torch.get_rng_state()`, under a key that does not hold the
   rank, in a `torch.distributed.checkpoint` save. A `StatefulDataLoader`'s position is a warning, unless the loader has a

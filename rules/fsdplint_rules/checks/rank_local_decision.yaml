@@ -9,6 +9,9 @@ messages:
   unseen: >-
     All ranks have reached {call} on this line before, but this time they disagreed. A test before it probably reads
     each rank's own loss, clock or files. All-reduce the value, or broadcast the decision.
+  uneven: >-
+    Some ranks have run out of batches and wait in {call}, while others are blocked in a further step of the same pass
+    over the data. Give all ranks the same number of batches: all-reduce the smallest count, and stop there.
   clock: >-
     This test reads each rank's own clock, and {call} depends on it. When the moment falls between two ranks' readings,
     some enter the collective alone and the job hangs. Decide on rank 0 and broadcast the decision.

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from fsdplint_rules.facts import At, Facts, How, Model, Restore, Snapshot, State, Use, Wrap
+from fsdplint_rules.facts.resumes import Unmatched
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Intent, Part, Replace
 from fsdplint_rules.payloads import origins
@@ -20,6 +21,8 @@ def check(facts: Facts) -> Iterator[Hit]:
     for use in facts.of(Use):
         if use.how is How.FILTER and use.name:
             yield Hit("filter", use.at, {"segment": use.name})
+    for event in facts.of(Unmatched):
+        yield Hit("unmatched", event.at, {"saved": event.saved, "wanted": event.wanted})
 
 
 def _compare(facts: Facts, restore: Restore, wanted: str) -> Iterator[Hit]:

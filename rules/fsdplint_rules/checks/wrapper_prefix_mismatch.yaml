@@ -12,11 +12,15 @@ messages:
   filter: >-
     The names from `named_parameters()` hold `{segment}`, but the keys of the state dict do not. The filter silently matches
     nothing, and those weights are missing from the checkpoint. Strip the segment from the names first.
+  unmatched: >-
+    No key of this state matches the model, so with `strict=False` nothing is loaded or raised. The state has keys such
+    as `{saved}`, and the model has `{wanted}`. Rename the keys, or load into the part of the model that they came from.
 what: |
   A state dict that is taken from a DDP or `torch.compile` wrapper and loaded into the bare module, or the reverse. Also
   state dict keys that are filtered by the `named_parameters()` of an FSDP1 or activation-checkpointed model.
 
-  A lenient load whose result is kept, and keys that the program rewrites, are not reported.
+  A lenient load whose result is kept, and keys that the program rewrites, are not reported. But `watch()` reports
+  any lenient load that matches no key.
 why: |
   These wrappers hold the model as an attribute, whose name goes in front of every key. FSDP1 and activation checkpointing
   clean their segment out of `state_dict()`, but not out of `named_parameters()`.

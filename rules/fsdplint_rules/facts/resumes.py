@@ -138,3 +138,8 @@ class Unmatched(Event):
 
     saved: str  # one key of each side
     wanted: str
+
+
+@dataclass(frozen=True)
+class SharedGenerator(Event):
+    """Ranks that had seeds of their own were seen to be given rank 0's saved generator state."""
