@@ -117,7 +117,7 @@ def _of_object(run: Run, holder: Obj, name: str, site: Site) -> Value:
     if found is not None:
         return found
     if holder.cls is not None and (member := classes.find(run, holder.cls, name)) is not None:
-        if holder.role and isinstance(member, Func):
+        if isinstance(member, Func):
             run.hooks.overridden(holder, name, site)
         if isinstance(member, Func) or not _is_field_default(run, holder, name, member):
             return bind(run, member, holder, site)

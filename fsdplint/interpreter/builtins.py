@@ -96,6 +96,15 @@ def _setattr(run: Run, call: LibraryCall, values: list[Value]) -> Value:
     return NONE
 
 
+def _exec(run: Run, call: LibraryCall, values: list[Value]) -> Value:
+    """At a module's top level, this is how a config file overrides the settings above it."""
+    scope = run.frame.scope
+    for name, value in list(scope.names.items()) if scope.parent is None and len(values) == 1 else ():
+        if isinstance(value, Const) and not name.startswith("_"):
+            scope.names[name] = contents.holding(run.unknown(name=name), PLAIN)
+    return NONE
+
+
 def _super(run: Run, call: LibraryCall, values: list[Value]) -> Value | None:
     frame = run.frame
     return Super(frame.func.owner, frame.receiver) if frame.func and frame.func.owner and frame.receiver else None
@@ -105,7 +114,11 @@ def _int(run: Run, call: LibraryCall, values: list[Value]) -> Value | None:
     def convert(value: Value) -> Value:
         if isinstance(value, Const) and str(value.value).lstrip("-").isdecimal():
             return Const(int(str(value.value)[:18]))
-        return value if isinstance(value, RankNumber | WorldSize | Flag) else expressions.derived(run, "int", value)
+        if isinstance(value, RankNumber | WorldSize | Flag):
+            return value
+        number = expressions.derived(run, "int", value)
+        run.history.parsed.setdefault(number.key, call.site)
+        return number
 
     return run.each(values[0], convert)
 
@@ -236,6 +249,7 @@ _BUILTINS: dict[str, tuple[int, Builtin]] = {
     "hasattr": (2, _hasattr),
     "getattr": (2, _getattr),
     "setattr": (3, _setattr),
+    "exec": (1, _exec),
     "super": (0, _super),
     "bool": (1, lambda run, call, values: Flag(predicates.truth(run, values[0]))),
     "int": (1, _int),

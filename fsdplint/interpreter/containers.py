@@ -66,8 +66,16 @@ def rounds(run: Run, source: Value, limit: int) -> list[Value]:
     values = [slot.value for slot in source.slots]
     if 0 < len(values) <= limit and not (source.open and isinstance(values[0], Const)):
         return values
-    tracked = [value for value in values if escapes.is_tracked(value)]
-    return tracked[: limit * 2] or [_some_part(run, source)]
+    if not any(map(escapes.is_tracked, values)):
+        return [_some_part(run, source)]
+    return [value for value in values if escapes.is_tracked(value) or _is_from_library(value)][: limit * 2]
+
+
+def _is_from_library(value: Value, depth: int = 2) -> bool:
+    """Such as a gradient scaler, which is saved and loaded along with the models."""
+    if isinstance(value, Obj):
+        return bool(value.kind and value.built)
+    return depth > 0 and any(_is_from_library(each, depth - 1) for each in escapes.inside(value))
 
 
 def _rounds_of_any(run: Run, source: Choice, limit: int) -> list[Value]:

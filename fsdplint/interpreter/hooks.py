@@ -61,7 +61,7 @@ class Hooks:
         return None
 
     def overridden(self, holder: Obj, name: str, site: Site) -> None:
-        """A method that the project defines is taken from an object that has a role."""
+        """A method that the project defines is taken from an object."""
 
     def written(self, holder: Obj, name: str, value: Value, site: Site) -> None:
         pass

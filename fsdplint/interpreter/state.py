@@ -140,10 +140,11 @@ class Run:
         self.whole, self.summarising = False, True
         return self
 
-    def key(self, recipe: Hashable) -> int:
-        found = self._keys.get(recipe)
+    def key(self, recipe: Hashable, alias: Hashable = None) -> int:
+        """Equal recipes get one key, as do those with one `alias`."""
+        found = self._keys.get(alias or recipe)
         if found is None:
-            found = self._keys[recipe] = next(self._numbers)
+            found = self._keys[alias or recipe] = next(self._numbers)
             self.history.recipes[found] = recipe
         return found
 

@@ -42,9 +42,18 @@ def text_of(run: Run, value: Value) -> Text:
         return Text(str(value.value).replace("{", "(").replace("}", ")"))
     if isinstance(value, Obj) and value.role and (path := value.role.as_path()):
         return text_of(run, path)
-    number = value.key if isinstance(value, Obj) else run.key(predicates.key_of(run, value))
+    number = value.key if isinstance(value, Obj) else _key(run, value)
     rank = value if isinstance(value, RankNumber) else None
     return Text(f"{{{number}}}", taint_of(value), unstable_source(value), rank=rank)
+
+
+def _key(run: Run, value: Value) -> int:
+    """An attribute of one of several objects, such as options from a file or the command line, has one name."""
+    options = [option for _, option in value.options] if isinstance(value, Choice) else []
+    reads = [option for option in options if isinstance(option, Obj) and option.owner and option.name]
+    if len(reads) == len(options) and len({read.name for read in reads}) == 1:
+        return run.key(value, frozenset(read.key for read in reads))
+    return run.key(predicates.key_of(run, value))
 
 
 def unstable_source(value: Value) -> Site | None:

@@ -70,7 +70,9 @@ def file(run: Trace, call: Invocation) -> Value:
     if op == "list":
         folder, number = strings.text_of(run, value or Const(".")), run.number()
         name = f"{{{number}}}"
-        lookups.listed(run, number, run.at(call.site), path_of(run, folder))
+        pattern = call.given("pattern")
+        pattern_text = strings.text_of(run, pattern).text if pattern else ""
+        lookups.listed(run, number, run.at(call.site), path_of(run, folder), pattern_text)
         entry = Text(f"{folder.text}/{name}", folder.taint, folder.source, call.receiver is not None)
         touch(run, call, op, path_of(run, entry, call.site_of("path")))
         return sample(replace(entry, text=name) if call.row.short == "listdir" else entry)

@@ -130,8 +130,12 @@ class Training(Hooks):
         return None
 
     def overridden(self, holder: Obj, name: str, site: Site) -> None:
-        if name == "step":
+        if name == "step" and holder.role:
             optimizers.own_step(self.run, holder, site)
+        elif name == "load_state_dict":
+            batches.repositioned(self.run, holder, site)
+        elif isinstance(holder.role, Sched) and not self.run.loops and self.run.frame.receiver is not holder:
+            optimizers.own_method(self.run, holder, holder.role, name)
 
     def written(self, holder: Obj, name: str, value: Value, site: Site) -> None:
         if isinstance(holder.role, Weights) and name == "requires_grad":

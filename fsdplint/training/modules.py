@@ -187,6 +187,8 @@ def _model(reference: Value, net: Module, wrapping: Wrapping | None, outside: bo
         tensor_parallel=wrapping is not None and wrapping.tensor_parallel,
         by_default=wrapping is not None and wrapping.by_default,
         copy=root.copy,
+        class_name=net.classes[0] if net.classes else "",
+        parts=net.parts,
     )
 
 

@@ -70,6 +70,7 @@ class Module(Role):
     classes: tuple[str, ...] = ()  # its class and bases, without their modules; empty when unknown
     parent: Module | None = None
     children: list[Module] = field(default_factory=list)
+    parts: tuple[tuple[str, str], ...] = ()  # as in `Model`
     plain: bool = False  # it was built in view, so every wrap of it is seen
     complete: bool = False  # `children` are all that it has
     has_parameters: bool | None = None
@@ -118,6 +119,7 @@ class Module(Role):
         if child.parent is None and child is not self.root:
             child.parent, child.name = self, name
             self.children.append(child)
+            self.parts += ((name, child.classes[0]),) if child.classes and name.isidentifier() else ()
 
 
 @dataclass(slots=True, eq=False)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fsdplint.interpreter import containers, hints, predicates
+from fsdplint.interpreter import classes, containers, hints, predicates
 from fsdplint.interpreter.values import (
     TRUE,
     Arguments,
@@ -179,6 +179,13 @@ def own_step(run: Trace, value: Obj, site: Site) -> None:
     if isinstance(value.role, Optim):
         _report(run, Step, value, site)
         value.role.stepped = True
+
+
+def own_method(run: Trace, scheduler: Obj, role: Sched, name: str) -> None:
+    """A method of the project's that takes a value before the loop may tell the schedule its step."""
+    method = classes.find(run, scheduler.cls, name) if scheduler.cls else None
+    if isinstance(method, Func) and len(method.function.code().parameters) > 1 and not name.startswith("_"):
+        role.positioned = role.positioned or None
 
 
 @effect

@@ -6,7 +6,10 @@ from dataclasses import replace
 
 from fsdplint.interpreter import attributes, calls, predicates
 from fsdplint.interpreter.values import (
+    ANY_RANK,
+    CLOCK,
     NONE,
+    RANDOM,
     SHARED,
     TRUE,
     Const,
@@ -18,6 +21,7 @@ from fsdplint.interpreter.values import (
     Value,
     atoms,
     positional,
+    taint_of,
 )
 from fsdplint.training import facts, files, groups, modules, payloads, provenance, ranks, snapshots
 from fsdplint.training.invocation import Invocation, effect
@@ -235,7 +239,9 @@ def per_rank(run: Trace, call: Invocation) -> Value:
 
 @effect
 def seed(run: Trace, call: Invocation) -> Value:
-    run.emit(Use(run.at(call.site), PerRank("RNG state"), How.SEED, "state" if call.option("state") else "seed"))
+    own = any(taint_of(value) & (ANY_RANK | CLOCK | RANDOM) for value in call.arguments.all())
+    how = "state" if call.option("state") else "own seed" if own else "seed"
+    run.emit(Use(run.at(call.site), PerRank("RNG state"), How.SEED, how))
     return run.unknown()
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from fsdplint_rules.facts import (
     At,
+    Build,
     Facts,
     How,
     KeyRead,
@@ -80,7 +81,8 @@ class Resumed:
 
     def surely_unsaved(self, thing: Live) -> bool:
         taken = any(same(event.state.owner, thing) for event in self.facts.of(Snapshot))
-        listed = all(save.complete or save.sink in (Sink.TORCH, Sink.TENSORS) for save in self.saves)
+        readable = [save for save in self.saves if save.sink is self.load.sink] or self.saves
+        listed = all(save.complete or save.sink in (Sink.TORCH, Sink.TENSORS) for save in readable)
         unknown = (item.value for save in self.saves for item in save.items if isinstance(item.value, State))
         return bool(self.saves) and listed and not taken and not self.saved(thing) and all(map(owner, unknown))
 
@@ -98,7 +100,12 @@ class Resumed:
         return any(map(self.does, (*self.restorations(thing), *unknown, *self._reads(thing), *self._handovers(thing))))
 
     def _may_be_for(self, restore: Restore, thing: Live) -> bool:
-        """An entry that holds another object's state is not this one's."""
+        """An entry that holds another object's state is not this one's. Only a module takes `strict=False`."""
+        builds = [each.at for each in self.facts.of(Build) if same(each.value, thing)]
+        if builds and not any(at.order < restore.at.order or at.entry != restore.at.entry for at in builds):
+            return False
+        if restore.strict is False and not isinstance(thing, Model):
+            return False
         items = [item for save in self.saves for item in save.items if restore.keys and item.keys == restore.keys]
         return not items or any(same(owner(item.value), thing) for item in items)
 

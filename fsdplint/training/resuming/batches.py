@@ -16,7 +16,7 @@ from fsdplint.training.resuming.notes import Skipped
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import Condition, spelled_out
 from fsdplint_rules.facts import At, Facts, Stateful, Step
-from fsdplint_rules.facts.resumes import Draw, Resume, Skip
+from fsdplint_rules.facts.resumes import Draw, Reposition, Resume, Skip
 from fsdplint_rules.places import Site
 
 _LOADER = "torch.utils.data.DataLoader"
@@ -47,6 +47,11 @@ def drawn(run: Trace, source: Obj) -> None:
         run.emit(Draw(run.at(None), source.role.loader, source.role.made))
     elif loader := _loader(run, source):
         run.emit(Draw(run.at(None), loader))
+
+
+def repositioned(run: Trace, source: Obj, site: Site) -> None:
+    if source.cls and classes.find(run, source.cls, "__iter__") and (loader := _loader(run, source)):
+        run.emit(Reposition(run.at(site), loader))
 
 
 def _loader(run: Trace, value: Value) -> Stateful | None:

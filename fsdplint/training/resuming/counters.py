@@ -12,9 +12,10 @@ from fsdplint_rules.facts import Facts, Load, Model, Optimizer, Restore, Save, S
 from fsdplint_rules.facts.checkpoints import Transfer
 from fsdplint_rules.facts.models import Backward
 from fsdplint_rules.facts.resumes import Progress, Resume
-from fsdplint_rules.payloads import Keys
+from fsdplint_rules.payloads import Keys, same_file
 from fsdplint_rules.places import Site
 from fsdplint_rules.resuming import owner
+from fsdplint_rules.timeline import before
 
 _READERS = ("json.load", "json.loads", "yaml.safe_load", "yaml.load")
 _ARITHMETIC = ("+", "-", "*", "/", "//", "%", "builtins.max", "builtins.min", "len", None)
@@ -61,7 +62,7 @@ def resumes(run: Trace, facts: Facts, counters: list[Counter]) -> Iterator[Resum
     history, loads = run.history, facts.of(Load)
     restored = {each.load for each in facts.of(Restore) if isinstance(each.target, Model | Optimizer)}
     restored |= {each.load for each in facts.of(Transfer) if each.restores}
-    of_state = [load for load in loads if load.id in restored or load.items]
+    of_state = [load for load in loads if (load.id in restored or load.items) and not _is_own_copy(facts, load)]
     spelled = [(load, history.spelling(("text", load.path.text))) for load in of_state if load.path]
     for number, counter in enumerate(counters if loads else ()):
         for when, base, offset in history.cases(counter.start, counter.when.on_some_rank):
@@ -76,12 +77,24 @@ def resumes(run: Trace, facts: Facts, counters: list[Counter]) -> Iterator[Resum
                 is_exact = keys is not None or not (own or from_file or history.how(base) in _ARITHMETIC)
                 at = replace(load.at, when=when & load.at.when.on_some_rank)
                 exact, read = offset if is_exact else None, run.notes.reads.get(base)
+                read = read or _parsed_at(history, counter.start, base)
                 built = tuple(each for each, given in run.notes.schedules.items() if base in history.sources(given))
                 yield Resume(at, load.id, counter.loop, keys, exact, number, counter.governs, counter.site, read, built)
 
 
 def is_parsed(history: History, term: Term) -> bool:
     return any(history.how(key) == "int" for key in history.sources(term))
+
+
+def _parsed_at(history: History, number: Term, base: Term) -> Site | None:
+    keys = sorted(history.sources(number) & history.parsed.keys())
+    return next((history.parsed[key] for key in keys if history.recipe(key)[1] == base), None)
+
+
+def _is_own_copy(facts: Facts, load: Load) -> bool:
+    """The run has just written the file, to hand its weights to the other ranks."""
+    saves = (save for save in facts.of(Save) if same_file(save.final, load.path) and not save.at.loops)
+    return any(before(save.at, load.at) and load.at.when.implies(save.at.when.on_some_rank) for save in saves)
 
 
 def _first_ways(loads: list[Load], loop: int, when: Condition) -> Iterator[Load]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,11 +15,16 @@ from fsdplint_rules.facts import At, Facts, FileOp, Load, Path
 from fsdplint_rules.facts.resumes import Lookup
 from fsdplint_rules.timeline import before
 
+_WILDCARD = re.compile(r"[*?[]")
 
-def listed(run: Trace, entry: int, at: At, folder: Path | None, by_library: bool = False) -> None:
+
+def listed(run: Trace, entry: int, at: At, folder: Path | None, pattern: str = "", by_library: bool = False) -> None:
     if folder is not None:
-        text = posixpath.dirname(folder.text.partition("*")[0]) or "." if "*" in folder.text else folder.text
-        run.notes.listings[entry] = Listing(at, replace(folder, text=text), by_library=by_library)
+        text, wildcard = folder.text, _WILDCARD.search(folder.text)
+        if wildcard:
+            text = posixpath.dirname(text[: wildcard.start()])
+            text, pattern = text or ".", folder.text[len(text) :].lstrip("/")
+        run.notes.listings[entry] = Listing(at, replace(folder, text=text), pattern, by_library=by_library)
 
 
 def _listings(run: Trace, value: Value) -> list[Listing]:
@@ -56,7 +62,7 @@ def lookups(run: Trace, facts: Facts) -> Iterator[Lookup]:
                 where, order = _order(run, entry, listing, path, deletes)
                 ignored_by = start.site if start and not deletes and not listing.by_library else None
                 tested = _is_tested(run, facts, entry, at)
-                yield Lookup(where, listing.folder, tested, order, load, path, at, deletes, ignored_by)
+                yield Lookup(where, listing.folder, tested, order, load, path, at, deletes, ignored_by, listing.pattern)
 
 
 def _order(run: Trace, entry: int, listing: Listing, path: Path, deletes: bool) -> tuple[At, str | None]:

@@ -14,6 +14,7 @@ from fsdplint_rules.places import Site
 class Listing:
     at: At
     folder: Path
+    pattern: str  # as in `Lookup`
     orderings: list[tuple[At, bool]] = field(default_factory=list)  # each sort or `max`, and whether it is by text
     picks: list[int | None] = field(default_factory=list)  # the places that are taken; None for a slice or a `max`
     by_library: bool = False  # it gives the newest checkpoint, or None

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from fsdplint_rules.facts import Facts, How, Optimizer, Restore, Sink, Stateful, Use
-from fsdplint_rules.facts.resumes import Draw, Skip
+from fsdplint_rules.facts.resumes import Draw, Reposition, Skip
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.resuming import Resumed, resumes
 
@@ -27,6 +27,7 @@ def _loses_data(run: Resumed) -> bool:
     loops = {step.at.loops[-1] for step in run.steps if isinstance(step.value, Optimizer) and step.at.loops}
     within = any(loops.intersection(save.at.loops) for save in run.saves)
     held: list[object] = [each.target for each in run.facts.of(Restore) if run.does(each.at)]
+    held += [each.target for each in run.facts.of(Reposition) if run.does(each.at)]
     held += [each.value for each in run.load.items]
     restored = any(isinstance(each, Stateful) and each.kind != "gradient scaler" for each in held)
     return within and bool(run.facts.of(Draw)) and not restored and not run.facts.of(Skip)

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import Facts, PerRank, Shutdown, Sink
+from fsdplint_rules.facts import Facts, How, PerRank, Shutdown, Sink, Use
 from fsdplint_rules.facts.resumes import SharedGenerator
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Part, Replace
-from fsdplint_rules.payloads import Stored, readers, reads_of, stored
+from fsdplint_rules.payloads import Stored, one_file, overlap, readers, reads_of, stored
 from fsdplint_rules.preconditions import shares_a_reader
 from fsdplint_rules.repairs.process_group import HAS_GROUP, RANK, with_group
 from fsdplint_rules.timeline import before
@@ -17,8 +17,27 @@ def check(facts: Facts) -> Iterator[Hit]:
             # The loader may read a map-style dataset, in which all ranks are at the same position.
             risk = entry.value.what == "data position"
             yield entry.hit("one-key", warning=risk, fix=_key_by_rank(facts, entry), what=entry.value.what)
+        elif entry.value.what == "RNG state" and one_file(facts, entry.save) and not entry.item.keyed_by_rank:
+            yield from _given_to_all(facts, entry)
     for shared in facts.of(SharedGenerator):
         yield Hit("shared", shared.at, warning=True)
+
+
+def _given_to_all(facts: Facts, entry: Stored[PerRank]) -> Iterator[Hit]:
+    """Ranks that start from one seed lose nothing by sharing a state."""
+    sets = [use for use in facts.of(Use) if use.how is How.SEED]
+    seeded = next((use for use in sets if use.name == "own seed"), None)
+    if seeded is None or any(use.name == "own seed" and use.at.loops for use in sets):
+        return
+    for found in readers(facts, entry.save):
+        reads = [read for read in reads_of(facts, found.load) if overlap(read.keys, entry.item.keys)]
+        for use in sets if reads or not entry.item.keys else ():
+            reseeded = any(each.name == "own seed" and before(use.at, each.at) for each in sets)
+            if use.name == "state" and before(found.load.at, use.at) and not use.at.when.by_rank and not reseeded:
+                notes = ((entry.item.site, "one rank's state is saved here"), (seeded.at.site, "the seeds differ here"))
+                yield Hit(
+                    "shared", use.at, notes=notes, warning=True, cause=found.load.at.site, assumptions=found.assumptions
+                )
 
 
 def _key_by_rank(facts: Facts, entry: Stored[PerRank]) -> Fix | None:

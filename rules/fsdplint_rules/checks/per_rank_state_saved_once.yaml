@@ -1,6 +1,6 @@
 code: FSDP110
 name: per-rank-state-saved-once
-summary: RNG state or a data position is saved under one key by all ranks.
+summary: RNG state or a data position is saved once for all ranks.
 runs: [static, guard, watch]
 messages:
   one-key: >-
@@ -13,6 +13,9 @@ what: |
   A plain value that differs by rank, such as the result of `torch.get_rng_state()`, under a key that does not hold the
   rank, in a `torch.distributed.checkpoint` save. A `StatefulDataLoader`'s position is a warning, unless the loader has a
   sampler or shuffles: it then counts batches, and all ranks have the same.
+
+  Also one rank's generator state that is saved in any other way and restored on every rank, if the ranks had seeds of
+  their own and are not seeded again.
 why: |
   DCP writes each plain value once, from a rank of its choice. After a resume all ranks draw the same dropout masks, or
   read the same data.

@@ -45,6 +45,7 @@ def _writes(facts: Facts, load: Load, model: Model) -> Iterator[tuple[At, str]]:
     """Starting values for a model: weights from a file that is no checkpoint of this job, or an initialisation."""
     of_resumes = {run.load.id for run in resumes(facts)}
     of_resumes |= {each.load for each in facts.of(Restore) if isinstance(each.target, Optimizer) and each.load}
+    of_resumes |= {each.id for each in facts.of(Load) if any(isinstance(item.value, Optimizer) for item in each.items)}
     for restore in facts.of(Restore):
         other = load_behind(facts, restore)
         foreign = other and other.id not in of_resumes and not _related(load, other)

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import Facts
+from fsdplint_rules.facts import Facts, KeyRead
 from fsdplint_rules.facts.resumes import Lookup, ModelOnly, Swallowed, Unengaged
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Part, Replace, SetKeyword
@@ -29,9 +29,15 @@ def check(facts: Facts) -> Iterator[Hit]:
         yield Hit("model-only", only.at, notes=((only.setting, "`save_only_model` is set here"),), fix=fix)
     for run in resumes(facts):
         for handler in facts.of(Swallowed):
-            if handler.load == run.load.id and handler.any_error and handler.gives_up:
+            if handler.load == run.load.id and handler.any_error and _starts_over(facts, handler):
                 notes = ((run.load.at.site, "this load can fail"), *run.notes())
                 yield Hit("swallowed", run.at, site=handler.at.site, notes=notes, warning=True)
+
+
+def _starts_over(facts: Facts, handler: Swallowed) -> bool:
+    """A program that needs an entry after the handler has another source for it, or fails there."""
+    later = (read for read in facts.of(KeyRead) if read.load == handler.load and read.at.order > handler.at.order)
+    return handler.gives_up and not any(read.strict and handler.at.when.implies(read.at.when) for read in later)
 
 
 def _pass_found(lookup: Lookup) -> Fix | None:

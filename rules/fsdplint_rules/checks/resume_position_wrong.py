@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from fsdplint_rules.facts import At, Facts, Optimizer, Restore
-from fsdplint_rules.facts.resumes import Draw, Progress, Skip
+from fsdplint_rules.facts.models import Backward
+from fsdplint_rules.facts.resumes import Draw, Progress, Reposition, Skip
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, MoveAfter
 from fsdplint_rules.payloads import same_file
@@ -28,7 +29,8 @@ def _off_by_one(run: Resumed, offset: int) -> Iterator[Hit]:
     saves = [each for each in run.facts.of(Progress) if (each.counter, each.keys) == (resume.counter, resume.keys)]
     if not steps or not saves:
         return
-    unit = "epoch" if all(at.loops[-1] != resume.loop for at in steps) else "step"
+    passes = [each.at for each in run.facts.of(Backward) if run.in_loop(each.at)]
+    unit = "epoch" if all(at.loops[-1] != resume.loop for at in (*passes, *steps)) else "step"
     places = [(each, _place(run, each.at, steps)) for each in saves if run.in_loop(each.at)]
     # A program that saves within an epoch too can tell the two apart, and one that skips batches can finish the epoch.
     within = any(place == "within" for _, place in places) or any(run.facts.of(Skip))
@@ -60,8 +62,9 @@ def _place(run: Resumed, save: At, steps: list[At]) -> str | None:
 
 
 def _stale_iterators(facts: Facts) -> Iterator[Hit]:
+    restores: list[Restore | Reposition] = [*facts.of(Restore), *facts.of(Reposition)]
     for draw in facts.of(Draw):
-        for restore in facts.of(Restore) if draw.made and draw.at.loops else ():
+        for restore in restores if draw.made and draw.at.loops else ():
             between = draw.made and before(draw.made, restore.at) and before(restore.at, draw.at)
             if draw.made and between and same(restore.target, draw.loader):
                 moved, anchor = where_they_part(draw.made, restore.at)

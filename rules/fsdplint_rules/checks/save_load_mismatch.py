@@ -3,11 +3,13 @@ from collections.abc import Iterator
 from fsdplint_rules.facts import Facts, Load, Model, Optimizer, Restore, Save, Scheduler, Sink, State
 from fsdplint_rules.facts.resumes import Misfit, Resume
 from fsdplint_rules.findings import Hit
-from fsdplint_rules.payloads import Pair, origins, pair, reads_of, restores_of, same_file
+from fsdplint_rules.payloads import Pair, file_name, origins, pair, reads_of, restores_of, same_file, surely_differ
+from fsdplint_rules.resuming import Resumed, resumes
 from fsdplint_rules.timeline import together
 from fsdplint_rules.wording import listing, noun
 
 _TRAINED = (Model, Optimizer, Scheduler)
+_ENGINE_FILE = "the resume is given the model states that DeepSpeed wrote"
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -16,6 +18,8 @@ def check(facts: Facts) -> Iterator[Hit]:
             yield from _missing_keys(facts, load, pairs)
             for restore in restores_of(facts, load):
                 yield from _wrong_kind(facts, restore) if restore.keys else _whole_as_weights(restore, pairs)
+    for run in resumes(facts):
+        yield from _from_engine(run)
     for event in facts.of(Misfit):
         yield Hit("shape", event.at, {"saved": list(event.saved), "live": list(event.live)}, path=event.path)
 
@@ -24,9 +28,31 @@ def _writers(facts: Facts, load: Load) -> list[Pair]:
     """A load that only looks like a save's may read another project's file, unless it resumes this job."""
     pairs = [found for save in facts.of(Save) if (found := pair(facts, save, load))]
     sure = [found for found in pairs if same_file(found.save.final, load.path)]
-    resumes = any(each.load == load.id for each in facts.of(Resume))
-    resumes |= any(isinstance(each.target, Optimizer) for each in restores_of(facts, load))
-    return sure or (pairs if resumes else [])
+    goes_on = any(each.load == load.id for each in facts.of(Resume))
+    goes_on |= any(isinstance(each.target, Optimizer) for each in restores_of(facts, load))
+    rivals = (save for save in facts.of(Save) if save.sink is Sink.TORCH and not surely_differ(save.final, load.path))
+    unlisted = any(not save.complete or _is_flat(save) for save in rivals if all(save != each.save for each in pairs))
+    pairs = [found for found in pairs if not _has_own_reader(facts, found)]
+    return sure or (pairs if goes_on and not unlisted else [])
+
+
+def _has_own_reader(facts: Facts, found: Pair) -> bool:
+    name = file_name(found.save.final)
+    readers = [load for load in facts.of(Load) if name and file_name(load.path) == name]
+    return bool(readers) and found.load not in readers
+
+
+def _from_engine(run: Resumed) -> Iterator[Hit]:
+    """DeepSpeed writes the caller's counters at the top of its file, and the weights one level down."""
+    whole = (each for each in restores_of(run.facts, run.load) if not each.keys and not each.tested)
+    for restore in whole if run.load.sink is Sink.TORCH and run.resume.keys else ():
+        for save in (each for each in run.saves if each.sink is Sink.DEEPSPEED and run.does(each.at)):
+            others = (each for each in run.saves if each.sink is Sink.TORCH)
+            is_model = isinstance(restore.target, Model) or restore.strict is False
+            if is_model and not any(together(each.at.when, save.at.when) for each in others):
+                notes = ((save.at.site, "the checkpoint is written here"),)
+                message = "whole-silent" if restore.strict is False else "whole"
+                yield Hit(message, restore.at, {"key": "module"}, notes=notes, assumptions=(_ENGINE_FILE,))
 
 
 def _missing_keys(facts: Facts, load: Load, pairs: list[Pair]) -> Iterator[Hit]:

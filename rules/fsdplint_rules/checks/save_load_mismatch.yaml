@@ -26,7 +26,7 @@ what: |
 
   - it reads a key that is never written;
   - it gives an entry to another kind of object than the one that it came from;
-  - it passes a whole checkpoint as a model's weights;
+  - it passes a whole checkpoint as a model's weights, DeepSpeed's model states among them;
   - under `watch()`, a tensor's shape does not fit.
 
   A save and a load are compared if they name one file, or if the load resumes and most of their keys agree. A fallback

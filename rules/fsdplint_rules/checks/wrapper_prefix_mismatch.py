@@ -1,14 +1,17 @@
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import At, Facts, How, Model, Restore, Snapshot, State, Use, Wrap
+from fsdplint_rules.facts import At, Facts, How, Model, Restore, Save, Sink, Snapshot, State, Use, Wrap
 from fsdplint_rules.facts.resumes import Unmatched
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Intent, Part, Replace
 from fsdplint_rules.payloads import origins
+from fsdplint_rules.places import Site
 from fsdplint_rules.preconditions import has_always_run
 from fsdplint_rules.repairs.parts import dcp, first_of
 from fsdplint_rules.timeline import before, same, surely_together
 from fsdplint_rules.wording import if_by_default
+
+_OF_FIT = "the file is a checkpoint of the Trainer that has just run"
 
 
 def check(facts: Facts) -> Iterator[Hit]:
@@ -18,6 +21,8 @@ def check(facts: Facts) -> Iterator[Hit]:
         unnoticed = restore.strict is True or (restore.strict is False and restore.result_dropped)
         if isinstance(model, Model) and model.prefix is not None and restore.via == "load_state_dict" and unnoticed:
             yield from _compare(facts, restore, model.prefix)
+        if isinstance(model, Model) and restore.via == "load_state_dict" and unnoticed:
+            yield from _one_level_off(facts, restore, model)
     for use in facts.of(Use):
         if use.how is How.FILTER and use.name:
             yield Hit("filter", use.at, {"segment": use.name})
@@ -47,6 +52,32 @@ def _compare(facts: Facts, restore: Restore, wanted: str) -> Iterator[Hit]:
             fix=_unwrap(facts, state, restore, wanted),
             assumptions=(*guessed, *if_by_default(state.owner, restore.target)),
         )
+
+
+def _one_level_off(facts: Facts, restore: Restore, model: Model) -> Iterator[Hit]:
+    """One side is a module that holds the other side in an attribute."""
+    sources: list[tuple[object, Site | None, tuple[str, ...]]] = [(restore.state, None, ())] if restore.state else []
+    sources += [(entry.value, entry.save.at.site, found.assumptions) for entry, found in origins(facts, restore)]
+    if not sources and restore.keys == ("state_dict",):
+        fits = (save for save in facts.of(Save) if save.sink is Sink.LIGHTNING and before(save.at, restore.at))
+        sources += [(item.value, save.at.site, (_OF_FIT,)) for save in fits for item in save.items[:1]]
+    prefixes = [_prefixes(state, model) for state, _, _ in sources]
+    if sources and all(prefixes) and (both := prefixes[0]):
+        _, site, assumptions = sources[0]
+        values = {"saved": _describe(both[0]), "wanted": _describe(both[1])}
+        message = "part-strict" if restore.strict else "part-lenient"
+        yield Hit(message, restore.at, values, notes=((site, "the keys are saved here"),), assumptions=assumptions)
+
+
+def _prefixes(state: object, model: Model) -> tuple[str, str] | None:
+    if not isinstance(state, State) or not isinstance(saved := state.owner, Model):
+        return None
+    if saved.class_name == model.class_name or (state.prefix is None and state.source != "getter"):
+        return None
+    found = [(f"{name}.", "") for name, kind in saved.parts if kind == model.class_name]
+    found += [("", f"{name}.") for name, kind in model.parts if kind == saved.class_name]
+    # Modules that name a part alike have keys in common.
+    return found[0] if found and dict(saved.parts).keys().isdisjoint(dict(model.parts)) else None
 
 
 def _vary_together(facts: Facts, state: State, restore: Restore, wanted: str) -> bool:

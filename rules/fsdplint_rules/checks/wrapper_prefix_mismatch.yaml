@@ -9,6 +9,12 @@ messages:
   strict: >-
     The saved keys have {saved}, but this model's keys have {wanted}, so the load fails with "Missing key(s) in state_dict".
     Save and load the unwrapped module, or use `get_model_state_dict`, which strips the prefixes.
+  part-lenient: >-
+    The saved keys have {saved}, but this model's keys have {wanted}, as one module holds the other. With `strict=False`
+    no key matches, and nothing is loaded or raised. Load into the same kind of module as was saved.
+  part-strict: >-
+    The saved keys have {saved}, but this model's keys have {wanted}, as one module holds the other. The load fails with
+    "Missing key(s) in state_dict". Load into the same kind of module as was saved.
   filter: >-
     The names from `named_parameters()` hold `{segment}`, but the keys of the state dict do not. The filter silently matches
     nothing, and those weights are missing from the checkpoint. Strip the segment from the names first.
@@ -16,8 +22,9 @@ messages:
     No key of this state matches the model, so with `strict=False` nothing is loaded or raised. The state has keys such
     as `{saved}`, and the model has `{wanted}`. Rename the keys, or load into the part of the model that they came from.
 what: |
-  A state dict that is taken from a DDP or `torch.compile` wrapper and loaded into the bare module, or the reverse. Also
-  state dict keys that are filtered by the `named_parameters()` of an FSDP1 or activation-checkpointed model.
+  A state dict that is taken from a DDP or `torch.compile` wrapper and loaded into the bare module, or the reverse. The
+  same goes for any module that holds another in an attribute, as a LightningModule holds its network. Also state dict
+  keys that are filtered by the `named_parameters()` of an FSDP1 or activation-checkpointed model.
 
   A lenient load whose result is kept, and keys that the program rewrites, are not reported. But `watch()` reports
   any lenient load that matches no key.

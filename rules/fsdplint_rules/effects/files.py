@@ -5,7 +5,9 @@ from fsdplint_rules.effects.effect import effect
 EFFECTS = {
     "path": effect("path=0", "!op=make,join,same,parent,derive"),
     "file": effect(
-        "path=0 source tolerant", "!op=write,read,test,mkdir,link,rename,delete,list tolerant exclusive not_folder", 1
+        "path=0 source pattern tolerant",
+        "!op=write,read,test,mkdir,link,rename,delete,list tolerant exclusive not_folder",
+        1,
     ),
     "latest": effect("path=0:folder", interest=1),
     "skip_batches": effect("loader=0:dataloader count=1:num_batches", interest=1),

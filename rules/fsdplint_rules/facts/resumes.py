@@ -62,6 +62,13 @@ class Draw(Event):
 
 
 @dataclass(frozen=True)
+class Reposition(Event):
+    """The program calls the `load_state_dict` that it has written for a loader."""
+
+    target: Stateful
+
+
+@dataclass(frozen=True)
 class Lookup(Event):
     """The program picks a checkpoint from a folder's listing."""
 
@@ -73,6 +80,7 @@ class Lookup(Event):
     used: At | None = None  # where
     deletes: bool = False
     ignored_by: Site | None = None  # a later `train` that saves to this folder, and is given no checkpoint
+    pattern: str = ""  # that the entries match, below the folder
 
 
 @dataclass(frozen=True)

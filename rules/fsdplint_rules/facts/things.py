@@ -80,6 +80,8 @@ class Model:
     tensor_parallel: bool = False  # its parameters are DTensors, as under FSDP2, but no FSDP2 unit holds them
     by_default: bool = False  # nothing in view chooses the wrapper, so it is DDP; a launch may choose another
     copy: bool = False  # it began as a copy of another model, as a moving average does
+    class_name: str = field(default="", compare=False)
+    parts: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # each submodule's attribute and class
     unlikely: bool = False  # the flags on this path go with another wrapper than the one that it has here
 
 

@@ -57,4 +57,4 @@ names:
   pathlib.Path.write_text write_bytes: {effect: file, op: write, args: {path: self, source: "0:data"}, anywhere: true}
   pathlib.Path.touch: {effect: file, op: write, tolerant: true, args: {path: self}}
   pathlib.Path.read_text read_bytes: {effect: file, op: read, args: {path: self}, anywhere: true}
-  pathlib.Path.iterdir glob rglob: {effect: file, op: list, args: {path: self}}
+  pathlib.Path.iterdir glob rglob: {effect: file, op: list, args: {path: self, pattern: "0:pattern"}}

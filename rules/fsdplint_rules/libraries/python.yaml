@@ -43,7 +43,7 @@ guesses:
   world_size: size
   get_world_size: size
 names:
-  builtins.isinstance hasattr getattr setattr super bool int str type callable vars: {effect: builtin}
+  builtins.isinstance hasattr getattr setattr super bool int str type callable vars exec: {effect: builtin}
   builtins.dict list tuple set frozenset sorted reversed iter next enumerate zip map len any all range max min: {effect: builtin}
   builtins.exit quit: {effect: exit}
   builtins.open: {effect: open}

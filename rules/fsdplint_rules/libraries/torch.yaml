@@ -24,6 +24,7 @@ names:
   torch.set_rng_state: {effect: seed, state: true}
   torch.cuda.set_rng_state set_rng_state_all: {effect: seed, state: true}
   torch.manual_seed: {effect: seed}
+  torch.cuda.manual_seed manual_seed_all: {effect: seed}
   torch.cuda.current_device: {effect: rank, scope: local}
   torch.device: {effect: on_meta, args: {device: 0}}
   torch.compile: {effect: shell, prefix: _orig_mod., segment: _orig_mod}
