@@ -59,16 +59,16 @@ def lookups(run: Trace, facts: Facts) -> Iterator[Lookup]:
         for (at, path, load, deletes), sources in taken:
             # A loop over the whole listing picks nothing.
             if entry in sources and (listing.picks or listing.orderings or listing.by_library):
-                where, order = _order(run, entry, listing, path, deletes)
+                where, order = _order(run, entry, listing, at, path, deletes)
                 ignored_by = start.site if start and not deletes and not listing.by_library else None
                 tested = _is_tested(run, facts, entry, at)
                 yield Lookup(where, listing.folder, tested, order, load, path, at, deletes, ignored_by, listing.pattern)
 
 
-def _order(run: Trace, entry: int, listing: Listing, path: Path, deletes: bool) -> tuple[At, str | None]:
-    if listing.orderings:
-        by_text = bool(listing.picks) and all(is_text for _, is_text in listing.orderings)
-        return listing.orderings[-1][0], "text" if by_text else None
+def _order(run: Trace, entry: int, listing: Listing, used: At, path: Path, deletes: bool) -> tuple[At, str | None]:
+    if orderings := [each for each in listing.orderings if each[0].order < used.order]:
+        by_text = bool(listing.picks) and all(is_text for _, is_text in orderings)
+        return orderings[-1][0], "text" if by_text else None
     # What comes back from unknown code may have been sorted there.
     direct = entry in run.history.spelling(("text", path.text))
     return listing.at, "listing" if direct and (-1 in listing.picks or (deletes and listing.picks)) else None
