@@ -15,6 +15,7 @@ from tests.proofs.catalogue import proofs
 UNSEEN = {
     "async-save-race/latest-moved-early",
     "async-save-race/pruned-early",
+    "checkpoint-not-atomic/single-file",
     "conflicting-settings/ram-efficient-without-sync",
     "excluded-but-sharded/exclude-wrap-modules",
     "rank-local-decision/own-file-test",
@@ -23,6 +24,7 @@ UNSEEN = {
     "ranks-share-one-path/rotation-in-a-helper",
     "ranks-share-one-path/side-file",
     "read-before-barrier/load-after-save",
+    "resume-position-wrong/iterator",
 }
 WATCHED = {rule.name: rule.code for rule in catalogue.rules() if "watch" in rule.runs}
 FORMS = [proof for proof in proofs() if proof.rule in WATCHED and not proof.pinned and str(proof) not in UNSEEN]

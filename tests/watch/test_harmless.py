@@ -23,7 +23,7 @@ def test_weights_files_and_collectives_are_those_of_an_unwatched_run(script):
         with watch(mode="raise"):
             assert job() == plain
     """)
-    assert "fsdplint" not in ran.output, ran
+    assert "fsdplint FSDP" not in ran.output and "is now off" not in ran.output, ran
 
 
 def test_nothing_runs_in_a_step_after_the_first_few(script):
@@ -123,7 +123,12 @@ def test_a_faulty_check_is_logged_once_and_the_others_go_on(script):
         """,
         ranks=1,
     )
-    assert sorted(re.findall(r"the check '(\w+)' failed", ran.output)) == ["finite_weights", "save"], ran
+    assert sorted(re.findall(r"the check '(\w+)' failed", ran.output)) == [
+        "file_read",
+        "finite_weights",
+        "save",
+        "state_saved",
+    ], ran
     assert ran.findings == [("FSDP305", ran.row())], ran
 
 
@@ -269,7 +274,8 @@ def test_loader_workers_and_a_rank_that_outlives_the_store_stay_silent(script):
                 time.sleep(0.05)
             torch.save(torch.load("sample0.pt"), "copy.pt")
     """)
-    assert not re.sub(r"\[Gloo\] Rank.*", "", ran.output).strip(), ran  # torch 2.8 says that it is connected
+    # torch 2.8 says that it is connected.
+    assert not re.sub(r"\[Gloo\] Rank.*|fsdplint: watched.*", "", ran.output).strip(), ran
 
 
 def test_a_resume_with_a_sequence_of_schedulers_on_a_mesh(script):
@@ -302,7 +308,7 @@ def test_a_resume_with_a_sequence_of_schedulers_on_a_mesh(script):
         """,
         ranks=4,
     )
-    assert "fsdplint" not in ran.output, ran
+    assert "fsdplint FSDP" not in ran.output and "is now off" not in ran.output, ran
 
 
 def test_a_scheduler_on_an_optimizer_that_wraps_another(script):

@@ -22,6 +22,11 @@ def is_exhausted(iterator: Any) -> bool:
     return bool(iterator._finished)
 
 
+def batches_given(iterator: Any) -> int:
+    """By an iterator of torchdata's loader."""
+    return int(iterator._num_yielded)
+
+
 def is_mid_epoch(state: Any) -> bool | None:
     """Whether a state of torchdata's loader, at any depth, lies inside an epoch. None if there is no such state."""
     if isinstance(state, dict) and "_iterator_finished" in state:

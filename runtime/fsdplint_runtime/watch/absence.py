@@ -11,6 +11,7 @@ from fsdplint_rules.facts import Collective
 from fsdplint_rules.findings import Finding, Note
 from fsdplint_runtime.coordination import sets
 from fsdplint_runtime.watch import frames
+from fsdplint_runtime.watch.batches import Place
 from fsdplint_runtime.watch.probes import at
 from fsdplint_runtime.watch.reporter import Reporter
 
@@ -28,6 +29,7 @@ class Status:
     urgent: bool = False  # a gather or a save; ranks may rightly wait long at a barrier
     communicates: bool = False  # it is blocked in torch's communication
     left: bool = False
+    place: str = ""  # a `batches.Place`
 
 
 @dataclass(frozen=True)
@@ -36,15 +38,17 @@ class Absence:
     absent: dict[int, Status]
     certain: bool  # they can never come
     sometimes: bool = False  # all ranks have met at this line before
+    uneven: bool = False  # they have more batches than the rank that waits
 
     def findings(self, reporter: Reporter) -> list[Finding]:
         here = self.waiting
         site = frames.site_at(here.file, here.row)
         # All ranks can reach the line, so what parted them this time is something that each decided alone.
         where = at(site, when=holds(Test(site, local="unseen"))) if self.sometimes and self.certain else at(site)
+        where = at(site, when=holds(Test(site, local="uneven"))) if self.uneven else where
         event = Collective(where, here.meeting or here.call, here.call, absent=tuple(self.absent))
         notes = tuple(self._notes())
-        found = reporter.judge([event], ("FSDP201", "FSDP202"))
+        found = reporter.judge([event], ("FSDP202",) if self.uneven else ("FSDP201", "FSDP202"))
         return [replace(finding, related=finding.related + notes) for finding in found]
 
     def _notes(self) -> list[Note]:
@@ -65,12 +69,13 @@ class Absence:
         for rank, status in self.absent.items():
             places.setdefault(Status(status.file, status.row, status.call, left=status.left), []).append(rank)
         absent = [(asdict(status), sets.pack(ranks)) for status, ranks in places.items()]
-        return {"waiting": asdict(self.waiting), "absent": absent, "certain": self.certain, "sometimes": self.sometimes}
+        verdict = [self.certain, self.sometimes, self.uneven]
+        return {"waiting": asdict(self.waiting), "absent": absent, "verdict": verdict}
 
     @staticmethod
     def from_json(data: Mapping[str, Any]) -> Absence:
         absent = {rank: Status(**status) for status, ranks in data["absent"] for rank in sets.unpack(ranks)}
-        return Absence(Status(**data["waiting"]), dict(sorted(absent.items())), data["certain"], data["sometimes"])
+        return Absence(Status(**data["waiting"]), dict(sorted(absent.items())), *data["verdict"])
 
 
 def from_meeting(mine: Status, others: dict[int, Status], attended: Mapping[str, int]) -> Absence | None:
@@ -80,7 +85,7 @@ def from_meeting(mine: Status, others: dict[int, Status], attended: Mapping[str,
         return None
     # A rank that is only late has started no collective that this one has not.
     gone_by = any(other.left or other.issued > mine.issued for other in others.values())
-    return Absence(mine, others, certain=gone_by or bool(elsewhere))
+    return Absence(mine, others, certain=gone_by or bool(elsewhere), uneven=_are_uneven(mine, others))
 
 
 def from_collective(mine: Status, statuses: Sequence[Status]) -> Absence | None:
@@ -92,8 +97,14 @@ def from_collective(mine: Status, statuses: Sequence[Status]) -> Absence | None:
     }
     if not others:
         return None
-    return Absence(
-        mine, others, certain=all(other.communicates and other.issued == mine.issued > 0 for other in others.values())
+    certain = all(other.communicates and other.issued == mine.issued > 0 for other in others.values())
+    return Absence(mine, others, certain, uneven=_are_uneven(mine, others))
+
+
+def _are_uneven(mine: Status, others: dict[int, Status]) -> bool:
+    return bool(mine.place) and all(
+        other.communicates and other.place and Place.parse(other.place).has_batches_left_by(Place.parse(mine.place))
+        for other in others.values()
     )
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ast
 import dis
-import linecache
 import os
 import sys
 from collections.abc import Iterator
@@ -12,6 +10,7 @@ from types import FrameType
 
 from fsdplint_rules.places import Site, Span
 
+_TOP_LEVEL = ("__main__", "<module>")
 _LIBRARIES = sys.stdlib_module_names | {
     "accelerate",
     "deepspeed",
@@ -55,6 +54,17 @@ def users_frame(frame: FrameType) -> FrameType:
     return next((outer for outer in outwards(frame) if is_users(outer)), frame)
 
 
+def users(frame: FrameType) -> list[FrameType]:
+    """The frames of the user's code that lead here, from the script's top level on. Above that is a launcher."""
+    found = list(filter(is_users, outwards(frame)))[::-1]
+    tops = [index for index, each in enumerate(found) if (module_of(each), each.f_code.co_name) == _TOP_LEVEL]
+    return found[max(tops, default=0) :]
+
+
+def chain_of(frame: FrameType) -> tuple[Site, ...]:
+    return tuple(map(site_of, users(frame)))
+
+
 def site_of(frame: FrameType) -> Site:
     return site_at(frame.f_code.co_filename, frame.f_lineno or 1)
 
@@ -83,21 +93,6 @@ def drops_result(frame: FrameType) -> bool:
     following = (op for op in dis.get_instructions(frame.f_code) if op.offset > frame.f_lasti)
     # Python 3.11 may make the call from the instruction before `CALL`.
     return next((op.opname for op in following if op.opname != "CALL"), "") == "POP_TOP"
-
-
-def may_catch(frame: FrameType) -> bool:
-    """Whether the user's code is inside a `try` with an `except`, and so may have a second way ready."""
-    for outer in filter(is_users, outwards(frame)):
-        try:
-            tree = ast.parse("".join(linecache.getlines(outer.f_code.co_filename)))
-        except SyntaxError:  # the file has been edited since the start
-            continue
-        tries = (node for node in ast.walk(tree) if isinstance(node, ast.Try) and node.handlers)
-        if any(node.lineno <= (outer.f_lineno or 0) < node.handlers[0].lineno for node in tries):
-            return True
-        if module_of(outer) == "__main__" and outer.f_code.co_name == "<module>":
-            break
-    return False
 
 
 def fatal_error() -> BaseException | None:

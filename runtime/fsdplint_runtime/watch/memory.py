@@ -7,17 +7,24 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from torch import Tensor, nn
 
-from fsdplint_rules.facts import At, Framework, Model, Save, State
+from fsdplint_rules.facts import At, Event, Framework, Model, Save, State
+from fsdplint_rules.facts.resumes import ModelOnly, SavedApart
+from fsdplint_rules.findings import Finding
 from fsdplint_rules.places import Site
 from fsdplint_runtime import private
 from fsdplint_runtime.live.inspection import Inspection
+from fsdplint_runtime.watch.resumes.samples import Sample
+from fsdplint_runtime.watch.resumes.start import Start
+
+if TYPE_CHECKING:
+    from fsdplint_runtime.watch.resumes.run import Run
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -61,6 +68,7 @@ class Built:
     """An optimizer."""
 
     at: At
+    chain: tuple[Site, ...] = ()
     stepped: At | None = None  # the last step that was seen
     watched_steps: int = 0
     scheduled: bool = False
@@ -73,7 +81,9 @@ class Built:
 class Scheduled:
     at: At
     rates: list[float]  # those of the optimizer before the scheduler was built on it
+    chain: tuple[Site, ...] = ()
     restored: bool = False
+    if_stepped: Sequence[Finding] = ()  # a resume has left it at its start
 
 
 @dataclass
@@ -109,6 +119,20 @@ class Memory:
         self.unloadable_since: dict[Site | None, float] = {}
         self.faulty_files: deque[str] = deque(maxlen=64)
         self.trusts_files = False  # the job has loaded a checkpoint in a way that takes any value
+        self.start = Start()
+        self.resumed: Run | None = None
+        self.failed_loads: dict[str, list[Event]] = {}  # by path, if the error was caught and nothing restored since
+        self.trainer: weakref.ref[Any] | None = None  # the one that is training
+        self.model_only: ModelOnly | None = None  # of that Trainer
+        self.scalers: Notes[Any, Site] = Notes()
+        self.rebuilt: Notes[nn.Module, tuple[str, Site]] = Notes()  # from a checkpoint, by an option for resuming
+        self.iterators: Notes[Any, tuple[At, weakref.ref[Any]]] = Notes()  # the last one that each loader made
+        self.shortened: Notes[Any, tuple[At, Counter[Site]]] = Notes()  # loaders that skip batches, with their passes
+        self.skips: Notes[Any, dict[int, Counter[Site]]] = Notes()  # those passes, by whole loader and number skipped
+        self.looked_up: dict[str, At] = {}  # the folders in which a Trainer's checkpoint was found
+        self.swapped: dict[Sample, SavedApart] = {}  # weights that were saved in the place of the trained ones
+        self.matched: set[object] = set()  # the key sets, and the modules at a line, for which a load has found a key
+        self.unmatched: dict[object, tuple[int, object]] = {}  # the module and key set of each that has found none
 
     def inspection(self) -> Inspection:
         inspection = Inspection()

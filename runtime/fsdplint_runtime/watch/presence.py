@@ -17,7 +17,7 @@ import torch.distributed as dist
 
 from fsdplint_rules.places import Site
 from fsdplint_runtime import private
-from fsdplint_runtime.watch import absence, frames
+from fsdplint_runtime.watch import absence, batches, frames
 from fsdplint_runtime.watch.absence import Absence, Status
 from fsdplint_runtime.watch.peers import LATE_START, Peers, digest
 from fsdplint_runtime.watch.probes import Call
@@ -181,6 +181,8 @@ class Presence:
         peers = self._peers
         if time.monotonic() - meeting.since < _TICK or not peers.everyone:
             return
+        if not meeting.status.place:
+            meeting.status = replace(meeting.status, place=_place())
         self._publish(meeting.status)
         if told := peers.get(meeting.key("verdict")):
             meeting.verdict = Absence.from_json(told)
@@ -216,7 +218,7 @@ class Presence:
         # Inside a save that all ranks have entered, some only write for longer than others.
         call = f"torch.distributed.{stall.collective}" if stall.collective and not self._meeting else ""
         mine = Status(stall.site.file, frames.row_of(stall.site), call, stall.issued, urgent="gather" in call)
-        mine = replace(mine, communicates=stall.communicates)
+        mine = replace(mine, communicates=stall.communicates, place=_place() if stall.communicates else "")
         self._publish(mine)
         if not call or not peers.everyone or peers.has(f"closed/{_EVERY_KIND}"):
             return
@@ -248,3 +250,7 @@ class Presence:
         with suppress(dist.DistError):
             if self._peers.reachable:
                 self._peers.tell(write)
+
+
+def _place() -> str:
+    return str(batches.place_of_main_thread() or "")

@@ -45,7 +45,7 @@ class Call:
     @functools.cached_property
     def chain(self) -> tuple[Site, ...]:
         """The user's lines that lead here, outermost first."""
-        return tuple(frames.site_of(frame) for frame in frames.outwards(self.user) if frames.is_users(frame))[::-1]
+        return frames.chain_of(self.user)
 
     @property
     def at(self) -> At:
@@ -96,6 +96,7 @@ class Probe:
     calls_per_line: int | None = None  # a line that has made so many calls is no longer checked
     armed: bool = True
     asks: bool = False  # it marks a moment at which the questions that had to wait are asked
+    follows: bool = False  # it runs the checks that wait for a step
     meets: str | None = None  # the kind of meeting at which other ranks may be waiting for this probe
     turn: Turn = Turn.USUAL
 

@@ -24,6 +24,8 @@ class Reporter:
     def __init__(self, options: Options, claim: Callable[[str], bool], job: Callable[[], Job]) -> None:
         self._options, self._claim, self._job = options, claim, job
         self._told: set[str] = set()
+        self.codes: set[str] = set()  # of the findings that this rank has seen
+        self.faults: set[str] = set()
         judge(Facts(()), runtime=True)  # loads the rules now, so that no save pays for it
 
     def judge(self, events: Iterable[Event], codes: Collection[str]) -> list[Finding]:
@@ -33,18 +35,30 @@ class Reporter:
 
     def deliver(self, findings: Sequence[Finding]) -> None:
         if findings and self._options.raises:
+            self.codes.update(finding.code for finding in findings)
             raise error_for(findings)
         self.log(findings)
 
     def log(self, findings: Sequence[Finding]) -> None:
         for finding in findings:
+            self.codes.add(finding.code)
             if self._is_news(f"{finding.code} {place(finding.site)} {finding.path}"):
                 _logger().warning("%s", describe(finding))
 
+    def tell(self, text: str) -> None:
+        """What is no finding. Python's last resort shows only warnings, so it is handed the record itself."""
+        logger = _logger()
+        if logger.hasHandlers():
+            logger.info("%s", text)
+        elif logger.isEnabledFor(logging.INFO) and logging.lastResort:
+            logging.lastResort.handle(logger.makeRecord(logger.name, logging.INFO, __file__, 0, "%s", (text,), None))
+
     def fault(self, check: str, error: Exception) -> None:
         # A store that has ended with rank 0 is no fault of a check, and no news to the job.
-        if type(error).__name__ != "DistNetworkError" and self._is_news(f"fault {check}"):
-            log_fault(check, error)
+        if type(error).__name__ != "DistNetworkError":
+            self.faults.add(check)
+            if self._is_news(f"fault {check}"):
+                log_fault(check, error)
 
     def _is_news(self, key: str) -> bool:
         """True once, on one rank of the job."""
@@ -75,5 +89,5 @@ def _logger() -> logging.Logger:
     logger = logging.getLogger("fsdplint")
     # Jobs often silence the root logger on ranks other than 0, and a finding is told by one rank only.
     if logger.level == logging.NOTSET:
-        logger.setLevel(logging.WARNING)
+        logger.setLevel(logging.INFO)
     return logger

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import enum
 import itertools
+import multiprocessing
 import os
 import sys
 import threading
@@ -17,7 +18,7 @@ from fsdplint_rules.facts import Event
 from fsdplint_rules.findings import Finding
 from fsdplint_runtime import private
 from fsdplint_runtime.live.inspection import job
-from fsdplint_runtime.watch import backends, frames
+from fsdplint_runtime.watch import backends, frames, source
 from fsdplint_runtime.watch.imports import ImportHooks
 from fsdplint_runtime.watch.memory import Memory
 from fsdplint_runtime.watch.patching import Patcher, unwatched
@@ -25,6 +26,8 @@ from fsdplint_runtime.watch.peers import Peers
 from fsdplint_runtime.watch.presence import Presence
 from fsdplint_runtime.watch.probes import Call, Probe
 from fsdplint_runtime.watch.reporter import Options, Reporter
+from fsdplint_runtime.watch.stepping import NextSteps
+from fsdplint_runtime.watch.tally import Tally
 
 _groups = itertools.count()
 
@@ -47,6 +50,10 @@ class Session:
         self.reporter = Reporter(options, self._claim, job)
         self.patcher = Patcher(self, probes)
         self._wakers = [probe for probe in probes if probe.asks]
+        followers = [probe for probe in probes if probe.follows]
+        self.steps = NextSteps(self.reporter, lambda: self.patcher.arm(*followers))
+        self.tally = Tally()
+        self._rank: int | None = None  # in the last process group
         self._questions: dict[Hashable, Question] = {}
         self._peers: Peers | None = None
         self._presence: Presence | None = None
@@ -55,13 +62,15 @@ class Session:
 
     def start(self, hooks: ImportHooks) -> None:
         self.patcher.connect(hooks)
-        atexit.register(self.end)
+        atexit.register(self._exit)
         self._end_with_process()
         self.join()
 
     def stop(self) -> None:
-        atexit.unregister(self.end)
+        atexit.unregister(self._exit)
+        self._sum_up()
         self._stopped = True
+        self.steps.unhook()
         self.patcher.disconnect()
         self._part(leaving=False)
 
@@ -74,6 +83,7 @@ class Session:
             self._pid = os.getpid()
             self._end_with_process()
         group = dist.group.WORLD
+        self._rank, self.tally.ranks = dist.get_rank(), dist.get_world_size()
         if group is not None and group.size() > 1 and backends.use_store():
             self._peers = Peers(group.rank(), group.size(), next(_groups))
             self._presence = Presence(self._peers, self.options, self.reporter)
@@ -85,6 +95,10 @@ class Session:
                 self.reporter.log(self.answers(Moment.END))
             # The others must not take a rank that crashed for one that skipped their call.
             self._part(leaving=frames.fatal_error() is None, ending=True)
+
+    @property
+    def is_first_rank(self) -> bool:
+        return self._rank == 0 if self._rank is not None else os.environ.get("RANK", "0") == "0"
 
     @property
     def peers(self) -> Peers | None:
@@ -115,9 +129,14 @@ class Session:
     def report(self, events: Iterable[Event], *codes: str) -> None:
         self.reporter.deliver(self.reporter.judge(events, codes))
 
+    def advise(self, events: Sequence[Event], *codes: str) -> None:
+        """For facts that rest on a reading of what the job means to do. Their findings never raise."""
+        if events:
+            self.reporter.log(self.reporter.judge(events, codes))
+
     def report_failure(self, call: Call, key: Hashable, events: Iterable[Event], *codes: str) -> None:
         """Explain a call that raised, unless the job catches the error and then succeeds with `drop(key)`."""
-        if self.options.raises or not frames.may_catch(call.user):
+        if self.options.raises or not source.handlers_of(call.chain):
             self.report(events, *codes)
         else:
             self.report_later(key, events, *codes)
@@ -148,6 +167,17 @@ class Session:
                 findings += answer or ()
         return findings
 
+    def _exit(self) -> None:
+        self.end()
+        self._sum_up()
+        self._stopped = self._stopped or os.getpid() == self._pid
+
+    def _sum_up(self) -> None:
+        # A data loader's worker may run the script's first lines again.
+        is_worker = self._rank is None and multiprocessing.parent_process() is not None
+        if os.getpid() == self._pid and not self._stopped and self.is_first_rank and not is_worker:
+            self.reporter.tell(self.tally.line(self.reporter.codes, len(self.reporter.faults)))
+
     def _claim(self, news: str) -> bool:
         with suppress(Exception):  # the news may be that the store cannot be used
             return not self._peers or self._peers.claim(news)
@@ -165,4 +195,4 @@ class Session:
     def _end_with_process(self) -> None:
         # A process that `multiprocessing` forked runs no `atexit` handlers.
         if util := sys.modules.get("multiprocessing.util"):
-            util.Finalize(None, self.end, exitpriority=0)
+            util.Finalize(None, self._exit, exitpriority=0)

@@ -23,7 +23,7 @@ def remember(memory: Memory, module: nn.Module) -> None:
         memory.exported[module] = True
         for weight in memory.inspection().layout(module).weights:
             if weight.held.requires_grad and not is_packed(weight):
-                memory.trained.update((_bare(name), tuple(weight.shape)) for name in weight.names)
+                memory.trained.update((bare(name), tuple(weight.shape)) for name in weight.names)
 
 
 def marked(memory: Memory, payload: Any, depth: int = 0) -> Any:
@@ -45,7 +45,7 @@ def _is_trained(memory: Memory, key: object, value: object) -> bool:
     if not isinstance(key, str) or not isinstance(value, Tensor) or nn.parameter.is_lazy(value):
         return False
     has_shape = tensor_info.is_distributed(value) or tensor_info.is_dense(value)
-    return has_shape and (_bare(key), tuple(value.size())) in memory.trained
+    return has_shape and (bare(key), tuple(value.size())) in memory.trained
 
 
 def _as_parameter(tensor: Tensor) -> Tensor:
@@ -57,5 +57,5 @@ def _as_parameter(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def _bare(name: str) -> str:
+def bare(name: str) -> str:
     return WRAPPER_PREFIX.sub("", name, count=1)

@@ -38,7 +38,7 @@ def offer(session: Session, call: Call) -> Steps:
     session.memory.counts[call.site] += 1
     key = _comparison(session, call)
     mine = {
-        "path": _path(call),
+        "path": path_of(call),
         **{path: digest(value) for path, value in _random_states(call.argument(0, "state_dict"))},
     }
     first = peers.first(key, mine)
@@ -63,7 +63,7 @@ def save(session: Session, call: Call) -> Steps:
     )
     states.put_to_use(session)
     items += tuple(Item(PerRank("RNG state"), name) for name in differing if name != "path")
-    path = Path(_path(call) or "", unstable=_source_of(differing["path"]) if "path" in differing else None)
+    path = Path(path_of(call) or "", unstable=source_of(differing["path"]) if "path" in differing else None)
     event = Save(call.at, Sink.DCP, items, path, call.name, collective=_is_collective(call))
     session.report([*steps, event], *payloads.CODES, "FSDP205")
     yield
@@ -74,7 +74,7 @@ def save(session: Session, call: Call) -> Steps:
 
 @probe(f"{_DCP}:load", calls_per_line=FIRST_SAVES)
 def load(session: Session, call: Call) -> Steps:
-    template, path = call.argument(0, "state_dict"), _path(call)
+    template, path = call.argument(0, "state_dict"), path_of(call)
     if not call.direct or not isinstance(template, dict):
         return
     for started, future in session.memory.saving:
@@ -98,7 +98,7 @@ def _comparison(session: Session, call: Call) -> str:
     return f"dcp/{digest(call.site)}/{session.memory.counts[call.site]}"
 
 
-def _path(call: Call) -> str | None:
+def path_of(call: Call) -> str | None:
     storage = call.kwargs.get("storage_writer") or call.kwargs.get("storage_reader")
     given = call.kwargs.get("checkpoint_id") or getattr(storage, "path", None)
     if not isinstance(given, str | os.PathLike):
@@ -107,7 +107,7 @@ def _path(call: Call) -> str | None:
     return text if "://" in text else os.path.realpath(text)
 
 
-def _source_of(paths: list[str | None]) -> str | None:
+def source_of(paths: list[str | None]) -> str | None:
     # Ray Train gives each rank a temporary folder, and merges them as it uploads.
     if "ray.train" in sys.modules or None in paths:
         return None
@@ -140,11 +140,19 @@ def _empty_optimizers(template: Mapping[str, Any]) -> Iterator[Item]:
             yield Item(State(id(mapping), fresh), spell(keys), keys)
 
 
+def saved_keys(path: str) -> set[str]:
+    """Those at the top level."""
+    return {name.partition(".")[0] for name in _saved_names(path)}
+
+
 def _holds_moments(path: str) -> bool:
+    return any("state" in name.split(".")[:-2] for name in _saved_names(path))
+
+
+def _saved_names(path: str) -> list[str]:
     if not os.path.isfile(os.path.join(path, ".metadata")):
-        return False
-    metadata = sys.modules[_DCP].FileSystemReader(path).read_metadata()
-    return any("state" in key.split(".")[:-2] for key in metadata.state_dict_metadata)
+        return []
+    return list(sys.modules[_DCP].FileSystemReader(path).read_metadata().state_dict_metadata)
 
 
 def _follow(session: Session, call: Call, started: Save, future: Future[Any]) -> None:

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import ast
+import re
+import weakref
 from dataclasses import replace
 from typing import Any
 
+from torch import nn
+
 from fsdplint_rules.conditions import Rank, only
 from fsdplint_rules.facts import Framework, How, Layout, Save, Sink, State, TrainerBuilt, TrainerRun, Use, Wrapper
+from fsdplint_rules.facts.resumes import Unengaged
 from fsdplint_runtime import private
-from fsdplint_runtime.watch import frames, payloads
+from fsdplint_runtime.watch import frames, payloads, source
 from fsdplint_runtime.watch.calls import files, strategies
 from fsdplint_runtime.watch.calls.collectives import TRAINERS
 from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, at, probe
+from fsdplint_runtime.watch.resumes.contents import Kind
 from fsdplint_runtime.watch.session import Session
 
 _AVERAGING = ("WeightAveraging", "EMAWeightAveraging", "StochasticWeightAveraging")
+_RESUMES = re.compile(r"resum|restart", re.IGNORECASE)
+_WEIGHTS_ALONE = re.compile(r"weight|model|fine|pretrain|init|warm", re.IGNORECASE)
 _GUARD = "fsdplint_runtime.callback:GuardCallback"
 
 
@@ -43,7 +52,16 @@ def run(session: Session, call: Call) -> Steps:
     session.memory.resuming = given is None or path is not None  # with no model, Lightning loads the best checkpoint
     event = _run(session, call, trainer, stage, model)
     session.report([event.trainer, event], "FSDP408", "FSDP410", *(["FSDP407"] if stage == "fit" else []))
-    yield
+    if stage == "fit":
+        session.memory.trainer = weakref.ref(trainer)
+        if path is None and (rebuilt := session.memory.rebuilt.get(model)):
+            option, loaded = rebuilt
+            session.advise([Unengaged(at(None), option, loaded, call.site)], "FSDP309")
+    try:
+        yield
+    finally:
+        if stage == "fit":
+            session.memory.trainer = None
     if isinstance(call.error, TypeError):
         session.report(strategies.handovers(call, Framework.LIGHTNING, [("model", model)]), "FSDP605")
     elif call.error is None and stage == "fit":
@@ -96,6 +114,21 @@ def load_from_checkpoint(session: Session, call: Call) -> Steps:
     path = files.file_name(call.argument(1, "checkpoint_path"))
     if call.error and path and files.is_sharded_checkpoint(path):
         files.explain_folder(session, call, path, "load_from_checkpoint")
+    elif call.error is None and isinstance(call.result, nn.Module) and (option := _resume_option(call)):
+        reads = (read for read in session.memory.start.reads if read.chain == call.chain)
+        if any(read.of(Kind.OPTIMIZER) for read in reads):
+            session.memory.rebuilt[call.result] = (option, call.site)
+
+
+def _resume_option(call: Call) -> str | None:
+    """Fine-tuning makes the same calls, so only the name of the path can say that a resume is meant."""
+    calls = (node for node in ast.walk(source.around(call.site)[-1]) if isinstance(node, ast.Call))
+    for node in (each for each in calls if ast.unparse(each.func).endswith("load_from_checkpoint")):
+        given = [*node.args, *(each.value for each in node.keywords if each.arg == "checkpoint_path")][:1]
+        for name in (name for each in given for name in source.names_in(each)):
+            if _RESUMES.search(name) and not _WEIGHTS_ALONE.search(name):
+                return name
+    return None
 
 
 def _run(session: Session, call: Call, trainer: Any, stage: str, model: Any) -> TrainerRun:

@@ -17,7 +17,7 @@ from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.inspection import Inspection
 from fsdplint_runtime.live.layout import bare
 from fsdplint_runtime.watch import payloads, trained
-from fsdplint_runtime.watch.calls import training
+from fsdplint_runtime.watch.calls import mismatches, training
 from fsdplint_runtime.watch.calls.collectives import FSDP, GETTERS
 from fsdplint_runtime.watch.memory import Taken, signature, tensors_of
 from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, at, probe
@@ -82,8 +82,8 @@ def load_state_dict(session: Session, call: Call) -> Steps:
         session.drop(_FAILED_RESTORE)
         for part in module.modules():
             session.memory.loaded[part] = call.site
-    if call.direct and state and (call.error or getattr(call.result, "missing_keys", None)):
-        _check_fit(session, call, state)
+    lacks = call.direct and state and (call.error or getattr(call.result, "missing_keys", None))
+    mismatches.check_keys(session, call, state, explained=bool(lacks) and _check_fit(session, call, state))
 
 
 @probe(f"{GETTERS}:set_model_state_dict", f"{GETTERS}:set_state_dict", calls_per_line=FIRST_SAVES)
@@ -163,8 +163,8 @@ def _check_origin(session: Session, call: Call, state: Mapping[str, Any]) -> Non
         session.report_later(NOTHING_LOADED, events, "FSDP111")
 
 
-def _check_fit(session: Session, call: Call, state: Mapping[str, Any]) -> None:
-    """Why some of the model got nothing."""
+def _check_fit(session: Session, call: Call, state: Mapping[str, Any]) -> bool:
+    """Whether a wrapper is why some of the model got nothing."""
     module, inspection = call.receiver, session.memory.inspection()
     model = session.memory.model(module, inspection)
     if not is_sliced(inspection, module):
@@ -184,6 +184,7 @@ def _check_fit(session: Session, call: Call, state: Mapping[str, Any]) -> None:
         session.report_failure(call, _FAILED_RESTORE, [restore], *codes)
     else:
         session.report([restore], *codes)
+    return bool(session.reporter.judge([restore], codes))
 
 
 def _prefix_of(state: Mapping[str, Any], names: set[str], wanted: str) -> str | None:

@@ -21,6 +21,7 @@ from fsdplint_runtime.watch.session import Moment, Session
 
 OPTIMIZER_TEMPLATE, SCHEDULE_TEMPLATE = "optimizer template", "schedule template"
 _RESTORING = ("LRScheduler", "LambdaLR", "MultiplicativeLR", "SequentialLR", "CyclicLR", "ReduceLROnPlateau")
+SCHEDULER_LOADS = tuple(f"torch.optim.lr_scheduler:{name}.load_state_dict" for name in _RESTORING)
 _SCHEDULER = "torch.optim.lr_scheduler:LRScheduler"
 
 
@@ -28,7 +29,9 @@ _SCHEDULER = "torch.optim.lr_scheduler:LRScheduler"
 def optimizer_built(session: Session, call: Call) -> Steps:
     yield
     if call.error is None:
-        session.memory.optimizers[call.receiver] = Built(call.at)
+        session.memory.optimizers[call.receiver] = Built(call.at, call.chain)
+        session.memory.resumed = None
+        session.tally.optimizers += 1
         session.patcher.arm(optimizer_step, scheduler_step)
 
 
@@ -87,13 +90,13 @@ def scheduler_built(session: Session, call: Call) -> Steps:
     yield
     if call.error is None:
         built.scheduled = True
-        note = session.memory.schedulers[scheduler] = Scheduled(call.at, rates)
+        note = session.memory.schedulers[scheduler] = Scheduled(call.at, rates, call.chain)
         session.patcher.arm(scheduler_step)
         if built.restored and scheduler.last_epoch == 0 and _rates(optimizer) != rates:
             session.ask_later(("rate", note.at.site), lambda _: _rate_overwritten(session, note))
 
 
-@probe(*(f"torch.optim.lr_scheduler:{name}.load_state_dict" for name in _RESTORING))
+@probe(*SCHEDULER_LOADS)
 def scheduler_restored(session: Session, call: Call) -> Steps:
     state = call.argument(1, "state_dict")
     if isinstance(state, dict) and "last_epoch" in state:
@@ -113,6 +116,8 @@ def scheduler_step(session: Session, call: Call) -> Steps:
         fact = _scheduler_fact(scheduler, note, built)
         # A part of a sequence of schedulers starts from 0 when its turn comes.
         alone = frames.module_of(call.caller) != _SCHEDULER.partition(":")[0]
+        if alone and not note.restored and scheduler.last_epoch == 0:
+            session.reporter.log(note.if_stepped)
         if alone and not note.restored and _restarts(scheduler, note, built):
             session.report([*_resume(built, fact), Step(call.at, fact)], "FSDP303")
         elif rival := _successor(memory, optimizer, built):

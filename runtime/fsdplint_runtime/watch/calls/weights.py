@@ -69,6 +69,7 @@ def finite_weights(session: Session, call: Call) -> Steps:
     # The saves inside a save, on its thread or on one that it starts, hold the same tensors.
     if frames.is_users(call.user) and _BY_NAME.keys().isdisjoint(call.within):
         memory = session.memory
+        session.tally.saves += call.direct or call.name.startswith("Trainer")
         saved = _BY_NAME[call.name](call).items()
         found = [each for name, value in saved for each in search(trained.marked(memory, value), name)]
         if found and (events := non_finite(found, memory.inspection())):
