@@ -31,6 +31,11 @@ class Script:
             (code, int(row)) for row, code in re.findall(r"main\.py:(\d+): fsdplint (FSDP\d+)", job.output)
         ]
 
+    @property
+    def quiet(self):
+        """No finding, and no check that failed."""
+        return "fsdplint FSDP" not in self.output and "is now off" not in self.output
+
     def row(self, mark="# here"):
         return next(row for row, line in enumerate(self.text.splitlines(), 1) if mark in line)
 

@@ -99,7 +99,7 @@ def test_a_slow_rank_and_a_rank_that_stops_watching_are_no_finding(script):
         model.state_dict()
         dist.barrier()
     """)
-    assert "fsdplint" not in ran.output, ran
+    assert ran.quiet, ran
 
 
 def test_calls_on_a_subgroup_wait_for_its_members_only(script):
@@ -118,7 +118,7 @@ def test_calls_on_a_subgroup_wait_for_its_members_only(script):
         """,
         ranks=3,
     )
-    assert "fsdplint" not in ran.output, ran
+    assert ran.quiet, ran
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_connection_that_fails_or_is_cut_is_no_finding(script, attempt, fault)
                 made[0].shutdown(socket.SHUT_RDWR)
         assert len(attempts) == ({attempt} if rank else 0)
     """)
-    assert "fsdplint" not in ran.output, ran
+    assert ran.quiet, ran
 
 
 def test_meetings_that_a_rank_passed_before_rank_0_was_watched_still_count(script):

@@ -30,7 +30,7 @@ def test_a_wait_for_objects_is_no_deadlock_while_the_sender_is_in_a_long_backwar
         dist.broadcast_object_list([rank], src=0)
     """
     ran = script(WITH_DEVICE_BACKEND + textwrap.dedent(body))
-    assert "fsdplint" not in ran.output, ran
+    assert ran.quiet, ran
 
 
 def test_a_wait_that_keeps_the_processor_busy_is_seen_when_no_backend_was_named(script):

@@ -23,7 +23,7 @@ def test_weights_files_and_collectives_are_those_of_an_unwatched_run(script):
         with watch(mode="raise"):
             assert job() == plain
     """)
-    assert "fsdplint FSDP" not in ran.output and "is now off" not in ran.output, ran
+    assert ran.quiet, ran
 
 
 def test_nothing_runs_in_a_step_after_the_first_few(script):
@@ -186,7 +186,7 @@ def test_idioms_that_look_like_faults(script):
         replayed.step()
         dist.barrier()
     """)
-    assert "fsdplint FSDP" not in ran.output and "is now off" not in ran.output, ran
+    assert ran.quiet, ran
 
 
 def test_the_guard_and_lightning_cli_work_under_it(script):
@@ -209,7 +209,7 @@ def test_the_guard_and_lightning_cli_work_under_it(script):
         """,
         family="lightning",
     )
-    assert "fsdplint FSDP" not in ran.output and "is now off" not in ran.output, ran
+    assert ran.quiet, ran
 
 
 def test_hyperparameters_that_the_guards_callback_cleans_are_no_finding(script):
@@ -308,7 +308,7 @@ def test_a_resume_with_a_sequence_of_schedulers_on_a_mesh(script):
         """,
         ranks=4,
     )
-    assert "fsdplint FSDP" not in ran.output and "is now off" not in ran.output, ran
+    assert ran.quiet, ran
 
 
 def test_a_scheduler_on_an_optimizer_that_wraps_another(script):
