@@ -112,7 +112,7 @@ def try_(run: Run, node: ir.Try) -> None:
             statements.block(run, handler.body)
             if run.frame.raised is raised and (not names or names & (_ANY_ERROR | _FILE_ERRORS)):
                 site = run.site(handler.types or next(iter(handler.body), node))
-                run.hooks.recovered(first, last, site, not names or bool(names & _ANY_ERROR))
+                run.hooks.recovered(first, last, site, not names or bool(names & _ANY_ERROR), run.pc is NEVER)
             after |= run.pc if after is not before or run.pc is not start else NEVER
     if node.final:
         run.pc = before

@@ -119,8 +119,8 @@ class Hooks:
     def option(self, name: str, site: Site) -> None:
         """The command line takes it."""
 
-    def recovered(self, start: int, end: int, site: Site, any_error: bool) -> None:
-        """A handler takes a file's errors, or any, of what was walked between these numbers, and goes on."""
+    def recovered(self, start: int, end: int, site: Site, any_error: bool, leaves: bool) -> None:
+        """A handler takes a file's errors, or any, of what was walked between these numbers, and raises none."""
 
     def is_instance(self, value: Value, cls: Class | External) -> Condition | bool | None:
         """False says that it cannot be known, and None leaves it to the classes in view."""

@@ -214,8 +214,8 @@ class Training(Hooks):
     def option(self, name: str, site: Site) -> None:
         requests.declared(self.run, name, site)
 
-    def recovered(self, start: int, end: int, site: Site, any_error: bool) -> None:
-        requests.recovered(self.run, start, end, site, any_error)
+    def recovered(self, start: int, end: int, site: Site, any_error: bool, leaves: bool) -> None:
+        requests.recovered(self.run, start, end, site, any_error, leaves)
 
     def is_instance(self, value: Value, cls: Class | External) -> Condition | bool | None:
         return classifying.is_instance(self.run, value, cls)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from fsdplint.interpreter import classes, containers, hints, predicates
 from fsdplint.interpreter.values import (
+    NONE,
     TRUE,
     Arguments,
     Bound,
@@ -133,7 +134,8 @@ def optimizer(run: Trace, call: Invocation) -> Value:
 @effect
 def scheduler(run: Trace, call: Invocation) -> Value:
     obj, held, position = call.new(), call.need("optimizer"), call.get("position")
-    name = _class_name(obj)
+    kind = run.narrow(call.given("kind") or NONE)
+    name = "get_constant_schedule" if isinstance(kind, Const) and kind.value == "constant" else _class_name(obj)
     obj.kind = obj.kind if SCHEDULER in run.library.lineage(obj.kind or "") else SCHEDULER
     confirm(run, held)
     if call.instance is not None and len(call.arguments.values) > 1:

@@ -45,9 +45,9 @@ def unread(run: Trace, facts: Facts, resumes: list[Resume]) -> Iterator[Unengage
                 yield Unengaged(at, name)
 
 
-def recovered(run: Trace, start: int, end: int, site: Site, any_error: bool) -> None:
+def recovered(run: Trace, start: int, end: int, site: Site, any_error: bool, leaves: bool) -> None:
     events = run.since(start) if run.has_loaded else []
     if not any(isinstance(event, Step | Backward) for event in events):
         retries = any(isinstance(event, Load | Restore | KeyRead) and event.at.order > end for event in events)
         for load in (event for event in events if isinstance(event, Load) and event.at.order < end):
-            run.emit(Swallowed(run.at(site, load.at.when), load.id, any_error, not retries and not run.loops))
+            run.emit(Swallowed(run.at(site, load.at.when), load.id, any_error, not retries and not run.loops, leaves))

@@ -2,13 +2,13 @@ import posixpath
 from collections.abc import Iterator
 
 from fsdplint_rules.conditions import Rank
-from fsdplint_rules.facts import At, Collective, Facts, FileOp, Load, Optimizer, Restore, Save, Sink, Step
+from fsdplint_rules.facts import At, Collective, Facts, FileOp, Load, Optimizer, Path, Restore, Save, Sink, Step
 from fsdplint_rules.facts.checkpoints import Transfer
-from fsdplint_rules.facts.resumes import Best, Lookup, Resume, Swallowed
+from fsdplint_rules.facts.resumes import Best, Lookup, Progress, Resume, Swallowed
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, Insert, Part, Replace, Require
 from fsdplint_rules.listings import writers
-from fsdplint_rules.payloads import file_name, pair, same_file
+from fsdplint_rules.payloads import pair, same_file
 from fsdplint_rules.resuming import owner, resumes
 from fsdplint_rules.timeline import before, together
 
@@ -17,7 +17,9 @@ _REQUEUED = "a requeued job resumes from this file"
 
 
 def check(facts: Facts) -> Iterator[Hit]:
-    unsafe = [each for each in _overwritten(facts) if not _is_moved(facts, each[1]) and not _falls_back(facts, each[0])]
+    unsafe = [
+        each for each in _overwritten(facts) if not _is_moved(facts, each[1]) and not _falls_back(facts, each[0].id)
+    ]
     for load, save, assumptions in unsafe:
         notes = ((load.at.site, "the next start reads it here"),)
         others = [other for reader, other, _ in unsafe if _belong_together(save, other) and reader.id != load.id]
@@ -27,8 +29,14 @@ def check(facts: Facts) -> Iterator[Hit]:
         elif all(save.at.order < other.at.order for other in others):
             rest = tuple((other.at.site, "this file belongs to it too") for other in others)
             yield Hit("several", save.at, notes=(*notes, *rest), warning=True, assumptions=assumptions)
+    guarded = {lookup.at.site for lookup in facts.of(Lookup) if lookup.load and _falls_back(facts, lookup.load)}
     for lookup in facts.of(Lookup):
-        if lookup.used and not lookup.tested and _starts_training(facts, lookup, lookup.used):
+        if (
+            lookup.used
+            and not lookup.tested
+            and lookup.at.site not in guarded
+            and _starts_training(facts, lookup, lookup.used)
+        ):
             saves, assumptions = writers(facts, lookup)
             saves = [save for save in saves if not _commits_itself(save)]
             if saves and not any(_is_moved(facts, save) for save in saves):
@@ -51,7 +59,7 @@ def _commits_itself(save: Save) -> bool:
 
 def _starts_training(facts: Facts, lookup: Lookup, used: At) -> bool:
     if load := next((each for each in facts.of(Load) if each.id == lookup.load), None):
-        return _trains_on(facts, load) and not _falls_back(facts, load)
+        return _trains_on(facts, load)
     trains = lookup.ignored_by is not None or any(before(used, step.at) for step in facts.of(Step))
     return trains and not lookup.deletes
 
@@ -68,8 +76,22 @@ def _overwritten(facts: Facts) -> Iterator[tuple[Load, Save, tuple[str, ...]]]:
         for save in saves:
             whole = any(isinstance(owner(item.value), Optimizer) for item in save.items)
             is_best = any(save.at.when.implies(each.at.when) for each in facts.of(Best))
-            if whole and not is_best and file_name(save.path) and run.in_loop(save.at) and pair(facts, save, run.load):
+            if (
+                whole
+                and not is_best
+                and run.in_loop(save.at)
+                and _has_one_name(facts, save)
+                and pair(facts, save, run.load)
+            ):
                 yield run.load, save, (_REQUEUED,)
+
+
+def _has_one_name(facts: Facts, save: Save) -> bool:
+    """Whatever is unknown in the file's name was there before the loop. Both are numbered in the order of the walk."""
+    name = Path(save.path.text.rpartition("/")[2] if save.path else "")
+    counts = any(each.at is save.at and each.keys is None for each in facts.of(Progress))
+    is_early = all(int(part[1:-1]) < save.at.loops[0] for part in name.parts)
+    return bool(name.text) and not name.nameless and is_early and not counts
 
 
 def _decides(op: FileOp, load: Load) -> bool:
@@ -102,8 +124,8 @@ def _keeps(op: FileOp, save: Save) -> bool:
     return op.op == "rename" or op.at.order < save.at.order
 
 
-def _falls_back(facts: Facts, load: Load) -> bool:
-    return any(each.load == load.id and each.any_error and not each.gives_up for each in facts.of(Swallowed))
+def _falls_back(facts: Facts, load: int) -> bool:
+    return any(each.load == load and each.any_error and not each.gives_up for each in facts.of(Swallowed))
 
 
 def _write_beside(facts: Facts, save: Save) -> Fix | None:

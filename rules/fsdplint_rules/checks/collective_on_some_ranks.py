@@ -1,4 +1,4 @@
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -35,12 +35,15 @@ def check(facts: Facts) -> Iterator[Hit]:
 
 def _unmatched(collectives: Sequence[Collective]) -> list[Collective]:
     lopsided = [event for event in collectives if event.at.when.by_rank and event.op not in ("start", "launch")]
+    # Of two calls of one helper, the one that all ranks make is matched first, so that the other is reported.
+    halves = Counter(chain for chain, _ in {(event.at.chain, event.at.when.ranks) for event in lopsided})
+    ordered = sorted(lopsided, key=lambda event: halves[event.at.chain] < 2)
     found: dict[int, Collective] = {}
     for other in (Rank.PEER, Rank.REMOTE):
         for present, absent in ((Rank.MAIN, other), (other, Rank.MAIN)):
             # What the absent rank does alone can stand in, once in each run.
             spare = {id(event): _alone(event, absent, present) for event in lopsided}
-            for event in lopsided:
+            for event in ordered:
                 alone = _alone(event, present, absent)
                 if alone is NEVER or event.op == "?" or not _splits_its_group(event):
                     continue

@@ -52,7 +52,9 @@ def _has_local_test(condition: Condition) -> bool:
 
 
 def _in_both_arms(event: Collective, test: Test, collectives: list[Collective]) -> bool:
-    alike = [other.at.when for other in collectives if other.op == event.op and test in other.at.when.tests]
+    """A signal can come in any round, so what follows the loop is no other arm for what is inside it."""
+    near = (other for other in collectives if test.local != "signal" or bool(other.at.loops) == bool(event.at.loops))
+    alike = [other.at.when for other in near if other.op == event.op and test in other.at.when.tests]
     arms = [(when.given(holds(test)), when.given(~holds(test))) for when in alike]
     return any(yes.meets(~no) for yes, no in arms) and any(no.meets(~yes) for yes, no in arms)
 

@@ -37,7 +37,7 @@ def check(facts: Facts) -> Iterator[Hit]:
 def _starts_over(facts: Facts, handler: Swallowed) -> bool:
     """A program that reads an entry even after the handler has run has another source for it, or fails there."""
     later = (read for read in facts.of(KeyRead) if read.load == handler.load and read.at.order > handler.at.order)
-    return handler.gives_up and not any(handler.at.when.implies(read.at.when) for read in later)
+    return handler.gives_up and (handler.leaves or not any(handler.at.when.implies(read.at.when) for read in later))
 
 
 def _pass_found(lookup: Lookup) -> Fix | None:

@@ -33,7 +33,7 @@ EFFECTS = {
     "gathered": effect("model=0:module", interest=2),
     "state_type": effect("model=0:module type=1:state_dict_type config=2:state_dict_config", "context", 2),
     "optimizer": effect("parameters=0:params momentum=momentum", "stateless sharded", 1),
-    "scheduler": effect("optimizer=0:optimizer position=last_epoch factor", "with_length", interest=1),
+    "scheduler": effect("optimizer=0:optimizer position=last_epoch factor kind", "with_length", interest=1),
     "step": effect("value=self", interest=1),
     "groups": effect(),
     "moments": effect(),

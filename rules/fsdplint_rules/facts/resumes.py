@@ -90,6 +90,7 @@ class Swallowed(Event):
     load: int
     any_error: bool = True  # and not only that of a missing file
     gives_up: bool = True  # it tries no other way, and no other checkpoint
+    leaves: bool = False  # it returns, so the code below it does not run
 
 
 @dataclass(frozen=True)

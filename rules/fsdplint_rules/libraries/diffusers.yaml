@@ -19,4 +19,4 @@ names:
   diffusers.SchedulerMixin.save_pretrained: {effect: save_pretrained, versions: optional}
   diffusers.[A-Z]*Scheduler: {effect: new, data: true, bases: [diffusers.SchedulerMixin], versions: optional}
   diffusers.optimization.get_scheduler:
-    {effect: scheduler, args: {optimizer: "1:optimizer"}, bases: [torch.optim.lr_scheduler.LRScheduler], versions: optional}
+    {effect: scheduler, args: {kind: "0:name", optimizer: "1:optimizer"}, bases: [torch.optim.lr_scheduler.LRScheduler], versions: optional}

@@ -38,7 +38,8 @@ names:
     {effect: module, parameters: true, args: {config: "0:config"}, bases: [transformers.PreTrainedModel]}
   transformers.trainer_utils.get_last_checkpoint: {effect: latest}
   transformers.unwrap_model: {effect: unwrap, versions: instance}
-  transformers.get_scheduler: {effect: scheduler, args: {optimizer: "1:optimizer"}, bases: [torch.optim.lr_scheduler.LRScheduler]}
+  transformers.get_scheduler:
+    {effect: scheduler, args: {kind: "0:name", optimizer: "1:optimizer"}, bases: [torch.optim.lr_scheduler.LRScheduler]}
   transformers.get_*schedule*: {effect: scheduler, bases: [torch.optim.lr_scheduler.LRScheduler]}
   transformers.Adafactor: {effect: optimizer, bases: [torch.optim.Optimizer]}
   peft.get_peft_model: {effect: adapt}
