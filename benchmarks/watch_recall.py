@@ -51,7 +51,8 @@ def cases_in(folder):
         if "ranks" not in about or "requirements.txt" in twins["good"]:
             continue
         words = about.get("run", "main.py").split()
-        launch = {"ranks": about["ranks"], "family": FAMILIES.get(group.name, "torch"), "script": words[-1]}
+        family = FAMILIES.get(about.get("family", group.name), "torch")
+        launch = {"ranks": about["ranks"], "family": family, "script": words[-1]}
         if "--config" in words:
             launch["config"] = words[words.index("--config") + 1]
         for files in twins.values():
