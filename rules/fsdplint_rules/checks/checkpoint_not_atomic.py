@@ -2,7 +2,7 @@ import posixpath
 from collections.abc import Iterator
 
 from fsdplint_rules.conditions import Rank
-from fsdplint_rules.facts import At, Collective, Facts, FileOp, Load, Optimizer, Path, Restore, Save, Sink, Step
+from fsdplint_rules.facts import At, Collective, Facts, FileOp, Load, Optimizer, Restore, Save, Sink, Step
 from fsdplint_rules.facts.checkpoints import Transfer
 from fsdplint_rules.facts.resumes import Best, Lookup, Progress, Resume, Swallowed
 from fsdplint_rules.findings import Hit
@@ -87,11 +87,12 @@ def _overwritten(facts: Facts) -> Iterator[tuple[Load, Save, tuple[str, ...]]]:
 
 
 def _has_one_name(facts: Facts, save: Save) -> bool:
-    """Whatever is unknown in the file's name was there before the loop. Both are numbered in the order of the walk."""
-    name = Path(save.path.text.rpartition("/")[2] if save.path else "")
+    """What is unknown below the path's root was there before the loop. Both are numbered in the order of the walk."""
     counts = any(each.at is save.at and each.keys is None for each in facts.of(Progress))
-    is_early = all(int(part[1:-1]) < save.at.loops[0] for part in name.parts)
-    return bool(name.text) and not name.nameless and is_early and not counts
+    path = save.path
+    if path is None or path.nameless or counts:
+        return False
+    return all(int(part[1:-1]) < save.at.loops[0] for part in path.parts if not path.text.startswith(f"{part}/"))
 
 
 def _decides(op: FileOp, load: Load) -> bool:
