@@ -76,8 +76,8 @@ NAMED_LIKE_A_STEP = Heuristic(
 )
 SCALAR_ON_ALL_PATHS = Heuristic("What is a number or a string on one path is no model or optimizer on another.")
 BUILT_BY_NAME = Heuristic("An unknown class, `from_pretrained` or `create_model` that is given no model wraps none.")
-
 RESUME_BY_NAME = Heuristic("An option such as `--resume` or `--restart_from` asks for a resume.")
+COUNTER_BY_NAME = Heuristic("A number such as `step` in the template of a load is the position of a resume.")
 
 # Frameworks and configs.
 CONFIG_BELONGS_TO_ITS_FOLDER = Heuristic("A config that lies beside one program is not for one in a sibling folder.")

@@ -76,8 +76,14 @@ class Resumed:
             Stored(save, item, item.value)
             for save in self.saves
             for item in save.items
-            if any(same(owner(each), thing) for each in (item.value, *(item.made_from or ())))
+            if any(self._stands_for(owner(each), thing, save) for each in (item.value, *(item.made_from or ())))
         ]
+
+    def _stands_for(self, saved: Thing | None, thing: Live, save: Save) -> bool:
+        """A program that saves and then resumes builds the object a second time, by the same line."""
+        rebuilt = type(saved) is type(thing) and thing.site is not None and getattr(saved, "site", None) == thing.site
+        builds = (each.at for each in self.facts.of(Build) if same(each.value, thing))
+        return same(saved, thing) or (rebuilt and any(save.at.order < at.order for at in builds))
 
     def surely_unsaved(self, thing: Live) -> bool:
         taken = any(same(event.state.owner, thing) for event in self.facts.of(Snapshot))

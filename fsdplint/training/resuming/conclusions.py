@@ -11,6 +11,7 @@ def about_resuming(run: Trace) -> list[Event]:
     facts = Facts(run.events)
     found = counters.of_training(run, facts)
     resumes = [each for each in counters.resumes(run, facts, found) if run.survives(each.at.when)]
+    resumes += counters.asked_for(facts, list(resumes))
     return [
         *resumes,
         *counters.progress(run, facts, found),

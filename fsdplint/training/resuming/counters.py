@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from fsdplint.interpreter.history import PADDED, History, Term, parts_of, term_of
 from fsdplint.training.trace import Trace
+from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import Condition
-from fsdplint_rules.facts import Facts, Load, Model, Optimizer, Restore, Save, Step
+from fsdplint_rules.facts import Facts, Load, Model, Optimizer, Plain, Restore, Save, Step
 from fsdplint_rules.facts.checkpoints import Transfer
 from fsdplint_rules.facts.models import Backward
 from fsdplint_rules.facts.resumes import Progress, Resume
@@ -17,6 +19,7 @@ from fsdplint_rules.places import Site
 from fsdplint_rules.resuming import owner
 from fsdplint_rules.timeline import before
 
+_COUNTER = re.compile(r"(global_|start_)?(step|epoch|iteration)")
 _READERS = ("json.load", "json.loads", "yaml.safe_load", "yaml.load")
 _ARITHMETIC = ("+", "-", "*", "/", "//", "%", "builtins.max", "builtins.min", "len", None)
 
@@ -80,6 +83,16 @@ def resumes(run: Trace, facts: Facts, counters: list[Counter]) -> Iterator[Resum
                 read = read or _parsed_at(history, counter.start, base)
                 built = tuple(each for each, given in run.notes.schedules.items() if base in history.sources(given))
                 yield Resume(at, load.id, counter.loop, keys, exact, number, counter.governs, counter.site, read, built)
+
+
+def asked_for(facts: Facts, known: list[Resume]) -> Iterator[Resume]:
+    """A template asks for the position, although no loop is seen to count on from it."""
+    for load in (load for load in facts.of(Load) if all(each.load != load.id for each in known)):
+        numbers = (item.keys for item in load.items if isinstance(item.value, Plain) and len(item.keys) == 1)
+        keys = next((keys for keys in numbers if heuristics.COUNTER_BY_NAME(_COUNTER.fullmatch(str(keys[0])))), None)
+        if keys and any(before(load.at, step.at) for step in facts.of(Step)):
+            assumed = (*load.at.assumptions, f"`{keys[0]}` is the position that training goes on from")
+            yield Resume(replace(load.at, when=load.at.when.on_some_rank, assumptions=assumed), load.id, keys=keys)
 
 
 def is_parsed(history: History, term: Term) -> bool:

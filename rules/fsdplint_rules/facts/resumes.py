@@ -15,7 +15,7 @@ class Resume(Event):
     """A step or an epoch is taken from a checkpoint, and training goes on. `at.when` holds in the runs that do so."""
 
     load: int  # that reads the number, or the weights beside it
-    loop: int | None = None  # that it counts the rounds of; None for all later steps of a running job
+    loop: int | None = None  # that it counts the rounds of; None for all later steps
     keys: tuple[str | int | None, ...] | None = None  # its entry; None if it is read from the checkpoint's name
     offset: int | None = None  # what is added to the saved number, if that is all that is done to it
     counter: int | None = None  # as `Progress.counter`
