@@ -12,7 +12,7 @@ def build(**options):
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.1)
     return model, optimizer, torch.optim.lr_scheduler.StepLR(optimizer, **{"step_size": 1, "gamma": 0.5, **options})
 
-def store(epoch, path="next.pt", **more):
+def store(epoch, path="last-2.pt", **more):
     live = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
     torch.save({**{key: each.state_dict() for key, each in live.items()}, "epoch": epoch, **more}, path)
 
@@ -99,6 +99,11 @@ HARMLESS = {
     + 'train(model, optimizer, 2)\nstore(3, "last.pt")\n'
     + ALL
     + loop('saved["epoch"]'),
+    "another series of files": ALL + loop(after='store(epoch + 1, "best.pt"); store(epoch)'),
+    "a schedule that adds the epoch": WEIGHTS
+    + OPTIMIZER
+    + 'scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: 0.5 ** (n + saved["epoch"] + 1))'
+    + loop(),
     "fine-tuning": WEIGHTS + 'print(saved["epoch"])\nnn.init.zeros_(model[1].weight)' + loop("0"),
     "a second stage": WEIGHTS + "stage = 3" + loop("stage"),
     "accumulation": WEIGHTS
@@ -125,7 +130,7 @@ HARMLESS = {
     "one state for several modules": 'state = torch.load("pretrained.pt")\n'
     + "for each in (nn.Linear(1, 1), model): each.load_state_dict(state, strict=False)",
     "a second try": f"try:\n    {MISFIT}\nexcept RuntimeError:\n    pass" + loop("0"),
-    "a rename": 'os.path.exists("last.pt")\n' + ALL + loop(after='store(epoch); os.replace("next.pt", "last.pt")'),
+    "a rename": 'os.path.exists("last.pt")\n' + ALL + loop(after='store(epoch); os.replace("last-2.pt", "last.pt")'),
 }
 
 

@@ -139,11 +139,15 @@ def test_lightning(script):
         from lightning.pytorch.demos.boring_classes import BoringModel
 
         class Model(BoringModel):
+            def on_load_checkpoint(self, checkpoint):
+                if run == "fresh":
+                    checkpoint["optimizer_states"], checkpoint["lr_schedulers"] = [], []
+
             def on_fit_start(self):
                 if run == "initialised":
                     self.layer.reset_parameters()
 
-        for run in ("first", "sound", "fine-tuned", "initialised", "restarted"):
+        for run in ("first", "sound", "fresh", "fine-tuned", "initialised", "restarted"):
             print("run", run, flush=True)
             trainer = lightning.Trainer(max_steps=2 if run == "first" else 4, devices=2, strategy="ddp", barebones=True)
             pretrained = resume_from = "last.ckpt"
@@ -158,8 +162,29 @@ def test_lightning(script):
         family="lightning",
     )
     told = re.findall(r"run (\S+)\n|fsdplint (FSDP\d+)", ran.job.outputs[0])
-    assert " ".join(map("".join, told)) == "first sound fine-tuned initialised FSDP311 restarted FSDP309", ran
+    assert " ".join(map("".join, told)) == "first sound fresh fine-tuned initialised FSDP311 restarted FSDP309", ran
     assert "global_step: 2 (saved 2)" in ran.output and "is now off" not in ran.output, ran
+
+
+def test_a_lightning_strategy_that_reads_the_checkpoint_itself(script):
+    ran = script(
+        """
+        watch(mode="raise")
+        import lightning
+        from lightning.pytorch.demos.boring_classes import BoringModel
+
+        class Model(BoringModel):
+            def configure_optimizers(self):
+                return torch.optim.AdamW(self.parameters(), lr=0.1)
+
+        for steps, path in ((4, None), (6, "last.ckpt")):
+            trainer = lightning.Trainer(max_steps=steps, devices=2, strategy="fsdp", barebones=True)
+            trainer.fit(Model(), ckpt_path=path)
+            path or trainer.save_checkpoint("last.ckpt")
+        """,
+        family="lightning",
+    )
+    assert ran.quiet and FIGURES in ran.output, ran
 
 
 def test_accelerate(script):

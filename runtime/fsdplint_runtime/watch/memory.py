@@ -83,6 +83,7 @@ class Scheduled:
     rates: list[float]  # those of the optimizer before the scheduler was built on it
     chain: tuple[Site, ...] = ()
     restored: bool = False
+    meant: bool = False  # the job has chosen to start it anew
     if_stepped: Sequence[Finding] = ()  # a resume has left it at its start
 
 

@@ -59,11 +59,14 @@ class NextSteps:
             return
         for key in list(checks):
             check, left = checks.pop(key)
+            name = f"{check.__module__.rpartition('.')[2]}.{check.__name__}"
+            if name in self._reporter.faults:
+                continue
             try:
                 if not check(optimizer, frames.users_frame(caller)) and left > 1:
                     checks.setdefault(key, (check, left - 1))
             except Exception as error:
-                self._reporter.fault("the first steps after a load", error)
+                self._reporter.fault(name, error)
 
 
 def _trains(caller: FrameType) -> bool:

@@ -14,7 +14,7 @@ from torch.utils.data import get_worker_info
 from fsdplint_runtime import private
 from fsdplint_runtime.live.payload import Role, role_of
 from fsdplint_runtime.watch.calls import dcp, mismatches, resumed, states, training
-from fsdplint_runtime.watch.calls.collectives import FABRICS
+from fsdplint_runtime.watch.calls.collectives import FABRICS, TRAINERS
 from fsdplint_runtime.watch.calls.files import file_name
 from fsdplint_runtime.watch.probes import FIRST_SAVES, Call, Steps, probe
 from fsdplint_runtime.watch.resumes import contents, first_step, samples
@@ -24,6 +24,7 @@ from fsdplint_runtime.watch.resumes.start import Read, Weights
 from fsdplint_runtime.watch.session import Session
 
 _MOST_RESTORES = 64  # after one load; weight averaging makes one at every step
+_SHARDING = ("FSDPStrategy", "ModelParallelStrategy")
 _KINDS = {Role.MODULE: Kind.WEIGHTS, Role.OPTIMIZER: Kind.OPTIMIZER, Role.SCHEDULER: Kind.SCHEDULER}
 
 
@@ -51,7 +52,7 @@ def trainer_state_read(session: Session, call: Call) -> Steps:
 @probe("torch.distributed.checkpoint:load", calls_per_line=FIRST_SAVES)
 def folder_read(session: Session, call: Call) -> Steps:
     template, path = call.argument(0, "state_dict"), dcp.path_of(call)
-    if not isinstance(template, dict):
+    if not isinstance(template, dict) or session.memory.start.filling:
         return
     with _filling(session, call, path or "a checkpoint") as read:
         yield
@@ -61,6 +62,18 @@ def folder_read(session: Session, call: Call) -> Steps:
         if call.direct and path and session.is_first_rank:
             spare = dcp.saved_keys(path) - {str(key).partition(".")[0] for key in template}
             read.skipped = sorted(key for key in spare if not any(map(str.isdigit, key)))
+
+
+@probe(*(f"{package}.strategies:{name}.load_checkpoint" for package in (*FABRICS, *TRAINERS) for name in _SHARDING))
+def strategys_read(session: Session, call: Call) -> Steps:
+    """A strategy that shards has a reader of its own. It restores the modules and optimizers, and returns the rest."""
+    path = file_name(call.args[1] if call.args[1:] else call.kwargs.get("path") or call.kwargs.get("checkpoint_path"))
+    with _filling(session, call, path or "a checkpoint") as read:
+        yield
+    if call.error is None:
+        state = call.argument(2, "state")
+        read.describe(call.result)
+        read.numbers |= contents.numbers(state)
 
 
 @probe("fsdplint_runtime.loading:load", calls_per_line=FIRST_SAVES)
@@ -165,7 +178,7 @@ def _filled(session: Session, call: Call, read: Read, template: dict[str, Any], 
         if role in _KINDS:
             entry.kind = _KINDS[role]
         if role is Role.OPTIMIZER:
-            entry.standing = Standing.of(value.param_groups, value.state)
+            entry.standing = Standing.of(getattr(value, "param_groups", ()), getattr(value, "state", {}))
         if role is Role.MODULE and not seen:
             _sample(session, call, read, value)
         elif role in _KINDS and not seen:
@@ -182,6 +195,7 @@ def _source(session: Session, call: Call, kind: Kind) -> tuple[Read, Entry] | No
         return None
     given = contents.entry(state)
     if start.filling:
+        given.kind = kind  # its tensors may be lazy stand-ins
         start.filling.entries.append(given)
         return start.filling, given
     if call.direct and mismatches.check_kind(session, call, kind, given):

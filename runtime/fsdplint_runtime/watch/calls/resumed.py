@@ -53,7 +53,7 @@ def state_saved(session: Session, call: Call) -> Steps:
         session.advise(events if Kind.OPTIMIZER in kinds and memory.last_step else [], "FSDP309")
     if run := memory.resumed:
         numbers = contents.numbers(payload)
-        session.advise(next_saves.progress(run, call, numbers), "FSDP310")
+        session.advise(next_saves.progress(run, call, path, numbers), "FSDP310")
         session.advise(next_saves.best(run, call, path, numbers), "FSDP308")
         session.advise(next_saves.averages(run, call, payload), "FSDP308")
         session.advise(next_saves.in_place(run, call, path), "FSDP207")

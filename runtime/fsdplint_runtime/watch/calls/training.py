@@ -116,9 +116,10 @@ def scheduler_step(session: Session, call: Call) -> Steps:
         fact = _scheduler_fact(scheduler, note, built)
         # A part of a sequence of schedulers starts from 0 when its turn comes.
         alone = frames.module_of(call.caller) != _SCHEDULER.partition(":")[0]
-        if alone and not note.restored and scheduler.last_epoch == 0:
+        is_left_out = alone and not note.restored and not note.meant
+        if is_left_out and scheduler.last_epoch == 0:
             session.reporter.log(note.if_stepped)
-        if alone and not note.restored and _restarts(scheduler, note, built):
+        if is_left_out and _restarts(scheduler, note, built):
             session.report([*_resume(built, fact), Step(call.at, fact)], "FSDP303")
         elif rival := _successor(memory, optimizer, built):
             session.report([Build(built.at, Optimizer(id(optimizer))), *rival, Step(call.at, fact)], "FSDP402")

@@ -12,6 +12,7 @@ from fsdplint_runtime.watch.resumes.run import Run
 from fsdplint_runtime.watch.resumes.start import Read
 
 _MOST_NAMED = 8
+_UNSEEN = "no saved value seen"
 
 
 def account(memory: Memory, run: Run) -> str:
@@ -57,8 +58,8 @@ def _figures(run: Run) -> Iterator[str]:
     standings = [entry.standing for entry in run.entries(Kind.OPTIMIZER) if entry.standing]
     live = run.standing
     was = max(standings, key=lambda each: (each == live, len(each.rates) == len(live.rates)), default=None)
-    yield f"learning rate: {_rates(live.rates)} ({f'saved {_rates(was.rates)}' if was else 'not saved'})"
-    count = "not saved" if was is None or was.count is None else f"saved {was.count}"
+    yield f"learning rate: {_rates(live.rates)} ({f'saved {_rates(was.rates)}' if was else _UNSEEN})"
+    count = _UNSEEN if was is None or was.count is None else f"saved {was.count}"
     if live.count is not None or (not live.has_moments and (was is None or was.count is not None)):
         yield f"optimizer's step count: {live.count or 0} ({count})"
 

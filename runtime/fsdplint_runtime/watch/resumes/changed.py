@@ -14,6 +14,7 @@ from fsdplint_runtime import private
 from fsdplint_runtime.live.inspection import parameters
 from fsdplint_runtime.watch import trained
 from fsdplint_runtime.watch.probes import at
+from fsdplint_runtime.watch.resumes.contents import Kind
 from fsdplint_runtime.watch.resumes.run import Run
 from fsdplint_runtime.watch.resumes.samples import Sample, sample
 from fsdplint_runtime.watch.resumes.start import Weights
@@ -33,7 +34,6 @@ def check(session: Session, run: Run, optimizer: Any) -> None:
     if hasattr(optimizer, "eval") or not run.is_first_step:
         return
     saved = frozenset().union(*(read.samples for read in run.start.reads))
-    own = frozenset().union(*(each.read.samples for each in run.weights if each.read is run.main))
     for each in _restored(run, optimizer):
         was, now = each.by.samples.get(each.name), sample(each.parameter)
         if was is None or now is None:
@@ -43,7 +43,7 @@ def check(session: Session, run: Run, optimizer: Any) -> None:
             session.advise([session.memory.swapped[now]], "FSDP311")
         elif each.lacking and now == was and now not in saved and optimizer.state.get(each.parameter):
             session.advise([Unsaved(each.by.at, path)], "FSDP308")
-        elif not each.lacking and was.is_replaced_by(now) and not _is_among(now, own or each.by.read.samples):
+        elif not each.lacking and was.is_replaced_by(now) and not _may_be_saved(run, each, was, now):
             event = Overwritten(at(run.chain[-1] if run.chain else None), path, each.by.at.site)
             _report_unless_it_recurs(session, optimizer, each.parameter, event)
         else:
@@ -64,9 +64,17 @@ def _restored(run: Run, optimizer: Any) -> Iterator[_Restored]:
     return (found[id(each)] for each in parameters(optimizer) if id(each) in found and each.requires_grad)
 
 
-def _is_among(now: Sample, saved: frozenset[Sample]) -> bool:
+def _may_be_saved(run: Run, restored: _Restored, was: Sample, now: Sample) -> bool:
     """The checkpoint may hold the weights to train on beside an average, which stands in the model's place."""
-    return now in saved or any(each.shape == now.shape and not each.is_replaced_by(now) for each in saved)
+    read = restored.by.read
+    if was in read.samples:
+        return now in read.samples or any(
+            each.shape == now.shape and not each.is_replaced_by(now) for each in read.samples
+        )
+    # A shard cannot be compared with the whole tensors of a file.
+    if any(now in each.samples.values() for each in run.weights if each.read is not read):
+        return False
+    return len(read.of(Kind.WEIGHTS)) > 1 or not all(entry.is_plain for entry in read.of(Kind.OTHER))
 
 
 def _report_unless_it_recurs(session: Session, optimizer: Any, parameter: Tensor, event: Overwritten) -> None:

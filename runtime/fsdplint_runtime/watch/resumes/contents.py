@@ -11,10 +11,12 @@ from typing import Any
 
 from torch import Tensor
 
+from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.watch.resumes.samples import Sample, sample
 
 Keys = tuple[str | int, ...]
 COUNTS = re.compile(r"step|iter|epoch|update", re.IGNORECASE)
+_OF_A_MODULE = re.compile(r"\.|extra_state$")
 _DEEPEST, _WIDEST = 3, 64
 _ENOUGH = 64  # of a state dict's tensors, to tell it from another
 
@@ -53,6 +55,7 @@ class Entry:
     samples: frozenset[Sample] = frozenset()
     standing: Standing | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # of a scheduler
+    is_plain: bool = False  # a number or a string
     taken: bool = False  # a live object got it
 
     def likeness(self, other: Entry) -> tuple[int, bool, int]:
@@ -70,13 +73,13 @@ def kind_of(value: object) -> Kind:
     if "scale" in value and "growth_factor" in value:
         return Kind.SCALER
     tensors = [each for each in value.values() if isinstance(each, Tensor)]
-    nested = any(isinstance(each, dict) and "." not in str(key) for key, each in value.items())
+    nested = any(isinstance(each, dict) and not _OF_A_MODULE.search(str(key)) for key, each in value.items())
     are_weights = not nested and len(tensors) * 2 > len(value) and any(each.dtype.is_floating_point for each in tensors)
     return Kind.WEIGHTS if are_weights else Kind.OTHER
 
 
 def entry(value: Any, keys: Keys = ()) -> Entry:
-    found = Entry(keys, kind_of(value), id(value))
+    found = Entry(keys, kind_of(value), id(value), is_plain=isinstance(value, str) or scalar(value) is not None)
     if found.kind is Kind.WEIGHTS:
         found.names = frozenset(map(str, value))
         spread = itertools.islice(value.values(), 0, None, len(value) // _ENOUGH + 1)
@@ -119,6 +122,6 @@ def settings_of(scheduler: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def scalar(value: object) -> int | float | None:
-    if type(value) is Tensor and value.numel() == 1 and not value.is_meta:
+    if type(value) is Tensor and tensor_info.is_dense(value) and value.numel() == 1 and not value.is_meta:
         value = value.item()
     return value if isinstance(value, int | float) else None

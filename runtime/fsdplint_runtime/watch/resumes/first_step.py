@@ -8,6 +8,7 @@ from typing import Any
 
 from fsdplint_runtime.watch.resumes import changed, left_out
 from fsdplint_runtime.watch.resumes.account import account
+from fsdplint_runtime.watch.resumes.contents import Kind
 from fsdplint_runtime.watch.resumes.run import Run
 from fsdplint_runtime.watch.resumes.start import Start
 from fsdplint_runtime.watch.session import Session
@@ -41,6 +42,9 @@ def _tell(session: Session, run: Run) -> None:
 
 def _check(session: Session, run: Run, optimizer: Any) -> None:
     memory = session.memory
+    fresh = list(left_out.schedulers(memory, run))
+    for scheduler, note in fresh:
+        note.meant = left_out.is_new_on_purpose(run, scheduler, note)
     if not run.resumes:
         return
     changed.check(session, run, optimizer)
@@ -50,9 +54,9 @@ def _check(session: Session, run: Run, optimizer: Any) -> None:
         session.advise([memory.model_only], "FSDP309")
         return
     session.advise(left_out.scaler(memory, run), "FSDP308")
-    for scheduler, events in left_out.schedulers(memory, run):
-        if note := memory.schedulers.get(scheduler):
-            note.if_stepped = session.reporter.judge(events, ["FSDP303"])
+    # With a restored optimizer, the scheduler's own step shows the fault by its rate.
+    for scheduler, note in () if run.start.restored(Kind.OPTIMIZER) or run.standing.has_moments else fresh:
+        note.if_stepped = session.reporter.judge(left_out.schedule(run, scheduler, note), ["FSDP303"])
     _check_optimizers(session, run)
 
 

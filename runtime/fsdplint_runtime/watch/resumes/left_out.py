@@ -10,7 +10,7 @@ from fsdplint_rules.facts.checkpoints import Transfer
 from fsdplint_runtime import private
 from fsdplint_runtime.live.paths import spell
 from fsdplint_runtime.watch import source
-from fsdplint_runtime.watch.memory import Memory
+from fsdplint_runtime.watch.memory import Memory, Scheduled
 from fsdplint_runtime.watch.probes import at
 from fsdplint_runtime.watch.resumes.contents import Entry, Kind, settings_of
 from fsdplint_runtime.watch.resumes.run import LOAD, Run
@@ -39,28 +39,42 @@ def scaler(memory: Memory, run: Run) -> list[Event]:
     return [*_left_out(run, Kind.SCALER, fact, spare), Use(run.at(run.chain), fact, How.SCALE)]
 
 
-def schedulers(memory: Memory, run: Run) -> Iterator[tuple[Any, list[Event]]]:
-    """Those that stand at their start. Each is a fault once it steps without being told where it is."""
-    saved = run.entries(Kind.SCHEDULER)
+def schedulers(memory: Memory, run: Run) -> Iterator[tuple[Any, Scheduled]]:
+    """Those that stand at their start."""
     for scheduler, note in memory.schedulers.items():
         driven = private.wrappers.unwrap(scheduler.optimizer)[0]
-        built = memory.optimizers.get(driven)
-        if driven is not run.optimizer() or not built or built.restored or note.restored or scheduler.last_epoch:
-            continue
-        # Other settings, or settings that are computed from the position, make a new schedule on purpose.
-        spare = [entry for entry in saved if not entry.taken and entry.settings == settings_of(vars(scheduler))]
-        names = run.position.counter.names if run.position else ()
-        placed = any(source.depends_on(site, names) for site in note.chain if site not in run.chain)
-        if (saved and not spare) or placed or run.standing.has_moments:
-            continue
-        fact = Scheduler(id(scheduler), Optimizer(id(driven)), type(scheduler).__name__, site=note.at.site)
-        events = _left_out(run, Kind.SCHEDULER, fact, spare)
-        yield scheduler, [*events, *(Step(run.at(run.chain), each) for each in (Optimizer(id(driven)), fact))]
+        if driven is run.optimizer() and not note.restored and scheduler.last_epoch == 0:
+            yield scheduler, note
+
+
+def is_new_on_purpose(run: Run, scheduler: Any, note: Scheduled) -> bool:
+    """It has other settings than the saved one, a flag decides on its restore, or it is computed from the position."""
+    saved = run.entries(Kind.SCHEDULER)
+    alike = _alike(run, scheduler)
+    if saved and (not alike or any(_may_be_read(run, entry) for entry in alike)):
+        return True
+    names = run.position.counter.names if run.position else ()
+    return bool(names) and any(source.depends_on(site, names) for site in note.chain if site not in run.chain)
+
+
+def schedule(run: Run, scheduler: Any, note: Scheduled) -> list[Event]:
+    driven = Optimizer(id(run.optimizer()))
+    fact = Scheduler(id(scheduler), driven, type(scheduler).__name__, site=note.at.site)
+    events = _left_out(run, Kind.SCHEDULER, fact, _alike(run, scheduler))
+    return [*events, Step(run.at(run.chain), driven), Step(run.at(run.chain), fact)]
+
+
+def _alike(run: Run, scheduler: Any) -> list[Entry]:
+    settings = settings_of(vars(scheduler))
+    return [entry for entry in run.entries(Kind.SCHEDULER) if not entry.taken and entry.settings == settings]
+
+
+def _may_be_read(run: Run, entry: Entry) -> bool:
+    """A program that names an entry of a framework's checkpoint may also drop it, in a hook."""
+    return bool(entry.keys) and (run.mentions.reads if run.main.by_user else run.mentions.names)(entry.keys)
 
 
 def _left_out(run: Run, kind: Kind, fact: Optimizer | Scheduler | Stateful, saved: list[Entry]) -> list[Event]:
     events = run.events(*(Item(State(0, fact), spell(entry.keys), entry.keys) for entry in saved))
-    if run.main.by_user:
-        events += [KeyRead(at(None), LOAD, entry.keys) for entry in saved if run.mentions.reads(entry.keys)]
-        events += [Transfer(at(None), None, target=fact)] if run.mentions.restores(kind) else []
-    return events
+    events += [KeyRead(at(None), LOAD, entry.keys) for entry in saved if _may_be_read(run, entry)]
+    return [*events, Transfer(at(None), None, target=fact)] if run.mentions.restores(kind) else events

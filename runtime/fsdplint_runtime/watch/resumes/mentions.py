@@ -45,6 +45,9 @@ class Mentions:
                 return True
         return False
 
+    def names(self, keys: Keys) -> bool:
+        return any(re.search(f"[\"']{re.escape(key)}[\"']", self._text) for key in keys if isinstance(key, str))
+
     def restores(self, kind: Kind) -> bool:
         return bool(re.search(_RESTORES[kind], self._text, re.IGNORECASE))
 

@@ -24,11 +24,14 @@ _TESTS_A_FILE = {"exists", "isfile", "is_file", "isdir", "is_dir"}
 _KEEPS_A_COPY = re.compile(r"copy(2|file|tree)?|link|hardlink_to")
 
 
-def progress(run: Run, call: Call, numbers: Numbers) -> list[Event]:
+def progress(run: Run, call: Call, path: str, numbers: Numbers) -> list[Event]:
     """How the saved number follows the loop's variable, and where in the round the save lies."""
     found, optimizer = run.position, run.optimizer()
     loop = found.counter.loop if found and found.counter.governs else None
     if not found or not found.keys or not loop or not optimizer or type(saved := numbers.get(found.keys)) is not int:
+        return []
+    # Another series of files, such as the best ones, may number its rounds in another way.
+    if _series(path) not in map(_series, (found.read.path, os.path.realpath(found.read.path))):
         return []
     now = position.round_of(call.user, loop)
     steps, saves = source.loop_ids(run.chain), source.loop_ids(call.chain)
@@ -43,6 +46,10 @@ def progress(run: Run, call: Call, numbers: Numbers) -> list[Event]:
     where = run.at(call.chain)
     where = where if after else replace(where, order=step.at.order - 1)
     return [*events, step, Progress(where, loop.id, saved - now, found.keys)]
+
+
+def _series(path: str) -> str:
+    return re.sub(r"\..*|[\d_-]+|te?mp", "", os.path.basename(path))
 
 
 def _ended_a_round(run: Run, numbers: Numbers, count: int | None, rounds: int) -> bool:
