@@ -78,6 +78,8 @@ def _call(run: Run, callee: Value, arguments: Arguments) -> Value:
             return call(run, callee.callee, _joined(callee.arguments, arguments))
         case Proxy() | Obj(role=Role()) if result := run.hooks.call_object(callee, arguments):
             return result
+        case Obj(kind=str(kind), cls=None) if row := run.library.member(kind, "__call__"):
+            return apply(run, LibraryCall(run, row, arguments, callee))
         case Obj():
             return attributes.call_own(run, callee, "__call__", arguments) or _unknown(run, callee, arguments)
         case Flag() | RankNumber() | WorldSize():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from fsdplint.interpreter import attributes, contents, escapes, expressions, limits, predicates, stdlib
-from fsdplint.interpreter.history import PART
+from fsdplint.interpreter.history import PART, term_of
 from fsdplint.interpreter.state import Run
 from fsdplint.interpreter.values import (
     ANY_RANK,
@@ -231,6 +231,7 @@ def write(run: Run, holder: Value, key: Value, value: Value, site: Site | None) 
 def _write(run: Run, holder: Value, key: Value, value: Value, site: Site | None) -> Value:
     if isinstance(holder, Dict):
         name = _slot_key(run, key)
+        _forget_listed(run, holder, key, site)
         old = holder.slots.get(name)
         holder.open |= not isinstance(key, Const) or len(holder.slots) >= 4 * limits.SLOTS
         stored = run.store(old.value if old else MISSING, value, holder.born)
@@ -253,6 +254,15 @@ def _write(run: Run, holder: Value, key: Value, value: Value, site: Site | None)
         else:
             run.hooks.handed(value, site)
     return NONE
+
+
+def _forget_listed(run: Run, mapping: Dict, key: Value, site: Site | None) -> None:
+    """A loop over a long list of keys is walked once, and writes them all."""
+    match run.history.recipe(term_of(key)):
+        case (how, Seq() as keys) if how == PART:
+            for slot in keys.slots:
+                if isinstance(slot.value, Const) and _slot_key(run, slot.value) in mapping.slots:
+                    _write(run, mapping, slot.value, run.unknown(), site)
 
 
 def pop(run: Run, holder: Value, key: Value, default: Value | None, site: Site) -> Value:

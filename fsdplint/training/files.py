@@ -73,7 +73,9 @@ def file(run: Trace, call: Invocation) -> Value:
         pattern = call.given("pattern")
         pattern_text = strings.text_of(run, pattern).text if pattern else ""
         lookups.listed(run, number, run.at(call.site), path_of(run, folder), pattern_text)
-        entry = Text(f"{folder.text}/{name}", folder.taint, folder.source, call.receiver is not None)
+        below = pattern_text.partition("/")[2]  # as in `*/.metadata`
+        inside = f"/{below}" if below and "*" not in below and not pattern_text.startswith("**") else ""
+        entry = Text(f"{folder.text}/{name}{inside}", folder.taint, folder.source, call.receiver is not None)
         touch(run, call, op, path_of(run, entry, call.site_of("path")))
         return sample(replace(entry, text=name) if call.row.short == "listdir" else entry)
     tolerant = call.option("tolerant") or predicates.decided(run, call.get("tolerant"), False) is not False
@@ -102,7 +104,9 @@ def _put_in_place(run: Trace, draft: Path, target: Path) -> None:
 def latest(run: Trace, call: Invocation) -> Value:
     """The newest checkpoint in a folder, or None."""
     found = contents.holding(run.unknown(), PLAIN)
-    lookups.listed(run, found.key, run.at(call.site), path_of(run, call.given("path")), by_library=True)
+    lookups.listed(
+        run, found.key, run.at(call.site), path_of(run, call.given("path")), hit=predicates.truth(run, found)
+    )
     return found
 
 

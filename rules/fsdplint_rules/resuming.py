@@ -117,8 +117,12 @@ class Resumed:
 
     def _reads(self, thing: Live) -> Iterator[At]:
         loads = {load.id: load for load in self.facts.of(Load)}
-        for entry in self.saved(thing):
+        entries = self.saved(thing)
+        is_keyed = any(entry.item.keys for entry in entries)
+        for entry in entries:
             for read in self.facts.of(KeyRead):
+                if is_keyed and read.keys and read.load == self.load.id and not entry.item.keys:
+                    continue  # an export of it alone is not the file that this resume takes apart
                 path = loads[read.load].path if read.load in loads else None
                 if overlap(read.keys, entry.item.keys) and not surely_differ(entry.save.final, path):
                     yield read.at

@@ -65,6 +65,7 @@ FAULTS = {
         WEIGHTS + 'epoch = saved["epoch"]\nwhile epoch < 4:\n    train(model, optimizer)\n    epoch += 1',
         "FSDP308",
     ),
+    "no weights": (ALL.replace('model.load_state_dict(saved["model"])', "") + loop(), "FSDP308"),
     "no scaler": (MORE + 'amp = torch.amp.GradScaler("cpu")' + loop(), "FSDP308"),
     "no average": (MORE + loop(after="store(epoch, ema=net().state_dict())"), "FSDP308"),
     "no best metric": (MORE + "lowest = 9.0" + loop(after=BEST), "FSDP308"),
@@ -93,6 +94,15 @@ FAULTS = {
 FLAGGED = f"{WEIGHTS}if not __debug__:\n    {OPTIMIZER}"
 HARMLESS = {
     "the next epoch is saved": ALL + loop('saved["epoch"]', after="store(epoch + 1)"),
+    "the round adds one to its variable": ALL + loop('saved["epoch"]', after="epoch += 1; store(epoch)"),
+    "a target network": MORE
+    + "target = net()"
+    + loop(before="target.load_state_dict(model.state_dict())", after="store(epoch, ema=target.state_dict())"),
+    "weights that are copied by hand": ALL.replace(
+        'model.load_state_dict(saved["model"])',
+        "for live, was in zip(model.parameters(), next(iter(saved.values())).values()): live.data.copy_(was)",
+    )
+    + loop(),
     "a save at the top of the round": ALL
     + 'for epoch in range(saved["epoch"], 6):\n    store(epoch)\n    train(model, optimizer, 6)',
     "an interrupted epoch again": ALL
@@ -165,6 +175,12 @@ def test_the_account_and_the_last_line(script):
         in told
     ), ran
     assert told.endswith("fsdplint: watched 1 optimizer, 3 saves and 1 load. Findings: FSDP303.\n"), ran
+
+
+def test_the_account_gives_the_round_of_a_loop_that_starts_at_0(script):
+    skipping = loop("0").replace("    for _", "    if epoch <= saved['epoch']: continue\n    for _")
+    assert "epoch: 3 (saved 2)" in script(EARLIER + ALL + skipping, ranks=1).output
+    assert "epoch: 0 (saved 2)" in script(EARLIER + ALL + loop("0"), ranks=1).output
 
 
 def test_a_level_on_the_logger_leaves_only_the_findings(script):

@@ -210,6 +210,28 @@ def test_accelerate(script):
     assert FIGURES in ran.output, ran
 
 
+def test_accelerates_own_count_of_batches_is_no_position(script):
+    ran = script(
+        """
+        watch(mode="raise")
+        from accelerate import Accelerator
+        for step in (0, 6):
+            accelerator, model = Accelerator(), net()
+            model, optimizer = accelerator.prepare(model, torch.optim.AdamW(model.parameters()))
+            step and accelerator.load_state("step-6")
+            first = step // 6
+            for epoch in range(first, first + 1):
+                for _ in range(6):
+                    train(model, optimizer)
+                    step += 1
+            accelerator.save_state(f"step-{step}")
+            accelerator.wait_for_everyone()
+        """,
+        family="accelerate",
+    )
+    assert "step: 6 (saved 6)" in ran.output, ran
+
+
 def test_batches_that_are_skipped_in_every_epoch(script):
     ran = script(
         """

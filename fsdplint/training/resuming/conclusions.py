@@ -14,6 +14,7 @@ def about_resuming(run: Trace) -> list[Event]:
     resumes += counters.asked_for(facts, list(resumes))
     return [
         *resumes,
+        *counters.recounts(run, facts, found, resumes),
         *counters.progress(run, facts, found),
         *best.forgotten(run.history, facts, resumes),
         *batches.skips(run, facts, resumes),

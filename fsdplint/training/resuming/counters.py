@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from fsdplint.interpreter.history import PADDED, History, Term, parts_of, term_of
+from fsdplint.interpreter.values import Choice, Obj
 from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics
 from fsdplint_rules.conditions import Condition
 from fsdplint_rules.facts import Facts, Load, Model, Optimizer, Plain, Restore, Save, Step
 from fsdplint_rules.facts.checkpoints import Transfer
 from fsdplint_rules.facts.models import Backward
-from fsdplint_rules.facts.resumes import Progress, Resume
+from fsdplint_rules.facts.resumes import Progress, Recount, Resume
 from fsdplint_rules.payloads import Keys, same_file
 from fsdplint_rules.places import Site
 from fsdplint_rules.resuming import owner
@@ -95,6 +96,25 @@ def asked_for(facts: Facts, known: list[Resume]) -> Iterator[Resume]:
             yield Resume(replace(load.at, when=load.at.when.on_some_rank, assumptions=assumed), load.id, keys=keys)
 
 
+def recounts(run: Trace, facts: Facts, counters: list[Counter], known: list[Resume]) -> Iterator[Recount]:
+    history = run.history
+    for load in (load for load in facts.of(Load) if all(each.load != load.id for each in known)):
+        reads = {term: site for term, site in run.notes.reads.items() if history.how(term) == load.id}
+        fresh = [(number, each) for number, each in enumerate(counters) if reads and _is_fresh(history, each, load)]
+        kept = {base for key in history.kept for _, base, _ in history.cases(key)} if fresh else set()
+        for term in sorted(kept & reads.keys(), key=str):
+            # As in `if epoch <= done: continue`.
+            sides = (side for each in history.comparisons for side in (each.smaller, each.larger))
+            keys = history.recipe(term)[1]
+            if isinstance(keys, tuple) and not any(term in history.sources(term_of(side)) for side in sides):
+                yield from (Recount(load.at, load.id, keys, number, each.site, reads[term]) for number, each in fresh)
+
+
+def _is_fresh(history: History, counter: Counter, load: Load) -> bool:
+    follows = load.at.order < counter.loop and load.at.when.on_some_rank.meets(counter.when)
+    return follows and counter.governs and history.is_constant(counter.start)
+
+
 def is_parsed(history: History, term: Term) -> bool:
     return any(history.how(key) == "int" for key in history.sources(term))
 
@@ -123,11 +143,18 @@ def progress(run: Trace, facts: Facts, counters: list[Counter]) -> Iterator[Prog
     history, seen = run.history, dict[Site | None, int]()
     for save in facts.of(Save):
         start, seen[save.at.site] = seen.get(save.at.site, 0), save.at.order
-        own = {each.term: number for number, each in reversed(list(enumerate(counters))) if each.loop in save.at.loops}
+        around = [(number, each) for number, each in enumerate(counters) if each.loop in save.at.loops]
+        own = {term: number for number, each in reversed(around) for term in _forms(each.term)}
         for term, keys, site in _recorded(run, save, start) if own else ():
             cases = {(base, offset) for _, base, offset in history.cases(term, save.at.when, frozenset(own))}
             if len(cases) == 1 and (case := cases.pop())[0] in own:
                 yield Progress(save.at, own[case[0]], case[1], keys, history.how(term) == PADDED, site)
+
+
+def _forms(term: Term) -> list[Term]:
+    """Under a test such as `step != 0`, a counter that starts in one of two ways is seen as the other."""
+    options = term.options if isinstance(term, Choice) else ()
+    return [term, *(term_of(option) for _, option in options if isinstance(option, Obj))]
 
 
 def _recorded(run: Trace, save: Save, start: int) -> Iterator[tuple[Term, Keys | None, Site | None]]:

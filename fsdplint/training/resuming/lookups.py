@@ -11,6 +11,7 @@ from fsdplint.interpreter.history import parts_of, term_of
 from fsdplint.interpreter.values import Arguments, Const, Seq, Text, Value, atoms
 from fsdplint.training.resuming.notes import Listing
 from fsdplint.training.trace import Trace
+from fsdplint_rules.conditions import Condition
 from fsdplint_rules.facts import At, Facts, FileOp, Load, Path
 from fsdplint_rules.facts.resumes import Lookup
 from fsdplint_rules.timeline import before
@@ -18,13 +19,15 @@ from fsdplint_rules.timeline import before
 _WILDCARD = re.compile(r"[*?[]")
 
 
-def listed(run: Trace, entry: int, at: At, folder: Path | None, pattern: str = "", by_library: bool = False) -> None:
+def listed(
+    run: Trace, entry: int, at: At, folder: Path | None, pattern: str = "", hit: Condition | None = None
+) -> None:
     if folder is not None:
         text, wildcard = folder.text, _WILDCARD.search(folder.text)
         if wildcard:
             text = posixpath.dirname(text[: wildcard.start()])
             text, pattern = text or ".", folder.text[len(text) :].lstrip("/")
-        run.notes.listings[entry] = Listing(at, replace(folder, text=text), pattern, by_library=by_library)
+        run.notes.listings[entry] = Listing(at, replace(folder, text=text), pattern, hit=hit)
 
 
 def _listings(run: Trace, value: Value) -> list[Listing]:
@@ -54,14 +57,14 @@ def lookups(run: Trace, facts: Facts) -> Iterator[Lookup]:
     taken = [(use, run.history.sources(("text", use[1].text))) for use in uses] if run.notes.listings else []
     for entry, listing in run.notes.listings.items():
         start = _ignoring_start(run, listing)
-        if listing.by_library and start:
+        if listing.hit and start and run.survives(start.when & listing.at.when & listing.hit):
             yield Lookup(listing.at, listing.folder, ignored_by=start.site)
         for (at, path, load, deletes), sources in taken:
             # A loop over the whole listing picks nothing.
-            if entry in sources and (listing.picks or listing.orderings or listing.by_library):
+            if entry in sources and (listing.picks or listing.orderings or listing.hit):
                 where, order = _order(run, entry, listing, at, path, deletes)
-                ignored_by = start.site if start and not deletes and not listing.by_library else None
-                tested = _is_tested(run, facts, entry, at)
+                ignored_by = start.site if start and not deletes and not listing.hit else None
+                tested = _names_marker(run, listing, entry, path) or _is_tested(run, facts, entry, at)
                 yield Lookup(where, listing.folder, tested, order, load, path, at, deletes, ignored_by, listing.pattern)
 
 
@@ -74,9 +77,18 @@ def _order(run: Trace, entry: int, listing: Listing, used: At, path: Path, delet
     return listing.at, "listing" if direct and (-1 in listing.picks or (deletes and listing.picks)) else None
 
 
+def _names_marker(run: Trace, listing: Listing, entry: int, path: Path) -> bool:
+    """As `*/done` does. The file that is then read is no sign of its own end."""
+    inside = listing.pattern.partition("/")[2]
+    is_pick = path.nameless and run.history.how(parts_of(path.text)[0]) != "up"
+    is_read = is_pick or path.text.removesuffix(f"/{{{entry}}}").endswith(inside)
+    return not _WILDCARD.search(inside) and not is_read
+
+
 def _is_tested(run: Trace, facts: Facts, entry: int, used: At) -> bool:
     for op in facts.of(FileOp):
-        if op.op in ("test", "list") and op.at.order < used.order:
+        is_search = op.op == "list" and op.at.site == run.notes.listings[entry].at.site
+        if op.op in ("test", "list") and op.at.order < used.order and not is_search:
             own = [part for part in parts_of(op.path.text) if entry in run.history.sources(part)]
             if own and op.path.text.partition(f"{{{own[0]}}}")[2]:
                 return True

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from fsdplint.interpreter.history import Term
 from fsdplint.interpreter.values import Value
+from fsdplint_rules.conditions import Condition
 from fsdplint_rules.facts import At, Path
 from fsdplint_rules.places import Site
 
@@ -17,7 +18,7 @@ class Listing:
     pattern: str  # as in `Lookup`
     orderings: list[tuple[At, bool]] = field(default_factory=list)  # each sort or `max`, and whether it is by text
     picks: list[int | None] = field(default_factory=list)  # the places that are taken; None for a slice or a `max`
-    by_library: bool = False  # it gives the newest checkpoint, or None
+    hit: Condition | None = None  # where a library's search, which gives the newest checkpoint or None, finds one
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,10 @@ def check(facts: Facts) -> Iterator[Hit]:
 
 
 def _numbers(facts: Facts, save: Save) -> list[Progress]:
-    """The first number in a name decides its place."""
+    """The first number in a name decides its place, and beside a time it is not known which is first."""
+    name = save.final.text.rpartition("/")[2] if save.final and save.final.unstable == "clock" else ""
+    if name.count("{") > 1:
+        return []
     return [each for each in facts.of(Progress) if each.at is save.at and each.keys is None][:1]
 
 

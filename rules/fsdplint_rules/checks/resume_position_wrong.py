@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from fsdplint_rules.facts import At, Facts, Optimizer, Restore
 from fsdplint_rules.facts.models import Backward
-from fsdplint_rules.facts.resumes import Draw, Progress, Reposition, Skip
+from fsdplint_rules.facts.resumes import Draw, Progress, Recount, Reposition, Skip
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, MoveAfter
 from fsdplint_rules.payloads import same_file
@@ -20,6 +20,7 @@ def check(facts: Facts) -> Iterator[Hit]:
     for skip in facts.of(Skip):
         if skip.every_epoch:
             yield Hit("every-epoch", skip.at)
+    yield from _recounts(facts)
     yield from _stale_iterators(facts)
 
 
@@ -59,6 +60,19 @@ def _place(run: Resumed, save: At, steps: list[At]) -> str | None:
         return "within"
     sides = {"after" if step.order < save.order else "before" for step in steps if together(step.when, save.when)}
     return sides.pop() if len(sides) == 1 else None
+
+
+def _recounts(facts: Facts) -> Iterator[Hit]:
+    """Without the optimizer's state, it is fine-tuning."""
+    for event in facts.of(Recount):
+        saves = [each for each in facts.of(Progress) if (each.counter, each.keys) == (event.counter, event.keys)]
+        restores = (each for each in facts.of(Restore) if each.load == event.load)
+        if saves and any(isinstance(each.target, Optimizer) for each in restores):
+            notes = (
+                (event.counted, "this counts from the start in every run"),
+                (saves[0].site or saves[0].at.site, "the position is saved here"),
+            )
+            yield Hit("ignored", event.at, site=event.read, notes=notes, warning=True)
 
 
 def _stale_iterators(facts: Facts) -> Iterator[Hit]:

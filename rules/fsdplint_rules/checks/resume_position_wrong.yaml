@@ -12,6 +12,9 @@ messages:
   cut-short: >-
     A checkpoint that is saved within an epoch holds that epoch's number, and the resume starts with the next. The rest of
     the epoch is silently left out. Save the position within the epoch too, and go on from there.
+  ignored: >-
+    The saved position is read here, and the optimizer is restored, but the loop counts from its start again. A resumed run
+    silently makes every round once more, and its checkpoints get the old numbers. Start the loop from this number.
   every-epoch: >-
     The batches that the interrupted epoch had already trained are skipped in every later epoch too. Skip them in the
     first epoch of the resumed run alone.
@@ -23,6 +26,7 @@ what: |
 
   - the number of a finished epoch or step is saved, and the loop starts at that number;
   - one is added twice, or the resume skips the rest of an epoch that a save interrupted;
+  - the saved number is read and the optimizer restored, but the loop starts from a constant, which is a warning;
   - batches are skipped in every epoch, rather than in the first one after the resume;
   - an iterator is made before its loader's state is restored.
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 from fsdplint_rules.conditions import any_of
 from fsdplint_rules.facts import At, Build, Facts, Item, Load, Optimizer, Restore, Scheduler, Sink, State, Step
+from fsdplint_rules.facts.resumes import Resume
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import AddEntry, Fix, Insert, Intent, Part
 from fsdplint_rules.payloads import Stored, origins, stored
@@ -27,17 +28,14 @@ def check(facts: Facts) -> Iterator[Hit]:
             continue
         if scheduler.class_name in _NEEDS_NO_STATE or is_positioned(facts, scheduler) or escapes(facts, scheduler):
             continue
+        if any(scheduler.id in each.schedules for each in facts.of(Resume)):
+            continue
         for resumed in restores(facts, scheduler.optimizer):
             if can_follow(resumed, step.at) and not may_be_restored(facts, scheduler, resumed):
                 yield _hit(facts, scheduler, scheduler.optimizer, resumed, step.at)
         for run in resumes(facts):
             known = run.saved(scheduler) or run.surely_unsaved(scheduler)
-            if (
-                step in run.steps
-                and known
-                and scheduler.id not in run.resume.schedules
-                and not run.may_restore(scheduler)
-            ):
+            if step in run.steps and known and not run.may_restore(scheduler):
                 hit = _hit(facts, scheduler, scheduler.optimizer, run.at, step.at)
                 optional = next(run.restorations(scheduler), None) is not None
                 yield replace(

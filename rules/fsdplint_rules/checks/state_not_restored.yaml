@@ -6,6 +6,9 @@ messages:
   optimizer: >-
     The optimizer's state {state}. Training goes on from the saved position with the moments at zero, which gives no error
     and often a spike in the loss. Save its `state_dict()` with the weights, and load it on resume.
+  weights: >-
+    The model's state {state}. Training silently goes on from the saved position and moments, with untrained weights. Load
+    its `state_dict()` on resume.
   scaler: >-
     The gradient scaler's state {state}. After a resume its scale starts over, and fp16 steps are skipped or lose small
     gradients until it has settled. Save and load its `state_dict()`.
@@ -22,13 +25,14 @@ what: |
   A resume is a path that restores a step or an epoch and then trains on. This rule reports one that leaves out:
 
   - an optimizer that keeps moments;
+  - the weights that lie beside a restored optimizer's state;
   - a gradient scaler that may be enabled;
   - a saved copy of the model, such as an exponential moving average;
   - the best metric so far, where a comparison with it decides on a save;
   - under `watch()`, trained weights that the checkpoint lacks, such as a layer beside an adapter.
 
-  It is an error if an optimizer or an average is saved and nothing reads it. It is a warning if the state is not saved
-  either, or if another way to start restores it.
+  It is an error if weights, an optimizer or an average are saved and nothing reads them. It is a warning if the state is not
+  saved either, or if another way to start restores it.
 
   Loading weights alone is fine-tuning, and is not reported. Nor are SGD without momentum, an optimizer that is built anew
   in each epoch, a restore that a flag can turn off, and a final export.

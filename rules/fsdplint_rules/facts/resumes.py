@@ -37,6 +37,17 @@ class Progress(Event):
 
 
 @dataclass(frozen=True)
+class Recount(Event):
+    """A number from a checkpoint is put in a variable, but a later loop counts from a constant. `at` is the load's."""
+
+    load: int
+    keys: tuple[str | int | None, ...]
+    counter: int  # as `Progress.counter`
+    counted: Site
+    read: Site
+
+
+@dataclass(frozen=True)
 class Best(Event):
     """A comparison with the best metric so far, which starts from a constant in every run, decides on a write.
 
@@ -130,6 +141,11 @@ class Unsaved(Event):
     """A parameter that an optimizer updates was seen to be missing from a checkpoint with that optimizer's state."""
 
     path: str
+
+
+@dataclass(frozen=True)
+class Unloaded(Event):
+    """A resumed run was seen to step with the saved moments, and without the weights that were saved beside them."""
 
 
 @dataclass(frozen=True)

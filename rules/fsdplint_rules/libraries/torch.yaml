@@ -86,6 +86,7 @@ names:
   torch.amp.GradScaler: {effect: new, stateful: gradient scaler, fields: true}
   torch.amp.GradScaler.step: {effect: step, args: {value: "0:optimizer"}}
   timm.utils.NativeScaler: {effect: new, stateful: gradient scaler, versions: optional}
+  timm.utils.NativeScaler.__call__: {effect: step, args: {value: "1:optimizer"}, versions: optional}
   torch.utils.data.DataLoader: {effect: new, data: true, stateful: data loader}
   torchdata.stateful_dataloader.StatefulDataLoader: {effect: new, stateful: data loader, fields: true, versions: optional}
   torchdata.stateful_dataloader.StatefulDataLoader.state_dict: {effect: per_rank, what: data position, versions: optional}

@@ -23,10 +23,12 @@ def restore(run: Resumed, thing: Live, saved: Sequence[Stored[object]]) -> Fix |
     if entry is None or keys is None or entry.item.site is None or not _is_own_state(entry.value):
         return None
     checkpoint = Part(beside.state_site, ("receiver", "name"))
-    names = (
+    names = [
         Part(entry.item.site, ("call:state_dict", "receiver", "name", *_optional(run, thing))),
         Part(thing.site, ("target", "name", *_optional(run, thing))),
-    )
+    ]
+    # What holds an average need not be a module, so only the save's own call shows that it has these methods.
+    names = names[:1] if isinstance(thing, Model) else names
     load = first_of(
         *(Insert(beside.at.site, "{0}.load_state_dict({1}{2})", (name, checkpoint, keys)) for name in names)
     )
@@ -49,11 +51,12 @@ def save_and_restore(run: Resumed, thing: Live, key: str) -> Fix | None:
 
 
 def _beside(run: Resumed, thing: Live) -> Restore | None:
-    """The last restore from the same checkpoint, if the object exists by then and its state is whole on each rank."""
+    """The last restore that each such resume makes, if the object exists by then and is whole on each rank."""
     model = thing.model if isinstance(thing, Optimizer) else thing
     if model is None or (isinstance(model, Model) and model.wrapper not in (Wrapper.NONE, Wrapper.DDP)):
         return None
-    found = [each for each in restores_of(run.facts, run.load) if len(each.keys) == 1 and run.does(each.at)]
+    found = [each for each in restores_of(run.facts, run.load) if len(each.keys) == 1]
+    found = [each for each in found if run.at.when.implies(each.at.when.on_some_rank)]
     builds = [build.at for build in run.facts.of(Build) if build.value.site == thing.site]
     if not found or run.load.sink is not Sink.TORCH or found[-1].at.when.by_rank:
         return None

@@ -24,6 +24,8 @@ from fsdplint_runtime.watch.resumes.start import Read, Weights
 from fsdplint_runtime.watch.session import Session
 
 _MOST_RESTORES = 64  # after one load; weight averaging makes one at every step
+# The number in such a file's name is a rank, and Accelerate's `step` in it counts the batches of one accumulation.
+_GENERATORS = ("random_states", "rng_state")
 _SHARDING = ("FSDPStrategy", "ModelParallelStrategy")
 _KINDS = {Role.MODULE: Kind.WEIGHTS, Role.OPTIMIZER: Kind.OPTIMIZER, Role.SCHEDULER: Kind.SCHEDULER}
 
@@ -32,6 +34,8 @@ _KINDS = {Role.MODULE: Kind.WEIGHTS, Role.OPTIMIZER: Kind.OPTIMIZER, Role.SCHEDU
 def file_read(session: Session, call: Call) -> Steps:
     path = file_name(call.argument(0, "f" if call.name == "torch.load" else "filename"))
     if path is None or get_worker_info() or session.memory.start.filling:
+        return
+    if not call.direct and os.path.basename(path).startswith(_GENERATORS):
         return
     yield
     if call.error is None and isinstance(call.result, dict | list | tuple):

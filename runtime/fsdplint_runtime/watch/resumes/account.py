@@ -53,7 +53,7 @@ def _figures(run: Run) -> Iterator[str]:
     else:
         saved = [(keys, value) for keys, value in run.main.numbers.items() if COUNTS.search(str(keys[-1]))]
         for keys, value in saved[:2]:
-            now = next((each.value for each in run.counters if each.name == keys[-1]), "not seen to go on")
+            now = run.counts.get(str(keys[-1]), "not seen to go on")
             yield f"{_dotted(keys)}: {now} (saved {value})"
     standings = [entry.standing for entry in run.entries(Kind.OPTIMIZER) if entry.standing]
     live = run.standing

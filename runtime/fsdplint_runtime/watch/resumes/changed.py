@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
-from fsdplint_rules.facts.resumes import Overwritten, Unsaved
+from fsdplint_rules.facts.resumes import Overwritten, Unloaded, Unsaved
 from fsdplint_runtime import private
 from fsdplint_runtime.live.inspection import parameters
 from fsdplint_runtime.watch import trained
@@ -19,6 +19,8 @@ from fsdplint_runtime.watch.resumes.run import Run
 from fsdplint_runtime.watch.resumes.samples import Sample, sample
 from fsdplint_runtime.watch.resumes.start import Weights
 from fsdplint_runtime.watch.session import Session
+
+_COMPARED = 16  # parameters
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ def check(session: Session, run: Run, optimizer: Any) -> None:
     # A schedule-free optimizer moves the weights itself, in `train()` and `eval()`.
     if hasattr(optimizer, "eval") or not run.is_first_step:
         return
+    if _was_never_loaded(run, optimizer):
+        session.advise([Unloaded(run.main.at)], "FSDP308")
     saved = frozenset().union(*(read.samples for read in run.start.reads))
     for each in _restored(run, optimizer):
         was, now = each.by.samples.get(each.name), sample(each.parameter)
@@ -49,6 +53,18 @@ def check(session: Session, run: Run, optimizer: Any) -> None:
         else:
             continue
         return
+
+
+def _was_never_loaded(run: Run, optimizer: Any) -> bool:
+    """The moments are back, but no module got the weights beside them, and the parameters have other values."""
+    entries = run.entries(Kind.WEIGHTS)
+    if run.weights or not run.standing.has_moments or not run.main.by_user:
+        return False
+    if any(each.taken or run.mentions.reads(each.keys) for each in entries):
+        return False
+    live = {*filter(None, map(sample, parameters(optimizer)[:_COMPARED]))}
+    pairs = [(was, now) for entry in entries for was in entry.samples for now in live if was.shape == now.shape]
+    return bool(pairs) and all(was.is_replaced_by(now) for was, now in pairs)
 
 
 def _restored(run: Run, optimizer: Any) -> Iterator[_Restored]:

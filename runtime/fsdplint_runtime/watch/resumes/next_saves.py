@@ -104,6 +104,9 @@ def averages(run: Run, call: Call, payload: object) -> list[Event]:
     spare = [entry for entry in weights if not entry.taken and entry.keys in again and entry.names in taken]
     if not run.position or not run.main.by_user or not spare or run.mentions.reads_any(run.main.at.site):
         return []
+    loop = run.position.counter.loop
+    if loop and "load_state_dict" in source.names_in(loop.node):  # a target network is set anew as the run goes on
+        return []
     # Each copy is named apart from the model, so a line that could read one names it too.
     unread = (entry for entry in spare if not any(run.mentions.reads((key,)) for key in entry.keys))
     items = tuple(Item(State(0, Model(id(each), copy=True)), spell(each.keys), each.keys) for each in unread)

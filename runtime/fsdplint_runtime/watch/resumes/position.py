@@ -53,11 +53,24 @@ def counters(user: FrameType) -> list[Counter]:
 
 
 def round_of(user: FrameType, loop: Loop) -> int | None:
-    """The value that a loop's variable has now."""
+    """The value that a loop's variable has now, unless the body changes it."""
+    target = _target(loop)
+    stores = (each for part in loop.node.body for each in ast.walk(part) if isinstance(each, ast.Name))
+    if isinstance(target, ast.Name) and any(
+        each.id == target.id and isinstance(each.ctx, ast.Store) for each in stores
+    ):
+        return None
     for frame in frames.users(user):
         if any(each.id == loop.id for each in source.loops_at(frames.site_of(frame))):
             return _round(frame, loop)
     return None
+
+
+def rounds(user: FrameType) -> dict[str, int]:
+    """The variable of each loop on the stack, by name."""
+    loops = ((frame, loop) for frame in frames.users(user) for loop in source.loops_at(frames.site_of(frame)))
+    found = ((_target(loop), _round(frame, loop)) for frame, loop in loops)
+    return {ast.unparse(target): now for target, now in found if target and now is not None}
 
 
 def find(found: Sequence[Counter], reads: Iterable[Read], mentions: Mentions, with_optimizer: bool) -> Position | None:

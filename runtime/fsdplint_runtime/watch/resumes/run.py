@@ -31,7 +31,7 @@ class Run:
     chain: Chain  # of that step
     weights: list[Weights]  # of the modules that are trained
     own: list[Read]  # those that are not a teacher's or a frozen encoder's
-    counters: list[Counter]
+    counts: dict[str, int]  # the counters and the variables of the loops around that step
     position: Position | None
     mentions: Mentions
 
@@ -51,7 +51,8 @@ class Run:
         counters = position.counters(user) if trainer is None else [Counter(position.TRAINERS_STEP, _step(trainer))]
         found = position.find(counters, own, mentions, bool(start.restored(Kind.OPTIMIZER)))
         standing = Standing.of(optimizer.param_groups, optimizer.state)
-        return Run(start, weakref.ref(optimizer), standing, chain, weights, own, counters, found, mentions)
+        counts = position.rounds(user) | {each.name: each.value for each in reversed(counters)}
+        return Run(start, weakref.ref(optimizer), standing, chain, weights, own, counts, found, mentions)
 
     @property
     def resumes(self) -> bool:
