@@ -89,7 +89,7 @@ def parts_of(text: str) -> list[int]:
 class History:
     recipes: dict[int, Hashable] = field(default_factory=dict)  # by key
     parsed: dict[int, Site] = field(default_factory=dict)  # by key: the call of `int` that gave it
-    kept: set[int] = field(default_factory=set)  # the keys of what was assigned outside any loop
+    assigned: dict[Value, Site] = field(default_factory=dict)  # where a value first got a name, outside any loop
     loops: dict[int, Loop] = field(default_factory=dict)
     updates: list[Update] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)

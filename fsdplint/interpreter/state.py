@@ -276,8 +276,6 @@ class Run:
         """What a place holds after a write under `pc`. `born` covers every path on which it can be read."""
         if self.loops:
             self.history.updates.append(Update(old, new, self.pc, self.loops, next(self._numbers), len(self.frames)))
-        elif isinstance(new, Obj):
-            self.history.kept.add(new.key)
         if old is None or self.pc is born or born.implies(self.pc):
             return new
         # What the other ranks take from a broadcast is what rank 0 already holds.

@@ -58,6 +58,8 @@ def define(run: Run, scope: Scope, node: ir.Import | ir.Define | ir.Class) -> No
 
 
 def assign(run: Run, target: ir.Expr, value: Value, source: ir.Expr | None = None) -> None:
+    if not run.loops and isinstance(value, Const | Obj) and value not in run.history.assigned:
+        run.history.assigned[value] = run.site(target)
     if isinstance(target, ir.Name):
         imports.bind(run, target.name, value)
     elif isinstance(target, ir.Attribute):
@@ -287,6 +289,8 @@ def _forget_constants(run: Run, names: tuple[str, ...]) -> None:
             else:
                 is_number = isinstance(old, Const) and isinstance(old.value, int | float)
                 later = run.history.made(run.counter() if is_number else run.unknown(), INITIALLY, old)
+                if site := run.history.assigned.get(old):
+                    run.history.assigned[later] = site
             scope.names[name] = run.store(old, later, scope.born) if run.pc.by_rank else later
 
 

@@ -22,6 +22,13 @@ def test_example(example, tmp_path):
         _fixes_converge(project, example)
 
 
+def test_a_forgotten_best_metric_points_to_where_it_starts(tmp_path):
+    example = next(each for each in EXAMPLES if each.name.endswith("the best accuracy decides on a copy"))
+    (finding,) = Project(tmp_path, example.files, "state-not-restored").check()
+    lines = example.files["main.py"].splitlines()
+    assert "best = 0" in [lines[note.span.row - 1] for note in finding.related]
+
+
 def _fixes_converge(project, example):
     result = project.fix()
     texts = {file: data.decode() for file, data in result.overlay.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fsdplint.interpreter.history import Comparison, History, Update, term_of
 from fsdplint.interpreter.values import Value
@@ -25,7 +26,8 @@ def forgotten(history: History, facts: Facts, resumes: list[Resume]) -> Iterator
                 if own and all(
                     history.is_constant(base) for _, base, _ in history.cases(term_of(best), resume.at.when)
                 ):
-                    yield from _guarded(history, compared, metric, own, later, resume.at.when)
+                    found = _guarded(history, compared, metric, own, later, resume.at.when)
+                    yield from (replace(each, started=history.assigned.get(best)) for each in found)
 
 
 def _guarded(

@@ -101,7 +101,7 @@ def recounts(run: Trace, facts: Facts, counters: list[Counter], known: list[Resu
     for load in (load for load in facts.of(Load) if all(each.load != load.id for each in known)):
         reads = {term: site for term, site in run.notes.reads.items() if history.how(term) == load.id}
         fresh = [(number, each) for number, each in enumerate(counters) if reads and _is_fresh(history, each, load)]
-        kept = {base for key in history.kept for _, base, _ in history.cases(key)} if fresh else set()
+        kept = {base for value in history.assigned if fresh for _, base, _ in history.cases(term_of(value))}
         for term in sorted(kept & reads.keys(), key=str):
             # As in `if epoch <= done: continue`.
             sides = (side for each in history.comparisons for side in (each.smaller, each.larger))

@@ -18,7 +18,11 @@ def check(facts: Facts) -> Iterator[Hit]:
                 yield hit
         for best in facts.of(Best):
             if run.in_loop(best.at) and run.does(best.at) and not run.reads_everything():
-                notes = ((best.written, "this write depends on it"), (run.load.at.site, "the resume loads here"))
+                notes = (
+                    (best.started, "it starts here in every run"),
+                    (best.written, "this write depends on it"),
+                    (run.load.at.site, "the resume loads here"),
+                )
                 yield Hit("best", best.at, notes=(*notes, *run.notes()), warning=True, assumptions=run.assumptions)
     for unloaded in facts.of(Unloaded):
         yield Hit("weights", unloaded.at, {"state": _UNREAD})

@@ -55,6 +55,7 @@ class Best(Event):
     """
 
     written: Site | None
+    started: Site | None = None  # where the best value is set to that constant
 
 
 @dataclass(frozen=True)
