@@ -14,8 +14,8 @@ from fsdplint.diagnostics import Diagnostic
 from fsdplint.project.discovery import is_excluded
 from fsdplint.project.documents import Documents
 from fsdplint.project.roots import is_within
+from fsdplint.project.selectors import is_selected
 from fsdplint.reports.baseline import Baseline, can_hold
-from fsdplint.reports.selection import is_selected
 from fsdplint.reports.summary import counted
 
 

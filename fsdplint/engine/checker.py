@@ -106,6 +106,7 @@ class Checker:
                     settings.target_versions,
                     settings.models,
                     settings.check_tests,
+                    (settings.select, settings.extend_select, settings.ignore),
                 )
             )
         )

@@ -25,6 +25,7 @@ from fsdplint.engine.sites import Sighting, best_known
 from fsdplint.engine.sources import Sources
 from fsdplint.engine.store import Store
 from fsdplint.engine.units import Result, Units, analyse
+from fsdplint.project.selectors import is_selected
 from fsdplint.project.settings import Settings
 from fsdplint_rules.findings import Finding
 from fsdplint_rules.intents import leaves, site_of
@@ -59,7 +60,7 @@ class Pipeline:
         elsewhere = partial(_worker, self._settings, self._store, self._sources.outlines.rows, files, contents)
         alone = _standing_alone(program, [file for file in files if file in scope])
         outcomes, unit_problems = self._units.update(key, program, schedule, elsewhere, alone)
-        if alone is not None and (wider := _widened(program, alone, outcomes)) != alone:
+        if alone is not None and (wider := _widened(program, alone, outcomes, self._settings)) != alone:
             outcomes, unit_problems = self._units.update(key, program, schedule, elsewhere, wider)
         outcomes += [Outcome(verdict.findings, verdict.fixed_in_version) for verdict in configs]
         self._outcome = outcome = merge(outcomes)
@@ -161,9 +162,11 @@ def _standing_alone(program: Program, files: list[str]) -> frozenset[str] | None
     return None if any(imported) else frozenset(files)
 
 
-def _widened(program: Program, files: frozenset[str], outcomes: list[Outcome]) -> frozenset[str] | None:
+def _widened(
+    program: Program, files: frozenset[str], outcomes: list[Outcome], settings: Settings
+) -> frozenset[str] | None:
     """A fix in a helper must suit all its callers, and a script beside these may read what they save."""
-    for finding in (finding for outcome in outcomes for finding in outcome.findings):
+    for finding in (each for outcome in outcomes for each in outcome.findings if is_selected(each.code, settings)):
         sites = (finding.site, *map(site_of, leaves(finding.fix.intents if finding.fix else ())))
         if any(site and site.file.endswith(".py") and site.file not in files for site in sites):
             return None

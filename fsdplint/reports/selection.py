@@ -8,12 +8,9 @@ from collections.abc import Iterable, Iterator
 from fsdplint.diagnostics import Diagnostic
 from fsdplint.project.documents import Documents
 from fsdplint.project.patterns import Patterns
+from fsdplint.project.selectors import UNCHECKED_FILE, UNUSED_SUPPRESSION, is_selected, specificity
 from fsdplint.project.settings import Settings
 from fsdplint.reports.suppressions import may_suppress, suppressions
-
-_UNCHECKED_FILE = "FSDP001"
-_UNUSED_SUPPRESSION = "FSDP002"
-_OPT_IN = (_UNUSED_SUPPRESSION, "FSDP314")  # as the catalogue has them, which is too slow to load for this
 
 
 def visible(
@@ -24,7 +21,7 @@ def visible(
 ) -> list[Diagnostic]:
     """The findings to show, in order. `files` are those whose findings are all given: FSDP002 looks in them."""
     documents = documents or Documents()
-    audited = set(files) if is_selected(_UNUSED_SUPPRESSION, settings) else set()
+    audited = set(files) if is_selected(UNUSED_SUPPRESSION, settings) else set()
     by_file: defaultdict[str, list[Diagnostic]] = defaultdict(list)
     for diagnostic in diagnostics:
         by_file[diagnostic.file].append(diagnostic)
@@ -42,28 +39,13 @@ def order(diagnostic: Diagnostic) -> tuple[object, ...]:
     return diagnostic.file, diagnostic.span, diagnostic.code, diagnostic.message
 
 
-def is_selected(code: str, settings: Settings) -> bool:
-    """The most specific selector decides, and `ignore` wins a tie."""
-    chosen = _specificity(code, (*(settings.select or ()), *settings.extend_select))
-    # Selecting a few rules must not make an unreadable file pass in silence.
-    if code == _UNCHECKED_FILE or (settings.select is None and code not in _OPT_IN):
-        chosen = max(chosen, 0)
-    return chosen > _specificity(code, settings.ignore)
-
-
-def _specificity(code: str, selectors: Iterable[str]) -> int:
-    """The length of the longest selector that covers `code`; -1 if none does."""
-    prefixes = ("" if selector == "ALL" else selector for selector in selectors)
-    return max((len(prefix) for prefix in prefixes if code.startswith(prefix)), default=-1)
-
-
 def _unsuppressed(file: str, found: list[Diagnostic], documents: Documents, *, audit: bool) -> Iterator[Diagnostic]:
     document = documents.get(file) if may_suppress(documents.data(file)) else None
     comments = suppressions(document) if document else []
     for diagnostic in found:
         if not any(comment.hides(diagnostic, word) for comment in comments for word in comment.selectors):
             yield diagnostic
-    if document and audit and all(diagnostic.code != _UNCHECKED_FILE for diagnostic in found):
+    if document and audit and all(diagnostic.code != UNCHECKED_FILE for diagnostic in found):
         from fsdplint.reports.unused import unused
 
         yield from unused(document, comments, found)
@@ -78,6 +60,6 @@ class _PerFileIgnores:
 
     def cover(self, diagnostic: Diagnostic) -> bool:
         return any(
-            _specificity(diagnostic.code, selectors) >= 0 and patterns.covers(diagnostic.file) != negated
+            specificity(diagnostic.code, selectors) >= 0 and patterns.covers(diagnostic.file) != negated
             for patterns, negated, selectors in self._rows
         )

@@ -68,6 +68,15 @@ def test_a_script_that_nothing_imports_is_checked_alone(tmp_path, analysed):
     assert len(checker.check([tmp_path / "other.py"]).diagnostics) == 2
 
 
+@pytest.mark.parametrize(("ignore", "is_alone"), [((), False), (("ALL",), True)])
+def test_a_finding_in_a_helper_brings_in_its_other_callers_only_if_it_is_shown(tmp_path, analysed, ignore, is_alone):
+    script = "import torch\nfrom kit import store\nstore(torch.optim.SGD(torch.nn.Linear(1, 1).parameters()))\n"
+    helper = "import torch\ndef store(optimizer):\n    torch.save({'optimizer': optimizer}, input())\n"
+    write(tmp_path, {"one.py": script, "two.py": script, "kit.py": helper})
+    Checker(Settings(str(tmp_path), ignore=ignore), cache=False, jobs=1).check([tmp_path / "one.py"])
+    assert ("two.py" not in analysed) is is_alone
+
+
 @pytest.mark.parametrize(("use", "walked"), [("print(state)", 1), ("torch.nn.Linear(1, 1).load_state_dict(state)", 2)])
 def test_its_neighbours_are_checked_if_what_they_save_can_put_a_finding_in_it(tmp_path, analysed, use, walked):
     start = "import torch\nfrom kit.files import read\nif __name__ == '__main__':\n"

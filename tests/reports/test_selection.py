@@ -1,7 +1,8 @@
 import pytest
 
+from fsdplint.project.selectors import is_selected
 from fsdplint.project.settings import Settings
-from fsdplint.reports.selection import is_selected, visible
+from fsdplint.reports.selection import visible
 from fsdplint.reports.suppressions import ignore_edit
 from tests.reports.marked import ROOT, applied, documents, finding
 

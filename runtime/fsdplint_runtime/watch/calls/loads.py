@@ -88,9 +88,9 @@ def guards_read(session: Session, call: Call) -> Steps:
         _filled(session, call, _open(session, call, path, by_user=False), dict(state), seen=False)
 
 
-@probe("fsdplint_runtime.saving:save")
-def guards_save(session: Session, call: Call) -> Steps:
-    """The guard checks its own saves."""
+@probe("fsdplint_runtime.saving:save", "deepspeed.runtime.engine:DeepSpeedEngine.save_checkpoint")
+def counted_save(session: Session, call: Call) -> Steps:
+    """The guard checks its own saves, and DeepSpeed's shards are not read."""
     session.tally.saves += 1
     yield
 
