@@ -328,3 +328,28 @@ def test_a_scheduler_on_an_optimizer_that_wraps_another(script):
             scheduler.step()
         assert optimizer.base.param_groups[0]["lr"] == 0.0125
     """)
+
+
+def test_a_save_on_another_thread_may_outlive_its_group(script):
+    ran = script(
+        """
+        import threading
+        import torch.distributed.checkpoint as dcp
+        watch()
+        dist.init_process_group("gloo")
+        group = dist.new_group()
+        dist.barrier()
+        dist.destroy_process_group(group)
+
+        def store():
+            try:
+                dcp.save({"step": torch.ones(1)}, checkpoint_id="late", process_group=group)
+            except Exception:
+                print("refused by torch")
+
+        thread = threading.Thread(target=store)
+        thread.start()
+        thread.join()
+        """
+    )
+    assert "refused by torch" in ran.output and "is now off" not in ran.output, ran

@@ -183,6 +183,14 @@ def test_the_account_gives_the_round_of_a_loop_that_starts_at_0(script):
     assert "epoch: 0 (saved 2)" in script(EARLIER + ALL + loop("0"), ranks=1).output
 
 
+def test_a_schedule_that_is_built_after_the_restore(script):
+    late = """
+scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 0.1)
+scheduler.load_state_dict({**scheduler.state_dict(), "last_epoch": 3, "_last_lr": [0.0125]})
+"""
+    assert codes(script(EARLIER + "watch()\n" + WEIGHTS + OPTIMIZER + late + loop(), ranks=1)) == "FSDP304"
+
+
 def test_a_level_on_the_logger_leaves_only_the_findings(script):
     ran = script(
         'import logging\nlogging.getLogger("fsdplint").setLevel("WARNING")\n' + EARLIER + ALL + loop(), ranks=1

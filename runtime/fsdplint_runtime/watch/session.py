@@ -112,7 +112,9 @@ class Session:
         """Wait for the ranks of a group, by default for all, to make a call of the same kind."""
         if group is not None and not isinstance(group, dist.ProcessGroup):  # this rank is no member
             return nullcontext(False)
-        if not self._presence or not self._peers or not self._peers.current:
+        # The thread of a background save attends no meeting, and may outlive its group.
+        on_main = threading.current_thread() is threading.main_thread()
+        if not on_main or not self._presence or not self._peers or not self._peers.current:
             return nullcontext(False)
         return self.meeting_of(call, kind, dist.get_process_group_ranks(group or dist.group.WORLD))
 

@@ -185,7 +185,7 @@ def _rate_overwritten(session: Session, note: Scheduled) -> Sequence[Finding]:
     if built is None or _rates(scheduler.optimizer) == list(map(float, scheduler.get_last_lr())):
         return ()
     fact = _scheduler_fact(scheduler, note, built)
-    return session.reporter.judge([*_resume(built, fact), Build(note.at, fact)], ["FSDP304"])
+    return session.reporter.judge([*_resume(built, fact), Build(note.at, fact), Restore(at(None), fact)], ["FSDP304"])
 
 
 def _successor(memory: Memory, optimizer: Any, built: Built) -> list[Event]:
