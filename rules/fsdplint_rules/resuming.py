@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from fsdplint_rules.facts import (
     At,
@@ -103,7 +104,7 @@ class Resumed:
     def may_restore(self, thing: Live) -> bool:
         """Also through code that is not followed."""
         unknown = (each.at for each in self.facts.of(Restore) if each.target is None and self._may_be_for(each, thing))
-        return any(map(self.does, (*self.restorations(thing), *unknown, *self._reads(thing), *self._handovers(thing))))
+        return any(map(self.does, chain(self.restorations(thing), unknown, self._reads(thing), self._handovers(thing))))
 
     def _may_be_for(self, restore: Restore, thing: Live) -> bool:
         """An entry that holds another object's state is not this one's. Only a module takes `strict=False`."""
@@ -117,15 +118,14 @@ class Resumed:
 
     def _reads(self, thing: Live) -> Iterator[At]:
         loads = {load.id: load for load in self.facts.of(Load)}
-        entries = self.saved(thing)
-        is_keyed = any(entry.item.keys for entry in entries)
-        for entry in entries:
-            for read in self.facts.of(KeyRead):
-                if is_keyed and read.keys and read.load == self.load.id and not entry.item.keys:
-                    continue  # an export of it alone is not the file that this resume takes apart
-                path = loads[read.load].path if read.load in loads else None
-                if overlap(read.keys, entry.item.keys) and not surely_differ(entry.save.final, path):
-                    yield read.at
+        entries = {(entry.item.keys, entry.save.final) for entry in self.saved(thing)}
+        keyed = {entry for entry in entries if entry[0]}
+        for read in self.facts.of(KeyRead):
+            path = loads[read.load].path if read.load in loads else None
+            # An export of it alone is not the file that this resume takes apart.
+            places = keyed if keyed and read.keys and read.load == self.load.id else entries
+            if any(overlap(read.keys, keys) and not surely_differ(final, path) for keys, final in places):
+                yield read.at
 
     def _handovers(self, thing: Live) -> Iterator[At]:
         """Unknown code gets it together with a part of a checkpoint, or in resumed runs alone."""

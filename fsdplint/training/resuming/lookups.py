@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from fsdplint.interpreter.history import parts_of, term_of
+from fsdplint.interpreter.history import Term, parts_of, term_of
 from fsdplint.interpreter.values import Arguments, Const, Seq, Text, Value, atoms
 from fsdplint.training.resuming.notes import Listing
 from fsdplint.training.trace import Trace
@@ -54,7 +55,8 @@ def lookups(run: Trace, facts: Facts) -> Iterator[Lookup]:
     uses: list[tuple[At, Path, int | None, bool]] = [(e.at, e.path, e.id, False) for e in facts.of(Load) if e.path]
     uses += [(op.at, op.path, None, True) for op in facts.of(FileOp) if op.op == "delete"]
     uses += [(at, path, None, False) for at, path in run.notes.pretrained]
-    taken = [(use, run.history.sources(("text", use[1].text))) for use in uses] if run.notes.listings else []
+    sources_of = functools.cache(run.history.sources)
+    taken = [(use, sources_of(("text", use[1].text))) for use in uses] if run.notes.listings else []
     for entry, listing in run.notes.listings.items():
         start = _ignoring_start(run, listing)
         if listing.hit and start and run.survives(start.when & listing.at.when & listing.hit):
@@ -64,7 +66,7 @@ def lookups(run: Trace, facts: Facts) -> Iterator[Lookup]:
             if entry in sources and (listing.picks or listing.orderings or listing.hit):
                 where, order = _order(run, entry, listing, at, path, deletes)
                 ignored_by = start.site if start and not deletes and not listing.hit else None
-                tested = _names_marker(run, listing, entry, path) or _is_tested(run, facts, entry, at)
+                tested = _names_marker(run, listing, entry, path) or _is_tested(run, facts, entry, at, sources_of)
                 yield Lookup(where, listing.folder, tested, order, load, path, at, deletes, ignored_by, listing.pattern)
 
 
@@ -85,11 +87,11 @@ def _names_marker(run: Trace, listing: Listing, entry: int, path: Path) -> bool:
     return not _WILDCARD.search(inside) and not is_read
 
 
-def _is_tested(run: Trace, facts: Facts, entry: int, used: At) -> bool:
+def _is_tested(run: Trace, facts: Facts, entry: int, used: At, sources_of: Callable[[Term], set[int]]) -> bool:
     for op in facts.of(FileOp):
         is_search = op.op == "list" and op.at.site == run.notes.listings[entry].at.site
         if op.op in ("test", "list") and op.at.order < used.order and not is_search:
-            own = [part for part in parts_of(op.path.text) if entry in run.history.sources(part)]
+            own = [part for part in parts_of(op.path.text) if entry in sources_of(part)]
             if own and op.path.text.partition(f"{{{own[0]}}}")[2]:
                 return True
     return False
