@@ -100,7 +100,7 @@ def _exec(run: Run, call: LibraryCall, values: list[Value]) -> Value:
     """At a module's top level, this is how a config file overrides the settings above it."""
     scope = run.frame.scope
     for name, value in list(scope.names.items()) if scope.parent is None and len(values) == 1 else ():
-        if isinstance(value, Const) and not name.startswith("_"):
+        if isinstance(value, Const) and not name.startswith("__"):
             scope.names[name] = contents.holding(run.unknown(name=name), PLAIN)
     return NONE
 

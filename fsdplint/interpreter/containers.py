@@ -46,14 +46,14 @@ def length(value: Value) -> int | None:
 
 
 def rounds(run: Run, source: Value, limit: int) -> list[Value]:
-    """The values with which to walk a loop's body: each element of a short sequence, or else a few that matter."""
+    """The values with which to walk a loop's body: each element of a short sequence, or else those that matter."""
     source = run.narrow(source)
     if isinstance(source, Choice):
         return _rounds_of_any(run, source, limit)
     if isinstance(source, Dict):
         held = [_key_value(key, slot) for key, slot in source.slots.items() if escapes.is_tracked(slot.value)]
         if held and len(source.slots) > limit:
-            return held[: limit * 4]
+            return held if limit > 1 else held[:4]
         source = _keys(source)
     if isinstance(source, Obj) and source.role and (known := run.hooks.elements(source)):
         source = Seq(list(map(Slot, known)))
@@ -68,7 +68,9 @@ def rounds(run: Run, source: Value, limit: int) -> list[Value]:
         return values
     if not any(map(escapes.is_tracked, values)):
         return [_some_part(run, source)]
-    return [value for value in values if escapes.is_tracked(value) or _is_from_library(value)][: limit * 2]
+    # One that was left out would look as if it were never saved or restored. A limit of 1 asks only for a sample.
+    kept = [value for value in values if escapes.is_tracked(value) or _is_from_library(value)]
+    return kept if limit > 1 else kept[:2]
 
 
 def _is_from_library(value: Value, depth: int = 2) -> bool:

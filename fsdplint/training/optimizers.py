@@ -186,7 +186,7 @@ def own_step(run: Trace, value: Obj, site: Site) -> None:
 def own_method(run: Trace, scheduler: Obj, role: Sched, name: str) -> None:
     """A method of the project's that takes a value before the loop may tell the schedule its step."""
     method = classes.find(run, scheduler.cls, name) if scheduler.cls else None
-    if isinstance(method, Func) and len(method.function.code().parameters) > 1 and not name.startswith("_"):
+    if isinstance(method, Func) and len(method.function.code().parameters) > 1 and not name.startswith("__"):
         role.positioned = role.positioned or None
 
 
