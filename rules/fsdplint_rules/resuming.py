@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
+from fsdplint_rules import heuristics
 from fsdplint_rules.facts import (
     At,
     Build,
@@ -35,6 +37,11 @@ from fsdplint_rules.timeline import same, together
 
 Live = Model | Optimizer | Scheduler | Stateful
 _NO_CALLER = "no caller restores it"
+_RESUME = re.compile(r"(auto_?)?(resume|restart_from|continue_from)(_?(from|training|checkpoint|ckpt|path|dir))*")
+
+
+def asks_for_resume(option: str) -> bool:
+    return heuristics.RESUME_BY_NAME(_RESUME.fullmatch(option.lower()))
 
 
 def owner(thing: Thing | None) -> Thing | None:

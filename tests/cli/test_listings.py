@@ -3,6 +3,8 @@ import json
 import torch
 
 from fsdplint import __version__
+from fsdplint.project.selectors import is_selected
+from fsdplint.project.settings import Settings
 from fsdplint_rules import catalogue
 from tests.cli.sources import CLIP, RAW_MODULE
 
@@ -14,6 +16,7 @@ def test_rules_say_where_they_run_and_what_they_fix(project):
     assert rows["FSDP408"] == ["local-grad-clip", "both", "safe/unsafe"]
     listed = json.loads(project.run("rules", "--output-format", "json").out)
     assert [rule["code"] for rule in listed if rule["opt_in"]] == ["FSDP002", "FSDP314"]
+    assert all(is_selected(rule["code"], Settings(".")) != rule["opt_in"] for rule in listed)
 
 
 def test_explain(project):

@@ -21,6 +21,7 @@ for epoch in range(3):
     train(model, optimizer, 4)
     scheduler.step()
 store(2, "last.pt")
+store(2, "wide.pt", **{f"setting{n}": "x" for n in range(100)})
 store(2, "more.pt", ema=net().state_dict(), lowest=0.5, scaler=torch.amp.GradScaler("cpu").state_dict())
 torch.save(net().state_dict(), "pretrained.pt")
 watch(mode="raise")
@@ -65,6 +66,7 @@ FAULTS = {
         WEIGHTS + 'epoch = saved["epoch"]\nwhile epoch < 4:\n    train(model, optimizer)\n    epoch += 1',
         "FSDP308",
     ),
+    "many settings beside the states": (WEIGHTS.replace("last.pt", "wide.pt") + loop(), "FSDP303 FSDP308"),
     "no weights": (ALL.replace('model.load_state_dict(saved["model"])', "") + loop(), "FSDP308"),
     "no scaler": (MORE + 'amp = torch.amp.GradScaler("cpu")' + loop(), "FSDP308"),
     "no average": (MORE + loop(after="store(epoch, ema=net().state_dict())"), "FSDP308"),
@@ -181,6 +183,16 @@ def test_the_account_gives_the_round_of_a_loop_that_starts_at_0(script):
     skipping = loop("0").replace("    for _", "    if epoch <= saved['epoch']: continue\n    for _")
     assert "epoch: 3 (saved 2)" in script(EARLIER + ALL + skipping, ranks=1).output
     assert "epoch: 0 (saved 2)" in script(EARLIER + ALL + loop("0"), ranks=1).output
+
+
+def test_the_account_names_an_unread_entry_with_a_number_but_not_another_ranks(script):
+    body = """
+import torch.distributed.checkpoint as dcp
+dcp.save({"model": model.state_dict(), "ema2": net().state_dict(), "rng0": 1, "rng1": 2}, checkpoint_id="folder")
+dcp.load({"model": model.state_dict(), "rng0": 0}, checkpoint_id="folder")
+train(model, optimizer)
+"""
+    assert re.search(r"not read( by name)?: ema2\n", script(EARLIER + body, ranks=1).output)
 
 
 def test_a_schedule_that_is_built_after_the_restore(script):

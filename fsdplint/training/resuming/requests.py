@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from fsdplint.interpreter.history import term_of
 from fsdplint.interpreter.values import Value
 from fsdplint.training.trace import Trace
-from fsdplint_rules import heuristics
 from fsdplint_rules.facts import Facts, KeyRead, Load, Optimizer, Restore, Sink, Step, TrainerRun
 from fsdplint_rules.facts.models import Backward
 from fsdplint_rules.facts.resumes import Resume, Swallowed, Unengaged
 from fsdplint_rules.places import Site
+from fsdplint_rules.resuming import asks_for_resume
 
-_RESUME = re.compile(r"(auto_?)?(resume|restart_from|continue_from)(_?(from|training|checkpoint|ckpt|path|dir))*")
 _OF_FRAMEWORKS = (Sink.ACCELERATE, Sink.TRANSFORMERS, Sink.DEEPSPEED, Sink.LIGHTNING)
-
-
-def asks_for_resume(name: str) -> bool:
-    return heuristics.RESUME_BY_NAME(_RESUME.fullmatch(name))
 
 
 def declared(run: Trace, name: str, site: Site) -> None:

@@ -44,7 +44,7 @@ def _pass_found(lookup: Lookup) -> Fix | None:
     """Only a library's lookup is known to give a path, or None."""
     if lookup.at.site is None or lookup.ignored_by is None or lookup.taken is not None:
         return None
-    ways = ((("target", "name")), ("parent", "target", "name"))
+    ways = (("target", "name"), ("parent", "target", "name"))
     calls = (
         SetKeyword(lookup.ignored_by, "resume_from_checkpoint", "{0}", (Part(lookup.at.site, way),)) for way in ways
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 import weakref
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from torch import nn
 from fsdplint_rules.conditions import Rank, only
 from fsdplint_rules.facts import Framework, How, Layout, Save, Sink, State, TrainerBuilt, TrainerRun, Use, Wrapper
 from fsdplint_rules.facts.resumes import Unengaged
+from fsdplint_rules.resuming import asks_for_resume
 from fsdplint_runtime import private
 from fsdplint_runtime.watch import frames, payloads, source
 from fsdplint_runtime.watch.calls import files, strategies
@@ -22,8 +22,6 @@ from fsdplint_runtime.watch.resumes.contents import Kind
 from fsdplint_runtime.watch.session import Session
 
 _AVERAGING = ("WeightAveraging", "EMAWeightAveraging", "StochasticWeightAveraging")
-_RESUMES = re.compile(r"resum|restart", re.IGNORECASE)
-_WEIGHTS_ALONE = re.compile(r"weight|model|fine|pretrain|init|warm", re.IGNORECASE)
 _GUARD = "fsdplint_runtime.callback:GuardCallback"
 
 
@@ -126,7 +124,7 @@ def _resume_option(call: Call) -> str | None:
     for node in (each for each in calls if ast.unparse(each.func).endswith("load_from_checkpoint")):
         given = [*node.args, *(each.value for each in node.keywords if each.arg == "checkpoint_path")][:1]
         for name in (name for each in given for name in source.names_in(each)):
-            if _RESUMES.search(name) and not _WEIGHTS_ALONE.search(name):
+            if asks_for_resume(name):
                 return name
     return None
 

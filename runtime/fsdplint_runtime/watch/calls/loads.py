@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import weakref
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ from fsdplint_runtime.watch.session import Session
 _MOST_RESTORES = 64  # after one load; weight averaging makes one at every step
 # The number in such a file's name is a rank, and Accelerate's `step` in it counts the batches of one accumulation.
 _GENERATORS = ("random_states", "rng_state")
+_NUMBER = re.compile(r"\d+")
 _SHARDING = ("FSDPStrategy", "ModelParallelStrategy")
 _KINDS = {Role.MODULE: Kind.WEIGHTS, Role.OPTIMIZER: Kind.OPTIMIZER, Role.SCHEDULER: Kind.SCHEDULER}
 
@@ -64,12 +66,12 @@ def folder_read(session: Session, call: Call) -> Steps:
         _filled(session, call, read, template, seen=True)
         # Each rank may have an entry of its own, and a framework takes a folder's parts one by one.
         if call.direct and path and session.is_first_rank:
-            spare = dcp.saved_keys(path) - {str(key).partition(".")[0] for key in template}
-            read.skipped = sorted(key for key in spare if not any(map(str.isdigit, key)))
+            asked = {_NUMBER.sub("0", str(key).partition(".")[0]) for key in template}
+            read.skipped = sorted(key for key in dcp.saved_keys(path) if _NUMBER.sub("0", key) not in asked)
 
 
 @probe(*(f"{package}.strategies:{name}.load_checkpoint" for package in (*FABRICS, *TRAINERS) for name in _SHARDING))
-def strategys_read(session: Session, call: Call) -> Steps:
+def read_by_strategy(session: Session, call: Call) -> Steps:
     """A strategy that shards has a reader of its own. It restores the modules and optimizers, and returns the rest."""
     path = file_name(call.args[1] if call.args[1:] else call.kwargs.get("path") or call.kwargs.get("checkpoint_path"))
     with _filling(session, call, path or "a checkpoint") as read:
@@ -81,7 +83,7 @@ def strategys_read(session: Session, call: Call) -> Steps:
 
 
 @probe("fsdplint_runtime.loading:load", calls_per_line=FIRST_SAVES)
-def guards_read(session: Session, call: Call) -> Steps:
+def read_by_guard(session: Session, call: Call) -> Steps:
     state, path = call.argument(0, "state"), file_name(call.argument(1, "path"))
     yield
     if call.error is None and path:
@@ -96,7 +98,7 @@ def counted_save(session: Session, call: Call) -> Steps:
 
 
 @probe(*(f"{package}:Fabric.load" for package in FABRICS), calls_per_line=FIRST_SAVES)
-def fabrics_read(session: Session, call: Call) -> Steps:
+def read_by_fabric(session: Session, call: Call) -> Steps:
     """Fabric fills the state that it is given, and hands back the rest."""
     state = call.argument(2, "state")
     yield

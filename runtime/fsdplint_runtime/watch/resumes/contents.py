@@ -93,18 +93,24 @@ def entry(value: Any, keys: Keys = ()) -> Entry:
 
 def parts(value: object, keys: Keys = ()) -> list[tuple[Keys, Any]]:
     """The top-level entries, and those further down where a container holds states."""
-    opens = isinstance(value, dict | list | tuple) and len(value) <= _WIDEST and len(keys) < _DEEPEST
-    if not opens or kind_of(value) is not Kind.OTHER:
+    if not _is_record(value) or len(keys) >= _DEEPEST or kind_of(value) is not Kind.OTHER:
         return [(keys, value)]
     held = value.items() if isinstance(value, dict) else enumerate(value)  # type: ignore[arg-type]
     inner = [part for key, each in held if isinstance(key, str | int) for part in parts(each, (*keys, key))]
     return inner if not keys or any(kind_of(each) is not Kind.OTHER for _, each in inner) else [(keys, value)]
 
 
+def _is_record(value: object) -> bool:
+    """A long container is data, unless it is a dict that holds some object's state."""
+    if isinstance(value, dict) and any(kind_of(each) is not Kind.OTHER for each in value.values()):
+        return True
+    return isinstance(value, dict | list | tuple) and len(value) <= _WIDEST
+
+
 def numbers(payload: object) -> dict[Keys, int | float]:
     """Those at the top level, and the counters in a dict or a stateful object there."""
     found: dict[Keys, int | float | None] = {}
-    for key, value in payload.items() if isinstance(payload, dict) and len(payload) <= _WIDEST else ():
+    for key, value in payload.items() if isinstance(payload, dict) and _is_record(payload) else ():
         found[key,] = scalar(value)
         inner = getattr(value, "__dict__", None) if hasattr(type(value), "load_state_dict") else value
         is_record = isinstance(inner, dict) and len(inner) <= _WIDEST and kind_of(inner) is Kind.OTHER

@@ -25,7 +25,6 @@ _RESTORES = {
     Kind.SCALER: r"scaler[\w\[\]\"']*\.load_state_dict",
 }
 _ANY_ENTRY = r"(load_state_dict|setattr)\((.*, )?[\w.]+(\[[^\"'\]]|\.(get|pop)\([^\"']|\))|__dict__\.update\("
-_MOST_FILES = 500
 
 
 class Mentions:
@@ -71,7 +70,7 @@ class Mentions:
         modules = (each for each in list(sys.modules.values()) if type(each) is ModuleType)
         files = (str(vars(module).get("__file__")) for module in modules)
         near = [file for file in files if any(_lies_in(file, folder) for folder in folders)]
-        return "\n".join(map(source.text_of, {*self._files, *near[:_MOST_FILES]}))
+        return "\n".join(map(source.text_of, {*self._files, *near}))
 
 
 def _use(node: ast.AST, name: str) -> str | None:
