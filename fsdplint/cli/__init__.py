@@ -19,7 +19,7 @@ _INTERRUPTED = 130
 
 
 def main() -> NoReturn:
-    if sys.argv[1:2] not in (["server"], ["inspect"]):
+    if sys.argv[1:2] not in (["server"], ["inspect"], ["rehearse"]):
         gc.disable()  # a check keeps nearly all that it makes until it exits
     status = run(sys.argv[1:])
     gc.freeze()  # the interpreter's last collection would walk every syntax tree once more

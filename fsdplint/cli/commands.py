@@ -89,6 +89,42 @@ def check(**options: Any) -> int:
     return run_check(Options(**options))
 
 
+@fsdplint.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+@click.option("--resume-args", metavar="ARGS", help="Add these for the resumed run, such as '--resume {checkpoint}'.")
+@click.option("--resume", metavar="COMMAND", help="Or resume with this whole command.")
+@click.option("--ranks", type=click.IntRange(1, 16), default=2, show_default=True, help="Most ranks to start.")
+@click.option("--steps", type=click.IntRange(1, 500), default=4, show_default=True, help="Fewest steps to compare.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86400, min_open=True),
+    default=300,
+    show_default=True,
+    metavar="S",
+    help="Seconds for each run. The job has a tenth of that, from its first step, to save.",
+)
+@click.option("--checkpoint-glob", metavar="GLOB", help="Only these files or folders are checkpoints.")
+@click.option("--link", multiple=True, metavar="DATA", help="Give the job this file or folder as it is, read-only.")
+@click.option("--stub", multiple=True, metavar="MODULE", help="Let the job import this GPU-only package, not run it.")
+@click.option("--keep", metavar="DIR", help="Put the output of each run, and the checkpoints, in this new folder.")
+@click.option("--allow", multiple=True, metavar="KINDS", help="Show these kinds of fault, such as data,rng, but pass.")
+@click.option("--unconfined", is_flag=True, help="Do not ask first where the job's writes cannot be confined.")
+@click.option(
+    "--output-format", type=click.Choice(("full", "json", "github", "junit")), default="full", show_default=True
+)
+def rehearse(**options: Any) -> int:
+    """Prove a job's resume on CPU ranks, before it gets a GPU.
+
+    Runs COMMAND in a scratch copy of the current folder, resumes it from its own checkpoints and from interrupted
+    saves, and says what was lost. Give it a tiny model, local data and a short save interval.
+
+    Exit status: 0 when the resume is exact, 1 for faults, 2 for no verdict.
+    """
+    from fsdplint.cli.rehearse import run_rehearsal
+
+    return run_rehearsal(**options)
+
+
 @fsdplint.command()
 @_listing_format
 def rules(output_format: str) -> int:

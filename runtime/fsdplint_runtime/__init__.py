@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fsdplint_runtime.live.checking import check
     from fsdplint_runtime.live.table import describe
     from fsdplint_runtime.loading import load
-    from fsdplint_runtime.rehearsal import preflight
+    from fsdplint_runtime.preflighting import preflight
     from fsdplint_runtime.saving import sanitize, save
 
 # `GuardCallback` is left out because a star import must work without Lightning.
@@ -37,7 +37,7 @@ _HOMES = {
     "check": "live.checking",
     "describe": "live.table",
     "load": "loading",
-    "preflight": "rehearsal",
+    "preflight": "preflighting",
     "sanitize": "saving",
     "save": "saving",
 }

@@ -13,7 +13,7 @@ from fsdplint_runtime import private
 from fsdplint_runtime.errors import listing, warn
 from fsdplint_runtime.live.layout import ModuleLayout
 from fsdplint_runtime.live.paths import Keys, spell
-from fsdplint_runtime.rehearsal import preflight
+from fsdplint_runtime.preflighting import preflight
 from fsdplint_runtime.serialization import hyperparameters, trials
 from fsdplint_runtime.serialization.scrubbing import Scrubber
 from fsdplint_runtime.storage.atomic import is_url

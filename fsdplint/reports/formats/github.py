@@ -25,9 +25,13 @@ def _command(diagnostic: Diagnostic, results: Results) -> str:
     }
     if span.row == span.end_row:  # GitHub rejects columns on an annotation of several lines
         properties |= {"col": span.column, "endColumn": span.end_column}
-    listed = ",".join(f"{key}={printable(str(value).translate(_IN_PROPERTY))}" for key, value in properties.items())
     # The job's log shows only the message, so it repeats the place.
     lines = [f"{results.place(diagnostic.file, diagnostic.span)}: {diagnostic.code} {diagnostic.message}"]
     lines += [f"  {results.place(note.file, note.span)}: {note.message}" for note in diagnostic.related]
+    return command(diagnostic.severity, properties, lines)
+
+
+def command(severity: str, properties: dict[str, object], lines: list[str]) -> str:
+    listed = ",".join(f"{key}={printable(str(value).translate(_IN_PROPERTY))}" for key, value in properties.items())
     message = "\n".join(map(printable, lines)).translate(_IN_MESSAGE)
-    return f"::{diagnostic.severity} {listed}::{message}\n"
+    return f"::{severity} {listed}::{message}\n"

@@ -21,6 +21,10 @@ def render(results: Results) -> str:
     if not count:  # Jenkins fails a report that holds no case
         suite = SubElement(root, "testsuite", _totals("fsdplint", 1, 0))
         SubElement(suite, "testcase", name="no findings", classname="fsdplint")
+    return document(root)
+
+
+def document(root: Element) -> str:
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 

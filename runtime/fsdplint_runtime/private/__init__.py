@@ -1,6 +1,17 @@
 """Every private name of another library that the guard relies on, behind one version check."""
 
-from fsdplint_runtime.private import dcp, frameworks, fsdp, groups, modules, quantized, tensors, torchdata, wrappers
+from fsdplint_runtime.private import (
+    dcp,
+    frameworks,
+    fsdp,
+    groups,
+    modules,
+    quantized,
+    rehearsing,
+    tensors,
+    torchdata,
+    wrappers,
+)
 from fsdplint_runtime.private.groups import default_store
 from fsdplint_runtime.private.lookup import is_a, require_torch
 
@@ -13,6 +24,7 @@ __all__ = [
     "is_a",
     "modules",
     "quantized",
+    "rehearsing",
     "require_torch",
     "tensors",
     "torchdata",

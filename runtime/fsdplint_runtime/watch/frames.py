@@ -46,7 +46,7 @@ def is_users(frame: FrameType) -> bool:
 
 def is_guards(frame: FrameType) -> bool:
     package, _, rest = module_of(frame).partition(".")
-    return package == "fsdplint_runtime" and not rest.startswith(("watch", "__main__"))
+    return package == "fsdplint_runtime" and not rest.startswith(("watch", "rehearsal", "__main__"))
 
 
 def users_frame(frame: FrameType) -> FrameType:

@@ -13,6 +13,8 @@ from fsdplint_rules.places import Site
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.watch.frames import row_of
 
+listeners: list[Callable[[Finding], None]] = []  # a rehearsal's, which must not depend on the job's logging
+
 
 @dataclass
 class Options:
@@ -35,13 +37,13 @@ class Reporter:
 
     def deliver(self, findings: Sequence[Finding]) -> None:
         if findings and self._options.raises:
-            self.codes.update(finding.code for finding in findings)
+            self._note(findings)
             raise error_for(findings)
         self.log(findings)
 
     def log(self, findings: Sequence[Finding]) -> None:
+        self._note(findings)
         for finding in findings:
-            self.codes.add(finding.code)
             if self._is_news(f"{finding.code} {place(finding.site)} {finding.path}"):
                 _logger().warning("%s", describe(finding))
 
@@ -59,6 +61,12 @@ class Reporter:
             self.faults.add(check)
             if self._is_news(f"fault {check}"):
                 log_fault(check, error)
+
+    def _note(self, findings: Sequence[Finding]) -> None:
+        for finding in findings:
+            self.codes.add(finding.code)
+            for listener in listeners:
+                listener(finding)
 
     def _is_news(self, key: str) -> bool:
         """True once, on one rank of the job."""

@@ -1,0 +1,107 @@
+"""The batches of each resumed step, and where the resumed run ends."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from fsdplint.rehearsal.comparing import generators
+from fsdplint.rehearsal.comparing.pairing import Pair
+from fsdplint.rehearsal.runs import Ending
+from fsdplint.reports.summary import counted
+from fsdplint_rules.rehearsal import GPU, Step
+
+POSITION, INEXACT = "FSDP310", "FSDP314"
+
+
+def compare(pair: Pair) -> None:
+    if not pair.steps:
+        _after_the_end(pair)
+    for offset, (want, got) in enumerate(pair.steps):
+        if want.inputs or want.batch:
+            pair.compared("data", "the inputs of each forward" if want.inputs else "the loader's batches")
+        if is_same(want, got):
+            continue
+        found = source(pair, offset)
+        if found is None and _has_right_batch(pair, want, got):
+            pair.other_inputs = offset if pair.other_inputs is None else pair.other_inputs
+            continue
+        pair.wrong_batches, step = offset, pair.number(offset)
+        if found is None and want.indices and want.indices == got.indices and generators.lost(pair, "loader", offset):
+            message = f"step {step} gets the right samples, but the loader transforms them with other random numbers"
+            pair.result.faults.append(pair.fault("rng", INEXACT, message + generators.hint(pair), offset, unknown=True))
+        elif found is None:
+            message = f"step {step} gets batches that the unbroken run never saw{generators.hint(pair)}"
+            pair.result.faults.append(pair.fault("data", INEXACT, message, offset, unknown=True))
+        else:
+            pair.replayed = found[1]
+            message = f"step {step} gets {describe(pair, found, offset)}{generators.hint(pair)}"
+            pair.result.faults.append(pair.fault("data", POSITION, message, offset))
+        return
+
+
+def is_same(want: Step, got: Step) -> bool:
+    return want.inputs == got.inputs and (bool(want.inputs) or want.batch == got.batch)
+
+
+def source(pair: Pair, offset: int) -> tuple[int, int] | None:
+    """The rank and the step of the unbroken run that had the batches of this resumed step, if it is another one."""
+    got, index = pair.resumed.steps[pair.rank][offset], pair.at + offset
+    steps = [(rank, i, step) for rank, steps in pair.unbroken.steps.items() for i, step in enumerate(steps)]
+    # Noise that is added after the loader changes the inputs, and a transform within it changes the batch.
+    for matches in (
+        [(rank, i) for rank, i, step in steps if got.inputs and got.inputs[0] in step.inputs],
+        [(rank, i) for rank, i, step in steps if got.batch and got.batch == step.batch],
+        [(rank, i) for rank, i, step in steps if got.indices and got.indices == step.indices],
+    ):
+        if (pair.rank, index) in matches:
+            want = pair.unbroken.steps[pair.rank][index]
+            if got.inputs and got.inputs[0] in want.inputs[1:] and got.inputs[0] != want.inputs[0]:
+                return pair.rank, index
+        elif matches:
+            return min(matches, key=lambda each: (each[0] != pair.rank, each[1] > index, abs(each[1] - index)))
+    return None
+
+
+def describe(pair: Pair, found: tuple[int, int], offset: int) -> str:
+    (rank, index), due = found, pair.at + offset
+    whose = "the" if rank == pair.rank else f"rank {rank}'s"
+    if index == due:
+        return "only the last of its batches" if rank == pair.rank else f"{whose} batches"
+    how = " again" if index < due else ", so that some are skipped"
+    return f"{whose} batches of step {pair.unbroken.number(index + 1)}{how}"
+
+
+def compare_ends(pair: Pair, may_train_longer: bool) -> None:
+    unbroken, resumed = pair.unbroken, pair.resumed
+    end = pair.at + resumed.count
+    if pair.result.has("data") or not pair.steps:
+        return
+    if resumed.ending is Ending.FINISHED and end < unbroken.count:
+        message = f"the resumed run ends after step {unbroken.number(end)}, where the unbroken run goes on"
+    elif unbroken.ending is Ending.FINISHED and end > unbroken.count and not may_train_longer:
+        message = f"the resumed run goes on after the unbroken run's {counted(unbroken.number(unbroken.count), 'step')}"
+    else:
+        return
+    fault = pair.fault("data", POSITION, message, min(resumed.count, len(pair.steps)))
+    pair.result.faults.append(replace(fault, ranks=tuple(sorted(resumed.steps))))
+
+
+def _has_right_batch(pair: Pair, want: Step, got: Step) -> bool:
+    """Inputs also hold noise, and what other modules made of the batch."""
+    if len(want.inputs) != len(got.inputs):
+        return False
+    if want.batch and got.batch:
+        return want.batch == got.batch
+    steps = pair.unbroken.steps[pair.rank]
+    constant = set.intersection(*({digest for inputs in step.inputs for digest in inputs} for step in steps))
+    common = {d for inputs in want.inputs for d in inputs} & {d for inputs in got.inputs for d in inputs}
+    return bool(common - constant) or GPU in generators.lost(pair, "elsewhere")
+
+
+def _after_the_end(pair: Pair) -> None:
+    """The job saved only as it ended. Its next batch is unknown, but cannot be its first, unless it has epochs."""
+    steps, got = pair.unbroken.steps[pair.rank], pair.resumed.steps[pair.rank][0]
+    is_first = bool(got.inputs) and [step.inputs for step in steps if step.inputs == got.inputs] == [steps[0].inputs]
+    if is_first and steps[0].epoch is None and len(steps) > 1:
+        message = f"step {pair.result.step} gets the batches of step 1 again"
+        pair.result.faults.append(pair.fault("data", POSITION, message))

@@ -1,0 +1,30 @@
+"""Both runs step by step, around their first difference."""
+
+from __future__ import annotations
+
+from fsdplint.rehearsal.comparing import batches, schedules, state
+from fsdplint.rehearsal.comparing.pairing import Comparison, Pair, differing
+from fsdplint.rehearsal.outcome import Row, Table
+from fsdplint.rehearsal.runs import Run
+
+_BEFORE, _ROWS = 1, 5
+
+
+def tabulate(unbroken: Run, resumed: Run, result: Comparison) -> Table | None:
+    first = min(result.faults, key=lambda fault: fault.step)
+    pair = Pair(unbroken, resumed, result.at, first.ranks[0], result)
+    offset = next((each for each in range(len(pair.steps)) if pair.number(each) >= first.step), len(pair.steps) - 1)
+    offsets = range(len(pair.steps))[max(offset - _BEFORE, 0) :][:_ROWS]
+    return Table(pair.rank, tuple(_row(pair, each) for each in offsets)) if offsets else None
+
+
+def _row(pair: Pair, offset: int) -> Row:
+    want, got = pair.steps[offset]
+    given = "same"
+    if not batches.is_same(want, got):
+        given = "same, other inputs" if want.batch and want.batch == got.batch else "other"
+        if found := batches.source(pair, offset):
+            given = f"of step {pair.unbroken.number(found[1] + 1)}" + (f", rank {found[0]}" * (found[0] != pair.rank))
+    moved = any(differing(a, state.renamed(a, b)) for a, b in pair.parts("weights", offset))
+    rates = schedules.rate(want), schedules.rate(got)
+    return Row(pair.number(offset), given, "other" if moved else "same", rates, (want.loss, got.loss))

@@ -1,0 +1,242 @@
+"""The runs of a rehearsal: the unbroken one, resumes from its checkpoints, and resumes from an interrupted save."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from dataclasses import replace
+
+from fsdplint.project.roots import is_within
+from fsdplint.rehearsal import unbroken
+from fsdplint.rehearsal.comparing import control, table
+from fsdplint.rehearsal.comparing.pairing import some
+from fsdplint.rehearsal.interruptions import Interruption, interruptions, is_intact
+from fsdplint.rehearsal.options import CHECKPOINT, Options
+from fsdplint.rehearsal.outcome import KINDS, Fault, NoVerdictError, Outcome, Trial
+from fsdplint.rehearsal.resuming import FIRST_SEED, Resume, Until, resume
+from fsdplint.rehearsal.running import Progress, Runner
+from fsdplint.rehearsal.runs import Run
+from fsdplint.rehearsal.sandbox.confinement import Confinement
+from fsdplint.rehearsal.sandbox.disk import Disk
+from fsdplint.rehearsal.saves import Save, Saves
+
+NOT_ATOMIC, MISJUDGED = "FSDP207", "FSDP313"
+
+
+def rehearse(options: Options, confinement: Confinement, progress: Progress) -> Outcome:
+    outcome = Outcome(options.folder, options.allow)
+    # The job's sockets lie in here, and their paths may be about 100 bytes long.
+    parent = tempfile.gettempdir() if len(os.path.realpath(tempfile.gettempdir())) < 40 else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="fsdplint-", dir=parent) as scratch:
+        disk = Disk(os.path.realpath(scratch), options.folder, options.command, options.links)
+        runner, tested = Runner(options, disk, confinement, progress), list[Save]()
+        try:
+            run, saves = unbroken.run(runner, outcome)
+            if not outcome.faults:
+                _Rehearsal(runner, run, saves, outcome, tested).perform()
+        except NoVerdictError as obstacle:
+            outcome.obstacle = obstacle
+        _close(outcome, runner)
+        if options.keep:
+            _keep(options.keep, runner, tested)
+    return outcome
+
+
+class _Rehearsal:
+    def __init__(self, runner: Runner, run: Run, saves: Saves, outcome: Outcome, tested: list[Save]) -> None:
+        self._runner, self._unbroken, self._saves, self._outcome, self._tested = runner, run, saves, outcome, tested
+        self._options = runner.options
+        self._resumes: dict[Save, Resume] = {}
+        self._controlled = 0  # the steps over which the job is known to equal itself
+        self._noise: tuple[int, str] | None = None
+
+    def perform(self) -> None:
+        outcome, checkpoints = self._outcome, self._saves.checkpoints
+        # A job that publishes each checkpoint only as it starts the next has nothing to resume from at first.
+        may_lag = self._resume(checkpoints[0]).is_afresh and len(checkpoints) > 1 and not self._options.names_checkpoint
+        if may_lag and not self._resume(checkpoints[1]).is_afresh:
+            checkpoints = checkpoints[1:]
+        first = self._test(checkpoints[0])
+        if first.is_afresh and self._options.resume == self._options.command:
+            outcome.note(f"If the job must be told to resume, pass that: --resume-args '--resume {CHECKPOINT}'.")
+        if not first.run.count and not first.result.faults:
+            reason = "the job saves only as it ends, so the resumed run has no step left to compare"
+            raise NoVerdictError(reason, "Make it save earlier, or let --resume-args give it a later end.")
+        if first.run.count and not first.is_afresh and not self._noise:
+            self._test_later(checkpoints[0])
+            self._interrupt(checkpoints)
+        if self._noise:
+            reason = "the job differs from itself: two unbroken runs have other {1} at step {0}".format(*self._noise)
+            raise NoVerdictError(
+                reason, "Seed what it draws from the clock or the system, or take it out for the test."
+            )
+        if "weights" not in outcome.compared and "optimizer" not in outcome.compared:
+            raise NoVerdictError("nothing was compared that a resume could lose", "Give the job a rate above zero.")
+
+    def _resume(self, save: Save) -> Resume:
+        if save not in self._resumes:
+            title = f"Resumed from {self._name(save)}"
+            arguments = (self._runner, self._unbroken, title, save.after, save.path, [save.step])
+            made = resume(*arguments)
+            self._drop_noise(made)
+            if any(fault.unknown for fault in made.result.faults):
+                made = _sharpened(made, resume(*arguments[:2], f"{title}, same seed", *arguments[3:], seed=FIRST_SEED))
+            self._resumes[save] = made
+        return self._resumes[save]
+
+    def _drop_noise(self, made: Resume) -> None:
+        """The unbroken run is repeated only if something differs that a second one could explain."""
+        result, run = made.result, self._unbroken
+        last = max((fault.step for fault in result.faults if not fault.certain), default=0)
+        needed = next((count for count in range(run.count) if run.number(count) > last), run.count)
+        if last and needed > self._controlled and not self._noise:
+            self._runner.disk.put_back(self._runner.disk.initial)
+            again = self._runner.run("Unbroken again", self._options.command, FIRST_SEED, Until(needed, needed))
+            self._controlled, self._noise = needed, control.first_difference(run, again)
+        if self._noise:
+            result.faults = [fault for fault in result.faults if fault.certain]
+
+    def _test(self, save: Save) -> Resume:
+        made, outcome, name = self._resume(save), self._outcome, self._name(save)
+        result, known = made.result, {fault.kind for fault in outcome.faults}
+        self._tested.append(save)
+        steps = self._unbroken.number(min(result.at + made.run.count, self._unbroken.count)) - result.step + 1
+        outcome.trials.append(Trial(name, self._unbroken.number(save.step), steps))
+        faults = [*result.faults, *self._older(save, made)]
+        new = [replace(fault, checkpoint=name) for fault in faults if fault.kind not in known]
+        outcome.faults += new
+        outcome.note(*result.notes)
+        for kind, names in result.compared.items():
+            outcome.compared[kind] = list(dict.fromkeys([*outcome.compared.get(kind, ()), *names]))
+        if new and result.faults and made.run.count and not outcome.table:
+            outcome.table = table.tabulate(self._unbroken, made.run, result)
+        if result.at >= self._unbroken.count:
+            outcome.note("The job saves only as it ends, so only its weights and its optimizers could be compared.")
+        return made
+
+    def _older(self, save: Save, made: Resume) -> list[Fault]:
+        if made.result.at == save.step:
+            return []
+        step, ranks = self._unbroken.number(made.result.at), tuple(sorted(made.run.steps))
+        taken = next((each for each in self._saves.checkpoints if each.step == made.result.at), None)
+        alike = taken and re.sub(r"\d+", "", taken.path) == re.sub(r"\d+", "", save.path)
+        if taken and alike and taken.path > save.path and not self._options.names_checkpoint:
+            message = (
+                f"the job resumes from {self._name(taken)}, which sorts after the newer {self._name(save)} as text"
+            )
+            return [Fault("weights", MISJUDGED, ranks, step + 1, message, certain=True)]
+        self._outcome.note(
+            f"After its save at step {self._unbroken.number(save.step)}, the job resumes from step {step}."
+        )
+        return []
+
+    def _test_later(self, first: Save) -> None:
+        """Many a job puts its data back only in the first epoch."""
+        later, steps = self._saves.past_an_epoch(self._unbroken), self._unbroken.first_rank()
+        if later and later.step > first.step:
+            self._test(later)
+        elif not later and any(step.epoch is not None for step in steps):
+            length = f" of {steps[0].epoch_length:,} batches" if steps[0].epoch_length else ""
+            self._outcome.note(
+                f"No checkpoint past the first epoch{length} was tested. Give the job less data, or more steps."
+            )
+
+    def _interrupt(self, checkpoints: list[Save]) -> None:
+        outcome, kind = self._outcome, "interrupted-save"
+        points = interruptions(checkpoints[1], self._runner.disk) if len(checkpoints) > 1 else []
+        if not points:
+            why = "has no point at which it is partly done" if len(checkpoints) > 1 else "was not seen"
+            outcome.note(f"No save was interrupted: a second one {why}.")
+        if not points or self._noise or self._resume(checkpoints[0]).run.has_failed:
+            return
+        old, new = checkpoints[:2]
+        for point in points:
+            outcome.compared.setdefault(kind, []).append(f"killed {point.point}")
+            if result := self._resume_killed(old, new, point):
+                step, ranks = self._unbroken.number(new.step), tuple(sorted(self._unbroken.steps))
+                message = f"if the save after step {step} is killed {point.point}, {result}"
+                outcome.faults.append(Fault(kind, NOT_ATOMIC, ranks, step, message, point.site, self._name(new)))
+                return
+
+    def _resume_killed(self, old: Save, new: Save, point: Interruption) -> str | None:
+        """What goes wrong, beyond what does in any resume of this job."""
+        # A user who names the checkpoint takes the old one for as long as it is whole.
+        named = old if is_intact(old, point.snapshot) or new.path not in point.snapshot else new
+        # It goes on through the next save, which may trip over what the killed one left.
+        title, most = f"Resumed after a kill {point.point}", new.step - old.step + 2
+        made = resume(self._runner, self._unbroken, title, point.snapshot, named.path, [old.step, new.step], most)
+        step = self._unbroken.number(made.result.at)
+        self._outcome.trials.append(Trial(self._name(new), step, made.run.count, point.point))
+        usual = self._resume(old).kinds
+        if made.kinds - usual and made.result.at == new.step and made.run.count:
+            usual |= self._test(new).kinds if new not in self._tested else self._resume(new).kinds
+        if new.step >= self._unbroken.count and not made.run.count and not made.run.has_failed:
+            return None  # it found the last checkpoint, and had nothing left to do
+        worse = [fault for fault in made.result.faults if fault.kind not in usual or made.is_afresh]
+        return worse[0].message if worse else None
+
+    def _name(self, save: Save) -> str:
+        folder = self._options.folder
+        return os.path.relpath(save.path, folder) if is_within(save.path, folder) else save.path
+
+
+def _sharpened(made: Resume, same_seed: Resume) -> Resume:
+    """Under the first run's seed, what a job makes anew can be recognised."""
+    if same_seed.is_afresh:
+        return same_seed
+    faults = []
+    for fault in made.result.faults:
+        alike = [each for each in same_seed.result.faults if each.kind == fault.kind]
+        if not fault.unknown:
+            faults.append(fault)
+        elif alike:
+            faults += [each for each in alike if each not in faults]
+        elif fault.kind in ("data", "rng"):
+            message = f"step {fault.step} gets other data, since the job makes, splits or orders it without a seed"
+            faults.append(replace(fault, kind="data", message=message))
+        else:
+            faults.append(replace(fault, message=f"{fault.message}: the job makes it anew, without a seed"))
+    made.result.faults = list(dict.fromkeys(faults))
+    return made
+
+
+def _close(outcome: Outcome, runner: Runner) -> None:
+    """Adds what all runs have to say, and gives every path as the user knows it."""
+    disk, codes = runner.disk, {fault.code for fault in outcome.faults}
+
+    def own(text: str) -> str:
+        return (
+            disk.users(text).replace(os.path.join(disk.folder, ""), "") if disk.folder != os.sep else disk.users(text)
+        )
+
+    if not outcome.faults or outcome.compared:
+        errors = (f for run in runner.runs[:2] for f in run.watched if f.severity == "error" and f.code not in codes)
+        outcome.note(*{f.code: f"watch() reports {f.code} at {f.site}: {f.message}" for f in errors}.values())
+    if disk.left_out:
+        outcome.note(f"Old checkpoints were left out of the copy: {some(disk.left_out)}. --link brings one in.")
+    if hosts := sorted({host for run in runner.runs for host in run.blocked}):
+        outcome.note(f"The job was kept from {some(hosts, 4)}.")
+    if not runner.confinement.namespaces:
+        native = "on ports above 1023" if runner.confinement.landlock >= 4 else "at all"
+        outcome.note(f"This system grants no network namespace, so native code was not kept from other hosts {native}.")
+    outcome.notes = list(map(own, outcome.notes))
+    outcome.faults = [
+        replace(fault, message=own(fault.message), cause=own(fault.cause), site=disk.users(fault.site))
+        for fault in sorted(outcome.faults, key=lambda fault: KINDS.index(fault.kind))
+    ]
+    if found := outcome.obstacle:
+        outcome.obstacle = NoVerdictError(own(found.reason), own(found.advice), disk.users(found.site), found.output)
+
+
+def _keep(folder: str, runner: Runner, tested: list[Save]) -> None:
+    os.makedirs(folder, exist_ok=True)
+    for number, run in enumerate(runner.runs, 1):
+        with open(os.path.join(folder, f"run-{number}.log"), "w", encoding="utf-8") as file:
+            file.write(f"{run.title}\n\n{run.output}")
+    for save in tested:
+        parent = os.path.join(folder, f"step-{save.step}")
+        os.mkdir(parent)
+        for path, entry in sorted(save.after.items()):
+            if is_within(path, save.path) and entry.kind != "link":
+                runner.disk.make(entry, os.path.join(parent, os.path.relpath(path, os.path.dirname(save.path))))
