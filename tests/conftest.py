@@ -5,6 +5,7 @@ SLOW = (
     "tests/checkpoints/",
     "tests/packaging/",
     "tests/ranks/",
+    "tests/rehearsal/",
     "tests/runtime/",
     "tests/watch/",
     "tests/cli/test_example.py::test_it_",

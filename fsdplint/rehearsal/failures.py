@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import signal
+import textwrap
 
 from fsdplint.rehearsal.options import Options
 from fsdplint.rehearsal.outcome import Fault, NoVerdictError
@@ -20,7 +21,7 @@ _TINY = "Give the job a tiny model, such as two layers of width 64, through its 
 _LINES = 12
 
 
-def obstacle(run: Run, options: Options) -> NoVerdictError | None:
+def obstacle(run: Run, options: Options, who: str = "the job") -> NoVerdictError | None:
     """What keeps a run from going on, if that is plainly no fault of its checkpoint code."""
     crash = cause(run)
     if unfit := run.unfit:
@@ -31,7 +32,7 @@ def obstacle(run: Run, options: Options) -> NoVerdictError | None:
             return NoVerdictError(f"the rehearsal cannot patch the job's torch: {unfit.message}", advice)
         return NoVerdictError("a step could not be recorded", advice, output=tuple(unfit.message.splitlines()))
     if run.ending is Ending.TIMED_OUT:
-        reason = f"{run.title} took over {options.timeout:g} seconds, in which it made {run.count} steps"
+        reason = f"{who} took over {options.timeout:g} seconds, in which it made {run.count} steps"
         return NoVerdictError(reason, f"{_TINY} Or raise --timeout.", output=tail(run))
     if run.ending is not Ending.CRASHED:
         return None
@@ -39,9 +40,11 @@ def obstacle(run: Run, options: Options) -> NoVerdictError | None:
         is_misuse = run.status == 2 and not run.count and "usage:" in run.output.lower()
         is_misuse |= not run.count and "error: unrecognized arguments" in run.output
         advice = "Check the arguments, and those of --resume-args."
-        return NoVerdictError(f"{run.title} refuses its command line", advice, output=tail(run)) if is_misuse else None
+        return NoVerdictError(f"{who} refuses its command line", advice, output=tail(run)) if is_misuse else None
+    if "MemoryError" in crash.lineage or "can't allocate memory" in crash.message:
+        return NoVerdictError(f"the job is too large for this machine: {_error(crash)}", _TINY, crash.site)
     if advice := _lack(run, crash):
-        return NoVerdictError(f"{run.title} fails with {_error(crash)}", advice, crash.site, tail(run))
+        return NoVerdictError(f"{who} fails with {_error(crash)}", advice, crash.site, tail(run))
     return None
 
 
@@ -57,8 +60,6 @@ def _lack(run: Run, crash: Crash) -> str:
     if (run.blocked and re.search("Connect|gaierror|URLError", " ".join(crash.lineage))) or "offline" in text.lower():
         host = f", so not {run.blocked[-1]}" if run.blocked else ""
         return f"A rehearsal reaches no other host{host}. Download what the job needs first, or switch its tracker off."
-    if "MemoryError" in crash.lineage or "can't allocate memory" in text:
-        return _TINY
     if _GPU.search(text) and "out of memory" not in text:
         return "This needs a real GPU. Switch it off through the job's options; if only an import fails, try --stub."
     if _DEVICE_TEST.search(crash.line) and crash.error in ("AssertionError", "ValueError"):
@@ -138,8 +139,7 @@ def _named(run: Run, crash: Crash | None) -> Watched | None:
 
 
 def _error(crash: Crash) -> str:
-    first = " ".join(crash.message.split())
-    return f"{crash.error}: {first[:300]}{'...' if len(first) > 300 else ''}".rstrip(":. ")
+    return f"{crash.error}: {textwrap.shorten(crash.message, 200, placeholder=' [...]')}".rstrip(":. ")
 
 
 def _status(run: Run) -> str:

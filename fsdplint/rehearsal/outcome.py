@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 KINDS = ("weights", "optimizer", "schedule", "scaler", "module", "data", "rng", "crash", "hang", "interrupted-save")
@@ -20,6 +21,10 @@ class Fault:
     cause: str = ""  # in the words of `watch()`
     certain: bool = False  # it would be one also in a job that differs from itself
     unknown: bool = False  # what the resumed run has is nothing that the unbroken run ever had
+    subject: str = ""  # what two faults of one cause have in common, where a kind says too little
+
+    def repeats(self, others: Iterable[Fault]) -> bool:
+        return any(self.kind == other.kind or (self.subject and self.subject == other.subject) for other in others)
 
 
 @dataclass(frozen=True)

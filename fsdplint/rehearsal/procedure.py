@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import tempfile
@@ -10,6 +11,7 @@ from dataclasses import replace
 from fsdplint.project.roots import is_within
 from fsdplint.rehearsal import unbroken
 from fsdplint.rehearsal.comparing import control, table
+from fsdplint.rehearsal.comparing.batches import BATCHES
 from fsdplint.rehearsal.comparing.pairing import some
 from fsdplint.rehearsal.interruptions import Interruption, interruptions, is_intact
 from fsdplint.rehearsal.options import CHECKPOINT, Options
@@ -48,7 +50,7 @@ class _Rehearsal:
         self._runner, self._unbroken, self._saves, self._outcome, self._tested = runner, run, saves, outcome, tested
         self._options = runner.options
         self._resumes: dict[Save, Resume] = {}
-        self._controlled = 0  # the steps over which the job is known to equal itself
+        self._is_controlled = False
         self._noise: tuple[int, str] | None = None
 
     def perform(self) -> None:
@@ -71,40 +73,39 @@ class _Rehearsal:
             raise NoVerdictError(
                 reason, "Seed what it draws from the clock or the system, or take it out for the test."
             )
-        if "weights" not in outcome.compared and "optimizer" not in outcome.compared:
+        if not outcome.failing and not outcome.compared.keys() & {"weights", "optimizer"}:
             raise NoVerdictError("nothing was compared that a resume could lose", "Give the job a rate above zero.")
 
     def _resume(self, save: Save) -> Resume:
         if save not in self._resumes:
             title = f"Resumed from {self._name(save)}"
-            arguments = (self._runner, self._unbroken, title, save.after, save.path, [save.step])
-            made = resume(*arguments)
+            start = functools.partial(resume, self._runner, self._unbroken, save.after, save.path, [save.step])
+            made = start(title)
             self._drop_noise(made)
-            if any(fault.unknown for fault in made.result.faults):
-                made = _sharpened(made, resume(*arguments[:2], f"{title}, same seed", *arguments[3:], seed=FIRST_SEED))
+            if any(fault.unknown and not fault.repeats(self._outcome.faults) for fault in made.result.faults):
+                made = _sharpened(made, start(f"{title}, with the first seed", seed=FIRST_SEED))
             self._resumes[save] = made
         return self._resumes[save]
 
     def _drop_noise(self, made: Resume) -> None:
         """The unbroken run is repeated only if something differs that a second one could explain."""
         result, run = made.result, self._unbroken
-        last = max((fault.step for fault in result.faults if not fault.certain), default=0)
-        needed = next((count for count in range(run.count) if run.number(count) > last), run.count)
-        if last and needed > self._controlled and not self._noise:
+        if not self._is_controlled and not all(fault.certain for fault in result.faults):
             self._runner.disk.put_back(self._runner.disk.initial)
-            again = self._runner.run("Unbroken again", self._options.command, FIRST_SEED, Until(needed, needed))
-            self._controlled, self._noise = needed, control.first_difference(run, again)
+            until = Until(min(result.at + made.run.count, run.count), run.count, self._options.patience / 10)
+            again = self._runner.run("Unbroken again", self._options.command, FIRST_SEED, until)
+            self._is_controlled, self._noise = True, control.first_difference(run, again)
         if self._noise:
             result.faults = [fault for fault in result.faults if fault.certain]
 
     def _test(self, save: Save) -> Resume:
         made, outcome, name = self._resume(save), self._outcome, self._name(save)
-        result, known = made.result, {fault.kind for fault in outcome.faults}
+        result = made.result
         self._tested.append(save)
         steps = self._unbroken.number(min(result.at + made.run.count, self._unbroken.count)) - result.step + 1
         outcome.trials.append(Trial(name, self._unbroken.number(save.step), steps))
         faults = [*result.faults, *self._older(save, made)]
-        new = [replace(fault, checkpoint=name) for fault in faults if fault.kind not in known]
+        new = [replace(fault, checkpoint=name) for fault in faults if not fault.repeats(outcome.faults)]
         outcome.faults += new
         outcome.note(*result.notes)
         for kind, names in result.compared.items():
@@ -165,15 +166,15 @@ class _Rehearsal:
         named = old if is_intact(old, point.snapshot) or new.path not in point.snapshot else new
         # It goes on through the next save, which may trip over what the killed one left.
         title, most = f"Resumed after a kill {point.point}", new.step - old.step + 2
-        made = resume(self._runner, self._unbroken, title, point.snapshot, named.path, [old.step, new.step], most)
+        made = resume(self._runner, self._unbroken, point.snapshot, named.path, [old.step, new.step], title, most)
         step = self._unbroken.number(made.result.at)
         self._outcome.trials.append(Trial(self._name(new), step, made.run.count, point.point))
-        usual = self._resume(old).kinds
-        if made.kinds - usual and made.result.at == new.step and made.run.count:
-            usual |= self._test(new).kinds if new not in self._tested else self._resume(new).kinds
+        is_odd = not all(fault.repeats(self._outcome.faults) for fault in made.result.faults)
+        if is_odd and made.result.at == new.step and made.run.count and new not in self._tested:
+            self._test(new)
         if new.step >= self._unbroken.count and not made.run.count and not made.run.has_failed:
             return None  # it found the last checkpoint, and had nothing left to do
-        worse = [fault for fault in made.result.faults if fault.kind not in usual or made.is_afresh]
+        worse = [fault for fault in made.result.faults if made.is_afresh or not fault.repeats(self._outcome.faults)]
         return worse[0].message if worse else None
 
     def _name(self, save: Save) -> str:
@@ -187,12 +188,14 @@ def _sharpened(made: Resume, same_seed: Resume) -> Resume:
         return same_seed
     faults = []
     for fault in made.result.faults:
-        alike = [each for each in same_seed.result.faults if each.kind == fault.kind]
+        alike = [
+            each for each in same_seed.result.faults if (each.subject or each.kind) == (fault.subject or fault.kind)
+        ]
         if not fault.unknown:
             faults.append(fault)
         elif alike:
             faults += [each for each in alike if each not in faults]
-        elif fault.kind in ("data", "rng"):
+        elif fault.subject == BATCHES:
             message = f"step {fault.step} gets other data, since the job makes, splits or orders it without a seed"
             faults.append(replace(fault, kind="data", message=message))
         else:

@@ -36,10 +36,6 @@ class Resume:
     result: Comparison
 
     @property
-    def kinds(self) -> set[str]:
-        return {fault.kind for fault in self.result.faults}
-
-    @property
     def is_afresh(self) -> bool:
         return any(fault.message.endswith("it loaded nothing") for fault in self.result.faults)
 
@@ -62,10 +58,10 @@ class Until:
 def resume(
     runner: Runner,
     unbroken: Run,
-    title: str,
     snapshot: Snapshot,
     checkpoint: str,
     steps: list[int],
+    title: str,
     most: int = _MOST_STEPS,
     seed: int = LATER_SEED,
 ) -> Resume:
@@ -77,7 +73,7 @@ def resume(
     left = unbroken.count - min(steps) + (unbroken.ending is Ending.FINISHED)
     until = Until(options.steps, min(max(left, 1), max(most, options.steps)), options.patience / 10)
     run = runner.run(title, [word.replace(CHECKPOINT, path) for word in options.resume], seed, until)
-    if obstacle := failures.obstacle(run, options):
+    if obstacle := failures.obstacle(run, options, "the resumed run"):
         raise obstacle
     result = Comparison(steps[0], unbroken.number(steps[0]) + 1)
     if run.count:

@@ -58,7 +58,7 @@ class Runner:
         with contextlib.ExitStack() as stack:
             # Made first, so that the job is killed before its ranks lose their connections.
             connections = stack.enter_context(contextlib.ExitStack())
-            listener = connections.enter_context(socket.create_server(address, family=socket.AF_UNIX))  # type: ignore[arg-type]
+            listener = connections.enter_context(socket.create_server(address, family=socket.AF_UNIX))
             job = stack.enter_context(keeper.started(command, variables, disk, self.confinement))
             run.ending = _Conversation(self, run, job, listener, observer, connections).hold()
         self.progress(title, counted(run.number(run.count), "step"), True)

@@ -11,6 +11,7 @@ from fsdplint.reports.summary import counted
 from fsdplint_rules.rehearsal import GPU, Step
 
 POSITION, INEXACT = "FSDP310", "FSDP314"
+BATCHES = "batches"
 
 
 def compare(pair: Pair) -> None:
@@ -25,17 +26,15 @@ def compare(pair: Pair) -> None:
         if found is None and _has_right_batch(pair, want, got):
             pair.other_inputs = offset if pair.other_inputs is None else pair.other_inputs
             continue
-        pair.wrong_batches, step = offset, pair.number(offset)
-        if found is None and want.indices and want.indices == got.indices and generators.lost(pair, "loader", offset):
-            message = f"step {step} gets the right samples, but the loader transforms them with other random numbers"
-            pair.result.faults.append(pair.fault("rng", INEXACT, message + generators.hint(pair), offset, unknown=True))
-        elif found is None:
-            message = f"step {step} gets batches that the unbroken run never saw{generators.hint(pair)}"
-            pair.result.faults.append(pair.fault("data", INEXACT, message, offset, unknown=True))
+        pair.wrong_batches, pair.replayed = offset, found and found[1]
+        if found:
+            kind, code, what = "data", POSITION, describe(pair, found, offset)
+        elif want.indices and want.indices == got.indices and generators.lost(pair, "loader", offset):
+            kind, code, what = "rng", INEXACT, "the right samples, but the loader transforms them with other numbers"
         else:
-            pair.replayed = found[1]
-            message = f"step {step} gets {describe(pair, found, offset)}{generators.hint(pair)}"
-            pair.result.faults.append(pair.fault("data", POSITION, message, offset))
+            kind, code, what = "data", INEXACT, "batches that the unbroken run never saw"
+        message = f"step {pair.number(offset)} gets {what}{generators.hint(pair)}"
+        pair.result.faults.append(replace(pair.fault(kind, code, message, offset, unknown=not found), subject=BATCHES))
         return
 
 

@@ -7,6 +7,7 @@ from fsdplint.rehearsal.outcome import Fault
 from fsdplint_rules.rehearsal import GPU
 
 INEXACT, SAVED_ONCE = "FSDP314", "FSDP110"
+DRAWN = ", and the training draws from it"
 
 
 def compare(pair: Pair) -> None:
@@ -43,7 +44,7 @@ def faults(pair: Pair, names: list[str], offset: int = 0) -> list[Fault]:
         # A job that seeds each step from its number has the generator of the step that it repeats.
         if want.name in names and not (origin and origin[1] and origin == (pair.rank, pair.replayed)):
             code = SAVED_ONCE if origin and origin[0] != pair.rank and origin[1] else INEXACT
-            message = f"{want.name} {pair.describe(origin)}, and the training draws from it"
+            message = f"{want.name} {pair.describe(origin)}{DRAWN}"
             found.append(pair.fault("rng", code, message, offset))
     return found
 
@@ -53,7 +54,7 @@ def hint(pair: Pair) -> str:
     offset = pair.wrong_batches or 0
     names = [name for stretch in ("elsewhere", "loader") for name in lost(pair, stretch, offset)]
     names = [name for name in dict.fromkeys(names) if name not in lost(pair, "forward")][:3]
-    return f"; {' and '.join(names)} {'are' if len(names) > 1 else 'is'} not where it was" if names else ""
+    return f"; {' and '.join(names)} {'are' if len(names) > 1 else 'is'} not restored" if names else ""
 
 
 def _drawn(pair: Pair, stretch: str) -> set[str]:

@@ -101,9 +101,8 @@ def differing(want: Part, got: Part) -> list[str]:
 
 def some(names: list[str], most: int = 2) -> str:
     shown = [f"`{name}`" for name in names[:most]]
-    if len(names) > most:
-        return f"{', '.join(shown)} and {len(names) - most} more"
-    return " and ".join(shown)
+    *first, last = shown + [f"{len(names) - most} more"] * (len(names) > most)
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def shown(value: Value) -> str:

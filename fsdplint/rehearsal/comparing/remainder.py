@@ -16,7 +16,9 @@ def explain(pairs: list[Pair]) -> None:
     explaining = [f for f in result.faults if offset or f.kind not in ("optimizer", "schedule")]
     other_inputs = [pair for pair in pairs if pair.other_inputs == 0]
     if offset is None:
-        result.notes += [f"With no effect on the steps compared, {each.message}." for each in result.suspects[:1]]
+        idle = [each for pair in pairs for each in generators.faults(pair, generators.lost(pair, "elsewhere"))]
+        told = [each.message.removesuffix(generators.DRAWN) for each in (*result.suspects[:1], *idle[:1])]
+        result.notes += [f"With no effect on the steps compared, {message}." for message in told]
     elif not any(fault.step <= pairs[0].number(offset) for fault in explaining):
         _blame(pairs, offset)
     elif not result.has("rng"):  # noise in the inputs is apart from the weights, and from another rank's batch

@@ -6,6 +6,7 @@ from fsdplint.rehearsal.comparing import batches, schedules, state
 from fsdplint.rehearsal.comparing.pairing import Comparison, Pair, differing
 from fsdplint.rehearsal.outcome import Row, Table
 from fsdplint.rehearsal.runs import Run
+from fsdplint_rules.rehearsal import Step
 
 _BEFORE, _ROWS = 1, 5
 
@@ -27,4 +28,9 @@ def _row(pair: Pair, offset: int) -> Row:
             given = f"of step {pair.unbroken.number(found[1] + 1)}" + (f", rank {found[0]}" * (found[0] != pair.rank))
     moved = any(differing(a, state.renamed(a, b)) for a, b in pair.parts("weights", offset))
     rates = schedules.rate(want), schedules.rate(got)
-    return Row(pair.number(offset), given, "other" if moved else "same", rates, (want.loss, got.loss))
+    return Row(pair.number(offset), given, "other" if moved else "same", rates, (_loss(want), _loss(got)))
+
+
+def _loss(step: Step) -> float | None:
+    scale = next((part.values["scale"] for part in step.parts if part.role == "scaler" and part.values), None)
+    return step.loss / scale if step.loss is not None and isinstance(scale, float) and scale else step.loss

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fsdplint.checkpoints.folders import SUFFIXES
-from fsdplint.checkpoints.names import has_count
+from fsdplint.checkpoints.names import STEP_FOLDER, has_count
 from fsdplint.project.roots import is_within
 from fsdplint.rehearsal.tensor_files import DCP_INDEX, Holds, holds
 
@@ -47,7 +47,10 @@ class Copy:
     ) -> None:
         """`named` are the paths that the command mentions, and `links` those that must be passed through."""
         self._mirror, self._originals, self._scratch = mirror, originals, scratch
-        self._named, self._links = {*named, *links}, set(links)
+        self._links = set(links)
+        # A file or a step's folder that the command names is one that it starts from. In any other folder it saves.
+        starts = (path for path in named if os.path.isfile(path) or STEP_FOLDER.fullmatch(os.path.basename(path)))
+        self._needed = {*starts, *links}
         self._bytes = self._files = 0
         self._filled: set[str] = set()
         self.entries: Snapshot = {}
@@ -61,6 +64,9 @@ class Copy:
         waiting = deque([folder])
         while waiting:
             waiting += self._fill(waiting.popleft(), deep)
+
+    def holds_checkpoints(self, folder: str) -> bool:
+        return bool(self._old_checkpoints(_listing(folder)))
 
     def link(self, path: str) -> None:
         self._add_folder(os.path.dirname(path))
@@ -117,13 +123,8 @@ class Copy:
         old = {item.path for item in _checkpoint_files(items)}
         folders = [item for item in items if item.is_dir(follow_symlinks=False)]
         old |= {item.path for item in folders[:_LARGEST_FOLDER] if _is_checkpoint_folder(item)}
-        # A folder that the command names is where the job saves; a file that it names is one that it starts from.
-        old = {
-            path
-            for path in old
-            if not any(is_within(name, path) and (name in self._links or os.path.isfile(name)) for name in self._named)
-            and self.entries.get(path) is not FOLDER
-        }
+        old = {path for path in old if not any(is_within(each, path) for each in self._needed)}
+        old = {path for path in old if self.entries.get(path) is not FOLDER}
         pointers = (item for item in items if item.is_symlink() or _POINTER.fullmatch(item.name))
         return old | {i.path for i in pointers if old and (not i.is_symlink() or os.path.realpath(i.path) in old)}
 

@@ -31,6 +31,11 @@ class Disk:
         self._copy = Copy(self.mirror, self.originals, scratch, named, links)
         self._copy.add(folder, deep=True)
         self.opened = [folder]  # the folders in which the job may write
+        for path in sorted(path for path in named if not is_within(path, folder) and path not in links):
+            if self._copy.holds_checkpoints(path):
+                self.open_up(os.path.join(path, ""))
+            elif not os.path.lexists(path):  # it can only be an output
+                self.open_up(path)
         self._kept: dict[tuple[str, object], Entry] = {}
         self.stored = 0  # bytes
 

@@ -138,4 +138,4 @@ def scaler_state(scaler: Any) -> dict[str, float]:
     """Empty if it is switched off. Unlike `state_dict`, this is the same before and after its tensors are made."""
     if not scaler.is_enabled():
         return {}
-    return {"scale": scaler.get_scale(), "steps since it changed": scaler._get_growth_tracker()}
+    return {"scale": scaler.get_scale(), "growth count": scaler._get_growth_tracker()}

@@ -25,6 +25,8 @@ def around(owner: Any, name: str, *aliases: Any) -> Callable[[Function], None]:
         is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
         if inspect.isbuiltin(original):
             patched.__qualname__ = name  # by which pickle finds it
+        else:
+            vars(patched)["__prepare_scriptable__"] = lambda: original  # TorchScript compiles what this returns
         for holder in (owner, *aliases):
             setattr(holder, name, staticmethod(patched) if is_static else patched)
 

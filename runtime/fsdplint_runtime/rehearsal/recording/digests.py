@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
-import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -39,11 +39,11 @@ def storages(tensor: Tensor) -> set[int]:
     return {plain.untyped_storage().data_ptr() for plain in _plain(tensor)}
 
 
-def tensors_in(value: object, depth: int = 5) -> Iterator[Tensor]:
+def tensors_in(value: Any, depth: int = 5) -> Iterator[Tensor]:
     """In a batch, or in a module's arguments or result."""
     if isinstance(value, Tensor):
         yield value
-    elif isinstance(value, getattr(sys.modules.get("numpy"), "ndarray", ())):
+    elif private.is_a(value, "numpy:ndarray"):
         yield torch.frombuffer(bytearray(value.tobytes() if value.dtype != object else b"") + b"0", dtype=torch.uint8)
     elif depth:
         for item in _items(value):

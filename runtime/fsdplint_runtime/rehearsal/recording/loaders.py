@@ -65,7 +65,7 @@ class Loaders:
         return Delivery(last[0], last[1], max(self._passes[last[2]] - 1, 0), last[3]) if last else Delivery()
 
     @contextlib.contextmanager
-    def _inside(self) -> Iterator[bool]:
+    def _inside(self, stretch: str = "loader") -> Iterator[bool]:
         if self._depth or not generator.trains_here():
             yield False
             return
@@ -76,12 +76,13 @@ class Loaders:
                 yield True
         finally:
             self._depth -= 1
-            self._draws.mark("loader")
+            self._draws.mark(stretch)
 
     def _start(self, original: Function, loader: Any) -> Any:
         if getattr(loader, "persistent_workers", False):
             self._indices.clear()  # its iterator starts again, and drops what it had asked for
-        with self._inside():
+        # Each pass draws a seed for its workers, even if it has none.
+        with self._inside("loader" if loader.num_workers else "unused"):
             iterator = original(loader)
         self._passes[id(loader.dataset)] += 1
         return iterator

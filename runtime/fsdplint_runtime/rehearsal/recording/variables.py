@@ -39,7 +39,7 @@ class Found:
 
 
 def find() -> Found:
-    found, seen = Found(), set()
+    found, seen = Found(), set[int]()
     stack = [f for f in frames.outwards(sys._getframe()) if frames.module_of(f).partition(".")[0] not in _UNSEARCHED]
     users = [frame for frame in stack if frames.is_users(frame)]
     for frame in users:
