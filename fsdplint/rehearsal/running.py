@@ -43,7 +43,7 @@ class Runner:
         self.options, self.disk, self.confinement, self.progress = options, disk, confinement, progress
         self.memory = int(psutil.virtual_memory().available * 0.8)
         self.runs: list[Run] = []
-        environment.prepare(disk.scratch)
+        self._shared = environment.prepare(disk)
         if confinement.namespaces:
             os.mkdir(disk.originals)
         else:
@@ -54,7 +54,7 @@ class Runner:
         self.runs.append(run)
         address = os.path.join(disk.scratch, f"{len(self.runs)}.socket")
         plan = messages.Plan(address, options.ranks, seed, _free_port(), [*options.stubs], self.memory, disk.temporary)
-        variables, command = environment.variables(plan, disk), list(map(disk.redirect, command))
+        variables, command = environment.variables(plan, disk, self._shared), list(map(disk.redirect, command))
         with contextlib.ExitStack() as stack:
             # Made first, so that the job is killed before its ranks lose their connections.
             connections = stack.enter_context(contextlib.ExitStack())

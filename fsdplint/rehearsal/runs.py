@@ -26,6 +26,7 @@ class Run:
     status: int | None = None
     ranks: int = 0  # none until a process has imported torch
     steps: dict[int, list[Step]] = field(default_factory=dict)  # by rank
+    saved_after: set[int] = field(default_factory=set)  # steps
     stalls: dict[int, Stall] = field(default_factory=dict)
     crashes: list[Crash] = field(default_factory=list)
     watched: list[Watched] = field(default_factory=list)

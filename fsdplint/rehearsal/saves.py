@@ -53,6 +53,10 @@ class Saves:
         most = max((save.holds for save in self._all), default=Holds.TENSORS)
         return [save for save in self._all if save.holds == most or self._options.checkpoint_glob]
 
+    @property
+    def steps(self) -> set[int]:
+        return {save.step for save in self._all}
+
     def past_an_epoch(self, run: Run) -> Save | None:
         epochs = [step.epoch for step in run.first_rank()]
         first = next((epoch for epoch in epochs if epoch is not None), None)

@@ -22,9 +22,15 @@ def run(runner: Runner, outcome: Outcome) -> tuple[Run, Saves]:
     for start in range(1, _MOST_STARTS + 1):
         disk.put_back(disk.initial)
         saves = Saves(options, disk)
-        made = runner.run("Unbroken run", options.command, FIRST_SEED, saves)
+        made = runner.run(
+            "Unbroken run" if start == 1 else "Unbroken run, with the files that it lacked",
+            options.command,
+            FIRST_SEED,
+            saves,
+        )
         if made.ending is Ending.FINISHED and made.count:
             saves.look(made.count)
+        made.saved_after = saves.steps
         if start == _MOST_STARTS or (saves.checkpoints and not made.has_failed) or not _make_room(runner, made):
             break
     outcome.ranks = len(made.steps)

@@ -153,11 +153,10 @@ def starts_afresh(pair: Pair) -> bool:
 
 
 def _is_kept_up(pair: Pair, copy: Part) -> bool:
-    """An average changes with most steps. A state dict that a save left behind changes only with the next save."""
-    history = pair.history(copy)
-    return 3 * sum(None not in pair and pair[0] != pair[1] for pair in itertools.pairwise(history)) >= 2 * (
-        len(history) - 1
-    )
+    """An average changes between saves. A state dict that a save left behind changes only with the next save."""
+    changes = enumerate(itertools.pairwise(pair.history(copy)), 1)
+    between = [(before, after) for step, (before, after) in changes if step not in pair.unbroken.saved_after]
+    return not between or any(before and after and before != after for before, after in between)
 
 
 def _titled(part: Part) -> str:

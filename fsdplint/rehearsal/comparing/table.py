@@ -14,9 +14,11 @@ _BEFORE, _ROWS = 1, 5
 def tabulate(unbroken: Run, resumed: Run, result: Comparison) -> Table | None:
     first = min(result.faults, key=lambda fault: fault.step)
     pair = Pair(unbroken, resumed, result.at, first.ranks[0], result)
-    offset = next((each for each in range(len(pair.steps)) if pair.number(each) >= first.step), len(pair.steps) - 1)
-    offsets = range(len(pair.steps))[max(offset - _BEFORE, 0) :][:_ROWS]
-    return Table(pair.rank, tuple(_row(pair, each) for each in offsets)) if offsets else None
+    # Of the updates that share a step's number, the first.
+    offsets = {pair.number(offset): offset for offset in reversed(range(len(pair.steps)))}
+    start = min(first.step, max(offsets, default=0)) - _BEFORE
+    shown = [offset for step, offset in sorted(offsets.items()) if step >= start][:_ROWS]
+    return Table(pair.rank, tuple(_row(pair, each) for each in shown)) if shown else None
 
 
 def _row(pair: Pair, offset: int) -> Row:

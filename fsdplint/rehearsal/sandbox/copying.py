@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 import stat
@@ -64,6 +65,14 @@ class Copy:
         waiting = deque([folder])
         while waiting:
             waiting += self._fill(waiting.popleft(), deep)
+
+    def add_cache(self, folder: str) -> None:
+        """Its files can be read, and new ones made beside them, locks among those."""
+        self._add_folder(folder)
+        for inner, _, names in itertools.islice(os.walk(folder), _LARGEST_FOLDER):
+            self._add_folder(inner)
+            for lock in (name for name in names if name.endswith(".lock")):
+                self.entries.pop(os.path.join(inner, lock), None)
 
     def holds_checkpoints(self, folder: str) -> bool:
         return bool(self._old_checkpoints(_listing(folder)))

@@ -47,6 +47,11 @@ class Disk:
     def left_out(self) -> list[str]:
         return self._copy.left_out
 
+    def cache(self, folder: str) -> str:
+        """A writable stand-in for a library's cache, with what the user has in it."""
+        self._copy.add_cache(folder := os.path.realpath(folder))
+        return self.twin(folder)
+
     def bring_back(self, path: str) -> None:
         self._copy.link(path)
 

@@ -38,8 +38,9 @@ _DROPPED = re.compile(
 _LAUNCHERS = ("python", "python3", "torchrun", "accelerate", "fabric")
 
 
-def prepare(scratch: str) -> None:
-    """The job gets this very fsdplint, whether or not its own environment has one."""
+def prepare(disk: Disk) -> dict[str, str]:
+    """Returns the variables that all runs share. The job gets this very fsdplint, whether or not it has one."""
+    scratch = disk.scratch
     python, programs = os.path.join(scratch, "python"), os.path.join(scratch, "bin")
     os.makedirs(os.path.join(python, "fallback"))
     for name in ("fsdplint_rules", "fsdplint_runtime"):
@@ -54,9 +55,14 @@ def prepare(scratch: str) -> None:
             with open(os.open(os.path.join(programs, name), os.O_WRONLY | os.O_CREAT, 0o755), "wb") as script:
                 path = f"PYTHONPATH={shlex.quote(python)}${{PYTHONPATH:+:$PYTHONPATH}}"
                 script.write(os.fsencode(f'#!/bin/sh\n{path} exec {shlex.quote(os.path.abspath(real))} "$@"\n'))
+    # The `datasets` library takes a lock in its cache even to read.
+    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    datasets = os.environ.get("HF_DATASETS_CACHE") or f"{os.environ.get('HF_HOME') or f'{caches}/huggingface'}/datasets"
+    own = {name: os.path.join(disk.temporary, name.lower()) for name in _CACHES}
+    return {**_SET, **own, "HF_DATASETS_CACHE": disk.cache(os.path.expanduser(datasets))}
 
 
-def variables(plan: Plan, disk: Disk) -> dict[str, str]:
+def variables(plan: Plan, disk: Disk, shared: dict[str, str]) -> dict[str, str]:
     def before(name: str, first: str) -> str:
         return os.pathsep.join(filter(None, (os.path.join(disk.scratch, first), own.get(name))))
 
@@ -64,8 +70,7 @@ def variables(plan: Plan, disk: Disk) -> dict[str, str]:
     own = {name: value if name in ("HOME", "PATH") else disk.redirect(value) for name, value in own.items()}
     return {
         **own,
-        **_SET,
-        **{name: os.path.join(disk.temporary, name.lower()) for name in _CACHES},
+        **shared,
         PLAN: encode(plan),
         "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(plan.ranks))),
         "MASTER_PORT": str(plan.port),

@@ -38,6 +38,16 @@ def install(hooks: ImportHooks) -> None:
         with generator.drawing(gpu=True):
             return original(*args, **kwargs)
 
+    @around(torch.nn.Module, "to_empty")
+    def _(original: Function, self: torch.nn.Module, **kwargs: Any) -> Any:
+        """A job that leaves a weight uninitialized would differ from itself. New memory on a GPU mostly holds zeros."""
+        original(self, **kwargs)
+        recurse = kwargs.get("recurse", True)
+        for tensor in (*self.parameters(recurse), *self.buffers(recurse)):
+            for plain in private.rehearsing.local(tensor):
+                plain.data.zero_()
+        return self
+
     @around(torch.optim.Optimizer, "add_param_group")
     def _(original: Function, self: Any, param_group: Any) -> None:
         original(self, param_group)

@@ -53,7 +53,7 @@ class Survey:
         return known
 
     def trained(self) -> dict[str, Tensor]:
-        return {name: value for each in self._optimizers.values() for name, value in self._named(each).items()}
+        return {name: value for each in self._optimizers.values() for name, value in self.named(each).items()}
 
     def weights(self) -> dict[str, Value]:
         return {name: digest([value]) for name, value in self.trained().items()}
@@ -68,7 +68,7 @@ class Survey:
     def updated(self) -> list[Part]:
         """What an update changes."""
         optimizers = (
-            Part("optimizer", name, type(each).__name__, _optimizer_state(each, self._named(each)))
+            Part("optimizer", name, type(each).__name__, _optimizer_state(each, self.named(each)))
             for name, each in self._optimizers.items()
         )
         return [Part("weights", "", "", self.weights()), *optimizers]
@@ -108,7 +108,7 @@ class Survey:
         yield Part("buffers", name, kind, buffers)
         yield Part("attributes", name, kind, plain)
 
-    def _named(self, optimizer: Optimizer) -> dict[str, Tensor]:
+    def named(self, optimizer: Optimizer) -> dict[str, Tensor]:
         own, parameters = self.name_of(optimizer), (p for group in optimizer.param_groups for p in group["params"])
         return {self._names.get(id(p), f"parameter {index} of {own}"): p for index, p in enumerate(parameters)}
 

@@ -193,7 +193,9 @@ class _Recorder:
         if survey and optimizer and not parts.is_container(optimizer):
             self._updates.setdefault(survey.name_of(optimizer), parts.rates(optimizer))
         if begun and begun.before_update is None:
-            gradients = [value.grad for _, value in sorted(begun.survey.trained().items()) if value.grad is not None]
+            # Those of another optimizer may be left from an earlier step, which the resumed run has not made.
+            own = begun.survey.named(optimizer) if optimizer and not parts.is_container(optimizer) else None
+            gradients = [p.grad for _, p in sorted((own or begun.survey.trained()).items()) if p.grad is not None]
             begun.before_update = {
                 "parts": [*begun.survey.updated(), *begun.parts],
                 "rounded": begun.survey.rounded(),
