@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 import tempfile
 from dataclasses import replace
 
@@ -21,7 +20,7 @@ from fsdplint.rehearsal.running import Progress, Runner
 from fsdplint.rehearsal.runs import Run
 from fsdplint.rehearsal.sandbox.confinement import Confinement
 from fsdplint.rehearsal.sandbox.disk import Disk
-from fsdplint.rehearsal.saves import Save, Saves
+from fsdplint.rehearsal.saves import Save, Saves, sorts_before
 
 NOT_ATOMIC, MISJUDGED = "FSDP207", "FSDP313"
 
@@ -121,8 +120,7 @@ class _Rehearsal:
             return []
         step, ranks = self._unbroken.number(made.result.at), tuple(sorted(made.run.steps))
         taken = next((each for each in self._saves.checkpoints if each.step == made.result.at), None)
-        alike = taken and re.sub(r"\d+", "", taken.path) == re.sub(r"\d+", "", save.path)
-        if taken and alike and taken.path > save.path and not self._options.names_checkpoint:
+        if taken and sorts_before(save, taken) and not self._options.names_checkpoint:
             message = (
                 f"the job resumes from {self._name(taken)}, which sorts after the newer {self._name(save)} as text"
             )
@@ -134,10 +132,10 @@ class _Rehearsal:
 
     def _test_later(self, first: Save) -> None:
         """Many a job puts its data back only in the first epoch."""
-        later, steps = self._saves.past_an_epoch(self._unbroken), self._unbroken.first_rank()
+        later, steps = self._saves.later(self._unbroken), self._unbroken.first_rank()
         if later and later.step > first.step:
             self._test(later)
-        elif not later and any(step.epoch is not None for step in steps):
+        if not self._saves.past_an_epoch(self._unbroken) and any(step.epoch is not None for step in steps):
             length = f" of {steps[0].epoch_length:,} batches" if steps[0].epoch_length else ""
             self._outcome.note(
                 f"No checkpoint past the first epoch{length} was tested. Give the job less data, or more steps."
@@ -152,6 +150,8 @@ class _Rehearsal:
         if not points or self._noise or self._resume(checkpoints[0]).run.has_failed:
             return
         old, new = checkpoints[:2]
+        if self._options.names_checkpoint:  # it is given the old one, whichever part of the new one is there
+            points = points[:1] + [point for point in points[1:] if not is_intact(old, point.snapshot)]
         for point in points:
             outcome.compared.setdefault(kind, []).append(f"killed {point.point}")
             if result := self._resume_killed(old, new, point):

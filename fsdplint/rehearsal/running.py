@@ -53,7 +53,8 @@ class Runner:
         options, disk, run = self.options, self.disk, Run(title)
         self.runs.append(run)
         address = os.path.join(disk.scratch, f"{len(self.runs)}.socket")
-        plan = messages.Plan(address, options.ranks, seed, _free_port(), [*options.stubs], self.memory, disk.temporary)
+        folders = disk.temporary, os.path.join(disk.writable, "bytecode")
+        plan = messages.Plan(address, options.ranks, seed, _free_port(), [*options.stubs], self.memory, *folders)
         variables, command = environment.variables(plan, disk, self._shared), list(map(disk.redirect, command))
         with contextlib.ExitStack() as stack:
             # Made first, so that the job is killed before its ranks lose their connections.

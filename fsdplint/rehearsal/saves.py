@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fnmatch
 import os
+import re
 import time
 from dataclasses import dataclass
 
@@ -57,11 +58,25 @@ class Saves:
     def steps(self) -> set[int]:
         return {save.step for save in self._all}
 
-    def past_an_epoch(self, run: Run) -> Save | None:
+    def past_an_epoch(self, run: Run) -> list[Save]:
         epochs = [step.epoch for step in run.first_rank()]
         first = next((epoch for epoch in epochs if epoch is not None), None)
-        later = (save for save in self.checkpoints if save.step < run.count)
-        return next((save for save in later if epochs[save.step - 1] not in (None, first)), None)
+        return [s for s in self.checkpoints if s.step < run.count and epochs[s.step - 1] not in (None, first)]
+
+    def later(self, run: Run) -> Save | None:
+        """A second one to test: best one within a later epoch, whose name sorts before an older one's as text."""
+        found, steps = [save for save in self.checkpoints if save.step < run.count], run.first_rank()
+        misplaced = [save for save in found if any(sorts_before(save, each) for each in found)]
+        misplaced = [] if self._options.names_checkpoint else misplaced
+        return max(
+            self.past_an_epoch(run) or misplaced,
+            key=lambda save: (
+                save.step + min(self._options.steps, 2) <= run.count,
+                steps[save.step - 1].epoch == steps[save.step].epoch,
+                save in misplaced,
+            ),
+            default=None,
+        )
 
     def operating(self, run: Run, operation: Operation) -> None:
         whole = sum(save.holds is Holds.OPTIMIZER for save in self._all)
@@ -84,7 +99,7 @@ class Saves:
         if run.training_time < self._options.patience / 10:
             wanted.append(_ENOUGH_STEPS)
         if later := self.past_an_epoch(run):
-            wanted.append(later.step + self._options.steps + 1)
+            wanted.append(later[0].step + self._options.steps + 1)
         elif self._epoch_may_end(run):
             return False
         return done >= max(wanted)
@@ -177,6 +192,12 @@ class Saves:
             if (is_whole and not is_parts and not main.endswith(DCP_INDEX)) or folder == self._disk.folder
             else folder
         )
+
+
+def sorts_before(newer: Save, older: Save) -> bool:
+    """As `step-10` does before `step-9`."""
+    alike = re.sub(r"\d+", "", newer.path) == re.sub(r"\d+", "", older.path)
+    return alike and newer.step > older.step and newer.path < older.path
 
 
 def _parents(path: str) -> list[str]:

@@ -22,6 +22,7 @@ class Plan:
     stubs: list[str]
     memory: int  # bytes that all ranks together may take
     temporary: str  # a folder whose files are of no interest
+    bytecode: str  # and one that is not emptied between runs
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ def case(plant, kind, code, words, always=False):
     ("plant", "kind", "code", "words"),
     [
         case("for_generator", "optimizer", "FSDP308", "`for_generator` (Adam) starts afresh", always=True),
-        case("critic", "weights", "FSDP308", "`critic.weight` and `critic.bias` are as at the start"),
+        case("critic", "weights", "FSDP308", "`critic.weight` is as at the start"),
         case("flag", "weights", "FSDP311", "where `generator.0.ready` is False, not True", always=True),
         case("half", "weights", "FSDP308", "rounded to float16"),
         case("average", "module", "FSDP308", "`average` is as at the start of training"),
@@ -24,7 +24,7 @@ def case(plant, kind, code, words, always=False):
         case("text-order", "weights", "FSDP313", "out/step-9.pt, which sorts after the newer out/step-12.pt"),
         case("prune-first", "interrupted-save", "FSDP207", "it loaded nothing", always=True),
         case("two-files", "interrupted-save", "FSDP207", "`for_critic`"),
-        case("unpicklable", "crash", "FSDP102", "fails in a save after step 3 with TypeError"),
+        case("unpicklable", "crash", "FSDP108", "fails in a save after step 3 with TypeError"),
     ],
 )
 def test_the_cause_is_named(tmp_path, plant, kind, code, words):

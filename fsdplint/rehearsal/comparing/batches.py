@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 
 from fsdplint.rehearsal.comparing import generators
@@ -23,7 +24,10 @@ def compare(pair: Pair) -> None:
         if is_same(want, got):
             continue
         found = source(pair, offset)
-        if found is None and _has_right_batch(pair, want, got):
+        # Inputs also hold noise, which may repeat an earlier step's, and what other modules made of the batch.
+        is_noisy = GPU in generators.lost(pair, "elsewhere")
+        is_right = _has_right_batch(pair, want, got)
+        if (is_right and (is_noisy or not found)) or (is_noisy and not found and not want.batch):
             pair.other_inputs = offset if pair.other_inputs is None else pair.other_inputs
             continue
         pair.wrong_batches, pair.replayed = offset, found and found[1]
@@ -44,19 +48,16 @@ def is_same(want: Step, got: Step) -> bool:
 
 def source(pair: Pair, offset: int) -> tuple[int, int] | None:
     """The rank and the step of the unbroken run that had the batches of this resumed step, if it is another one."""
-    got, index = pair.resumed.steps[pair.rank][offset], pair.at + offset
+    (want, got), index = pair.steps[offset], pair.at + offset
     steps = [(rank, i, step) for rank, steps in pair.unbroken.steps.items() for i, step in enumerate(steps)]
+    wrong = next((given for due, given in itertools.zip_longest(want.inputs, got.inputs) if given != due), None)
     # Noise that is added after the loader changes the inputs, and a transform within it changes the batch.
     for matches in (
-        [(rank, i) for rank, i, step in steps if got.inputs and got.inputs[0] in step.inputs],
-        [(rank, i) for rank, i, step in steps if got.batch and got.batch == step.batch],
-        [(rank, i) for rank, i, step in steps if got.indices and got.indices == step.indices],
+        [(rank, i) for rank, i, step in steps if wrong in step.inputs],
+        [(rank, i) for rank, i, step in steps if got.batch not in ("", want.batch) and got.batch == step.batch],
+        [(rank, i) for rank, i, step in steps if got.indices not in ("", want.indices) and got.indices == step.indices],
     ):
-        if (pair.rank, index) in matches:
-            want = pair.unbroken.steps[pair.rank][index]
-            if got.inputs and got.inputs[0] in want.inputs[1:] and got.inputs[0] != want.inputs[0]:
-                return pair.rank, index
-        elif matches:
+        if matches:
             return min(matches, key=lambda each: (each[0] != pair.rank, each[1] > index, abs(each[1] - index)))
     return None
 
@@ -65,7 +66,7 @@ def describe(pair: Pair, found: tuple[int, int], offset: int) -> str:
     (rank, index), due = found, pair.at + offset
     whose = "the" if rank == pair.rank else f"rank {rank}'s"
     if index == due:
-        return "only the last of its batches" if rank == pair.rank else f"{whose} batches"
+        return "its batches in other places of the accumulation" if rank == pair.rank else f"{whose} batches"
     how = " again" if index < due else ", so that some are skipped"
     return f"{whose} batches of step {pair.unbroken.number(index + 1)}{how}"
 
@@ -86,7 +87,6 @@ def compare_ends(pair: Pair, may_train_longer: bool) -> None:
 
 
 def _has_right_batch(pair: Pair, want: Step, got: Step) -> bool:
-    """Inputs also hold noise, and what other modules made of the batch."""
     if len(want.inputs) != len(got.inputs):
         return False
     if want.batch and got.batch:
@@ -94,7 +94,7 @@ def _has_right_batch(pair: Pair, want: Step, got: Step) -> bool:
     steps = pair.unbroken.steps[pair.rank]
     constant = set.intersection(*({digest for inputs in step.inputs for digest in inputs} for step in steps))
     common = {d for inputs in want.inputs for d in inputs} & {d for inputs in got.inputs for d in inputs}
-    return bool(common - constant) or GPU in generators.lost(pair, "elsewhere")
+    return bool(common - constant)
 
 
 def _after_the_end(pair: Pair) -> None:

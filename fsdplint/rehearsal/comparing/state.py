@@ -6,7 +6,6 @@ import itertools
 from dataclasses import replace
 
 from fsdplint.rehearsal.comparing.pairing import Pair, differing, shown, some
-from fsdplint.reports.summary import counted
 from fsdplint_rules.rehearsal import Part
 
 NOT_RESTORED, OVERWRITTEN = "FSDP308", "FSDP311"
@@ -22,7 +21,9 @@ def weights(pair: Pair) -> None:
             continue
         got = renamed(want, got)
         if pair.changes(want, want.values) or pair.at >= pair.unbroken.count:
-            pair.compared("weights", counted(len(want.values), "tensor"))
+            models = [part.name for part, _ in pair.parts("module") if _is_trained(pair, part)]
+            for name in [f"`{name}`" for name in models] or ["what the optimizers train"]:
+                pair.compared("weights", name)
         else:
             pair.result.notes.append("The weights never change, so they cannot show whether they were loaded.")
         if not (lost := differing(want, got)):
@@ -99,15 +100,14 @@ def scalers(pair: Pair) -> None:
 
 
 def modules(pair: Pair) -> None:
-    trained = [key for want, _ in pair.parts("weights") for key in want.values]
     told: set[str] = set()
     for want, got in itertools.chain(pair.parts("module"), pair.parts("buffers"), pair.parts("copy")):
-        is_trained = any(key.startswith(f"{want.name}.") for key in trained)
+        is_trained = _is_trained(pair, want)
         if not want.values or (want.role == "copy" and not _is_kept_up(pair, want)):
             continue
         pair.compared(
             "module",
-            f"the {'buffers' if want.role == 'buffers' else 'frozen part'} of `{want.name}`"
+            f"the {'buffers' if want.role == 'buffers' else 'rest'} of `{want.name}`"
             if is_trained
             else f"`{want.name}`",
         )
@@ -121,8 +121,8 @@ def modules(pair: Pair) -> None:
             subject = some([f"{want.name}.{key}" for key in lost])
         message = f"{subject} {pair.describe(origin, is_trained and not inner)}"
         fault = pair.fault("module", NOT_RESTORED, message, certain=True, unknown=origin is None)
-        # Each rank has statistics of its own, and checkpoints hold one rank's. What is constant may go unused.
-        is_replica = want.role == "buffers" and origin is not None and origin[1] == pair.at
+        # Replicas drift apart in their statistics, and checkpoints hold one rank's. What is constant may go unused.
+        is_replica = origin is not None and origin[1] == pair.at and (want.role == "buffers" or _is_replicated(pair))
         if is_replica or not pair.changes(want, lost):
             pair.result.suspects.append(fault)
         else:
@@ -150,6 +150,17 @@ def starts_afresh(pair: Pair) -> bool:
         [list(p.values.values()) for p in step.parts if p.role in ("weights", "optimizer")] for step in (first, again)
     ]
     return states[0] == states[1] and first.inputs == again.inputs and pair.result.has("weights", "optimizer")
+
+
+def _is_trained(pair: Pair, module: Part) -> bool:
+    return any(key.startswith(f"{module.name}.") for want, _ in pair.parts("weights") for key in want.values)
+
+
+def _is_replicated(pair: Pair) -> bool:
+    weights = [
+        part for rank in pair.unbroken.steps for part in pair.unbroken.parts(rank, pair.at) if part.role == "weights"
+    ]
+    return all(part == weights[0] for part in weights)
 
 
 def _is_kept_up(pair: Pair, copy: Part) -> bool:

@@ -86,6 +86,13 @@ def run_fsdp_on_cpu(device: Callable[[], torch.device]) -> None:
     collectives._get_gradient_divide_factors = summing
 
 
+def run_sync_batch_norm_on_cpu() -> None:
+    """As a plain batch norm, which has the same state."""
+    replaced: Any = nn.SyncBatchNorm, nn.parallel.DistributedDataParallel
+    replaced[0].forward = nn.BatchNorm1d.forward
+    replaced[1]._passing_sync_batchnorm_handle = lambda self, module: None
+
+
 def run_flex_attention_on_cpu(module: Any) -> None:
     """Its compiled kernel has no backward on the CPU, and its plain form is hidden behind a flag."""
     module._validate_device = lambda *_: None

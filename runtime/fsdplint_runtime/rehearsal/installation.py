@@ -9,7 +9,7 @@ import sys
 from types import ModuleType
 
 from fsdplint_rules.rehearsal import PLAN, Plan, Started, Unfit, Watched, decode
-from fsdplint_runtime.rehearsal import channel, crashes, launchers, network, operations, stubs
+from fsdplint_runtime.rehearsal import bytecode, channel, crashes, launchers, network, operations, stubs
 from fsdplint_runtime.watch import installation as watching
 from fsdplint_runtime.watch import reporter
 from fsdplint_runtime.watch.imports import ImportHooks
@@ -21,6 +21,7 @@ def install() -> None:
     plan: Plan = decode(os.environ[PLAN])
     hooks = ImportHooks()
     channel.open_to(plan.socket)
+    bytecode.install(plan.bytecode)
     faulthandler.enable()
     network.install()
     crashes.install()

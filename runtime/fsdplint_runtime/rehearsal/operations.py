@@ -28,7 +28,7 @@ _CHANGES = {
 
 
 def install(plan: Plan, hooks: ImportHooks) -> None:
-    announce = functools.partial(_announce, (plan.temporary, "/dev/", "/proc/", "/sys/"))
+    announce = functools.partial(_announce, (plan.temporary, plan.bytecode, "/dev/", "/proc/", "/sys/"))
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):

@@ -31,6 +31,7 @@ def install(hooks: ImportHooks) -> None:
     with_arguments(mesh, "init_device_mesh", dist, device_type=_mesh_type)
     with_arguments(mesh.DeviceMesh, "__init__", device_type=_mesh_type)
     with_arguments(torch.nn.parallel.DistributedDataParallel, "__init__", device_ids=_dropped, output_device=_dropped)
+    private.rehearsing.run_sync_batch_norm_on_cpu()
     hooks.when_imported("torch.distributed.fsdp", _fsdp)
 
     @around(c10d, "init_process_group", dist, mesh)

@@ -159,6 +159,24 @@ def _precision() -> None:
     def _(original: Function, self: Any, device: str = "cuda", *args: Any, **kwargs: Any) -> None:
         original(self, "cpu", *args, **kwargs)
 
+    for name in (f"conv{form}{size}d" for form in ("", "_transpose") for size in (1, 2, 3)):
+        original = getattr(torch.nn.functional, name)
+        around(torch, name, torch.nn.functional)(_convolution)
+        private.rehearsing.script_as(getattr(torch, name), original)
+
+
+def _convolution(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """In half precision a CPU takes ten times as long, so it is computed in full and rounded."""
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else args[0].dtype if args else None
+    if dtype not in (torch.float16, torch.bfloat16):
+        return original(*args, **kwargs)
+
+    def full(value: object) -> object:
+        return value.float() if isinstance(value, torch.Tensor) else value
+
+    with torch.autocast("cpu", enabled=False):
+        return original(*map(full, args), **{key: full(value) for key, value in kwargs.items()}).to(dtype)
+
 
 def _safetensors(module: ModuleType) -> None:
     @around(module, "safe_open")
