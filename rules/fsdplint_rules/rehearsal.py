@@ -70,7 +70,7 @@ class Update:
     """An optimizer's step. It belongs to the rank's last `Step`."""
 
     rank: int
-    optimizer: str
+    optimizer: int  # tells it from the others of its process
     rates: list[dict[str, float]]  # by parameter group: the settings that schedules change
     parts: list[Part]  # weights and optimizers after it
 

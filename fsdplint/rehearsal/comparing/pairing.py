@@ -37,10 +37,19 @@ class Pair:
         got = {part.name: part for part in self.resumed.parts(self.rank, offset) if part.role == role}
         spare = [part for name, part in got.items() if name not in {each.name for each in wanted}]
         for part in wanted:
-            alike = (each for each in spare if each.kind == part.kind and each.values.keys() == part.values.keys())
+            # An optimizer that starts afresh has no keys.
+            alike = (
+                e
+                for e in spare
+                if e.kind == part.kind and (role == "optimizer" or e.values.keys() == part.values.keys())
+            )
             if other := got.get(part.name) or (next(alike, None) if role not in ("copy", "generator") else None):
                 spare = [each for each in spare if each is not other]
                 yield part, other
+            elif part.values and role in ("optimizer", "scheduler", "scaler", "module") and not offset:
+                self.result.notes.append(
+                    f"`{part.name}` was not compared, since the resumed run has none at its first step."
+                )
 
     def history(self, part: Part, rank: int | None = None) -> list[Mapping[str, Value] | None]:
         """Its values at each step of the unbroken run."""

@@ -85,7 +85,7 @@ class _Recorder:
         self._root: _Forward | None = None
         self._in_module = False
         self._stepping: list[Optimizer] = []
-        self._updates: dict[str, list[dict[str, float]]] = {}
+        self._updates: dict[int, list[dict[str, float]]] = {}
         self._scaled_update = False
         self._watched_pid = 0
         around(nn.Module, private.rehearsing.MODULE_CALL)(self._call)
@@ -191,7 +191,8 @@ class _Recorder:
         begun = self._begun if self._begun and self._begun.backwards else None
         survey = begun.survey if begun else self._ended
         if survey and optimizer and not parts.is_container(optimizer):
-            self._updates.setdefault(survey.name_of(optimizer), parts.rates(optimizer))
+            survey.name_of(optimizer)  # it may have been built since the step began
+            self._updates.setdefault(id(optimizer), parts.rates(optimizer))
         if begun and begun.before_update is None:
             # Those of another optimizer may be left from an earlier step, which the resumed run has not made.
             own = begun.survey.named(optimizer) if optimizer and not parts.is_container(optimizer) else None
@@ -248,6 +249,6 @@ class _Recorder:
             for update in self._described(rank, updates):
                 channel.tell(update)
 
-    def _described(self, rank: int, rates: dict[str, list[dict[str, float]]]) -> list[Update]:
+    def _described(self, rank: int, rates: dict[int, list[dict[str, float]]]) -> list[Update]:
         after = self._ended.updated() if self._ended and rates else []
-        return [Update(rank, name, each, after) for name, each in rates.items()]
+        return [Update(rank, identity, each, after) for identity, each in rates.items()]
