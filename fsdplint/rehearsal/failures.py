@@ -105,7 +105,8 @@ def fault(run: Run, done: int, resumed: bool) -> Fault:
         ranks = tuple(stall.rank for stall in stalls) or tuple(sorted({each.rank for each in run.crashes}))
         site = named.site if named else next((stall.site for stall in stalls), "")
         message = f"{who} hangs {where}: {named.message if named else waits}"
-        return Fault("hang", named.code if named else "FSDP201", ranks, done, message, site, certain=True)
+        code = named.code if named else _ABSENCES[0] if run.ending is Ending.HUNG else None
+        return Fault("hang", code, ranks, done, message, site, certain=True)
     within = {"save": " in a save", "load": " in a load"}.get(crash.within if crash else "", "")
     message = f"{who} fails{within} {where} with {_error(crash) if crash else _status(run)}"
     code = named.code if named else "FSDP312" if resumed and not run.count else None

@@ -20,7 +20,7 @@ from fsdplint.rehearsal.running import Progress, Runner
 from fsdplint.rehearsal.runs import Run
 from fsdplint.rehearsal.sandbox.confinement import Confinement
 from fsdplint.rehearsal.sandbox.disk import Disk
-from fsdplint.rehearsal.saves import Save, Saves, sorts_before
+from fsdplint.rehearsal.saves import Save, Saves
 
 NOT_ATOMIC, MISJUDGED = "FSDP207", "FSDP313"
 
@@ -49,15 +49,11 @@ class _Rehearsal:
         self._runner, self._unbroken, self._saves, self._outcome, self._tested = runner, run, saves, outcome, tested
         self._options = runner.options
         self._resumes: dict[Save, Resume] = {}
-        self._is_controlled = False
+        self._is_controlled = self._lags = False
         self._noise: tuple[int, str] | None = None
 
     def perform(self) -> None:
-        outcome, checkpoints = self._outcome, self._saves.checkpoints
-        # A job that publishes each checkpoint only as it starts the next has nothing to resume from at first.
-        may_lag = self._resume(checkpoints[0]).is_afresh and len(checkpoints) > 1 and not self._options.names_checkpoint
-        if may_lag and not self._resume(checkpoints[1]).is_afresh:
-            checkpoints = checkpoints[1:]
+        outcome, checkpoints = self._outcome, self._resumable()
         first = self._test(checkpoints[0])
         if first.is_afresh and self._options.resume == self._options.command:
             outcome.note(f"If the job must be told to resume, pass that: --resume-args '--resume {CHECKPOINT}'.")
@@ -74,6 +70,17 @@ class _Rehearsal:
             )
         if not outcome.failing and not outcome.compared.keys() & {"weights", "optimizer"}:
             raise NoVerdictError("nothing was compared that a resume could lose", "Give the job a rate above zero.")
+
+    def _resumable(self) -> list[Save]:
+        """A job that looks for its checkpoint may pass over a best one, or publish each only as it starts the next."""
+        first, *later = found = self._saves.checkpoints
+        if not self._resume(first).is_afresh or not later or self._options.names_checkpoint:
+            return found
+        other = next((save for save in later if save.series != first.series), later[0])
+        if self._resume(other).is_afresh:
+            return found
+        self._lags = other.series == first.series
+        return [save for save in later if save.series == other.series]
 
     def _resume(self, save: Save) -> Resume:
         if save not in self._resumes:
@@ -120,10 +127,10 @@ class _Rehearsal:
             return []
         step, ranks = self._unbroken.number(made.result.at), tuple(sorted(made.run.steps))
         taken = next((each for each in self._saves.checkpoints if each.step == made.result.at), None)
-        if taken and sorts_before(save, taken) and not self._options.names_checkpoint:
-            message = (
-                f"the job resumes from {self._name(taken)}, which sorts after the newer {self._name(save)} as text"
-            )
+        is_older = taken and taken.series == save.series and taken.path != save.path
+        if taken and is_older and not self._lags and not self._options.names_checkpoint:
+            how = "which sorts as text after" if taken.path > save.path else "although it has"
+            message = f"the job resumes from {self._name(taken)}, {how} the newer {self._name(save)}"
             return [Fault("weights", MISJUDGED, ranks, step + 1, message, certain=True)]
         self._outcome.note(
             f"After its save at step {self._unbroken.number(save.step)}, the job resumes from step {step}."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, replace
 
 from fsdplint.project.roots import is_within
@@ -28,6 +29,8 @@ _CAUSES = {
     "data": ("FSDP310",),
     "rng": ("FSDP110",),
 }
+_ABOUT_ANY_PART = ("FSDP301", "FSDP304", "FSDP308")
+_NOUNS = {"weights": "model|weights", "optimizer": "optimizer", "schedule": "scheduler"}
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,7 @@ def _with_cause(fault: Fault, *runs: Run) -> Fault:
         for finding in run.watched
         if finding.code == code
     ]
+    findings = [f for f in findings if f.code not in _ABOUT_ANY_PART or re.search(_NOUNS[fault.kind], f.message)]
     if not findings:
         return fault
     cause = findings[0]

@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import selectors
+import shutil
 import socket
 import time
 from collections.abc import Callable, Sequence
@@ -42,6 +43,7 @@ class Runner:
     def __init__(self, options: Options, disk: Disk, confinement: Confinement, progress: Progress) -> None:
         self.options, self.disk, self.confinement, self.progress = options, disk, confinement, progress
         self.memory = int(psutil.virtual_memory().available * 0.8)
+        self.spare_disk = min(shutil.disk_usage(disk.scratch).free // 4, 2 << 30)
         self.runs: list[Run] = []
         self._shared = environment.prepare(disk)
         if confinement.namespaces:
@@ -149,6 +151,10 @@ class _Conversation:
         # Forked workers share their pages, so the sum alone says too much.
         if memory > self._runner.memory and psutil.virtual_memory().available < self._runner.memory / 4:
             self._run.unfit = messages.Unfit("size", f"it has taken {self._runner.memory / 2**30:.0f} GiB of memory")
+        if shutil.disk_usage(self._runner.disk.scratch).free < self._runner.spare_disk:
+            self._run.unfit = messages.Unfit(
+                "size", f"it is about to fill {os.path.dirname(self._runner.disk.scratch)}"
+            )
 
     def _release(self) -> None:
         run = self._run

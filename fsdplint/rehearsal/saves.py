@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import itertools
 import os
 import re
 import time
@@ -39,6 +40,10 @@ class Save:
     path: str = ""
     holds: Holds = Holds.TENSORS
 
+    @property
+    def series(self) -> str:
+        return re.sub(r"\d+", "", self.path)
+
 
 class Saves:
     def __init__(self, options: Options, disk: Disk) -> None:
@@ -66,7 +71,8 @@ class Saves:
     def later(self, run: Run) -> Save | None:
         """A second one to test: best one within a later epoch, whose name sorts before an older one's as text."""
         found, steps = [save for save in self.checkpoints if save.step < run.count], run.first_rank()
-        misplaced = [save for save in found if any(sorts_before(save, each) for each in found)]
+        pairs = itertools.combinations(found, 2)
+        misplaced = [newer for older, newer in pairs if older.series == newer.series and older.path > newer.path]
         misplaced = [] if self._options.names_checkpoint else misplaced
         return max(
             self.past_an_epoch(run) or misplaced,
@@ -192,12 +198,6 @@ class Saves:
             if (is_whole and not is_parts and not main.endswith(DCP_INDEX)) or folder == self._disk.folder
             else folder
         )
-
-
-def sorts_before(newer: Save, older: Save) -> bool:
-    """As `step-10` does before `step-9`."""
-    alike = re.sub(r"\d+", "", newer.path) == re.sub(r"\d+", "", older.path)
-    return alike and newer.step > older.step and newer.path < older.path
 
 
 def _parents(path: str) -> list[str]:

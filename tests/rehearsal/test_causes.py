@@ -21,7 +21,7 @@ def case(plant, kind, code, words, always=False):
         case("noise-lost", "rng", "FSDP314", "the GPU generator is as at the start of training"),
         case("unseeded", "data", "FSDP314", "without a seed", always=True),
         case("manual", "weights", "FSDP309", "it loaded nothing"),
-        case("text-order", "weights", "FSDP313", "out/step-9.pt, which sorts after the newer out/step-12.pt"),
+        case("text-order", "weights", "FSDP313", "out/step-9.pt, which sorts as text after the newer out/step-12.pt"),
         case("prune-first", "interrupted-save", "FSDP207", "it loaded nothing", always=True),
         case("two-files", "interrupted-save", "FSDP207", "`for_critic`"),
         case("unpicklable", "crash", "FSDP108", "fails in a save after step 3 with TypeError"),

@@ -15,7 +15,7 @@ from tests.rehearsal.asking import kinds, opt_in, rehearse
         pytest.param("python wrong_unit.py", "{checkpoint}", ["data"], "ends after step 6, where", marks=opt_in),
         pytest.param("python adapter.py", "--resume {checkpoint}", ["weights"], "norm.weight` is as at", marks=opt_in),
         pytest.param("python adapter.py --resized", "--resume {checkpoint}", ["crash"], "size mismatch", marks=opt_in),
-        ("torchrun --nproc-per-node 8 uneven.py", "", ["hang"], "different numbers of batches"),
+        ("torchrun --nproc-per-node 8 uneven.py", "", ["hang"], "run out of batches"),
     ],
 )
 def test_it_is_found(tmp_path, command, resume, expected, words):

@@ -22,6 +22,7 @@ CODES = {
     "hang": "FSDP201",
     "interrupted-save": "FSDP207",
 }
+OTHER_CODES = {("lightning", "data"): "FSDP314"}  # its batches are none that the unbroken run had
 SEVERAL = "optimizer,schedule,scaler,module,data,rng"
 ALWAYS = {
     "ddp": ("", "weights", "optimizer", "rng", "crash", "interrupted-save", SEVERAL),
@@ -47,7 +48,8 @@ def test_a_correct_trainer_is_exact(tmp_path, trainer, plant):
     plain = [resume for resume in report["resumes"] if not resume["interrupted"]]
     assert len(plain) == (1 if trainer == "fsdp2" else 2)  # the others have epochs
     assert all(resume["steps"] >= 3 for resume in plain)
-    assert "interrupted-save" in report["compared"]
+    # Lightning writes elsewhere, and moves the file into place.
+    assert ("interrupted-save" in report["compared"]) == (trainer != "lightning")
 
 
 @pytest.mark.parametrize(("trainer", "plant"), cases(*CODES, SEVERAL))
@@ -56,7 +58,8 @@ def test_each_fault_is_named_and_no_other(tmp_path, trainer, plant):
     once = plant in ALWAYS[trainer] and plant != "interrupted-save"
     report = rehearse(tmp_path, f"{TRAINERS[trainer]} --plant {plant}{' --once' * once}")
     assert kinds(report) == sorted(plant.split(",")), report["faults"]
-    assert {fault["kind"]: fault["code"] for fault in report["faults"]} == {k: CODES[k] for k in plant.split(",")}
+    for fault in report["faults"]:
+        assert fault["code"] == OTHER_CODES.get((trainer, fault["kind"]), CODES[fault["kind"]]), fault
     if (trainer, plant) == ("fsdp2", "data"):
         [fault] = report["faults"]
         assert (fault["ranks"], fault["step"]) == ([1], 4)

@@ -11,6 +11,7 @@ from fsdplint_runtime.private.lookup import versioned
 LOADS_MODULE = "core.saving:_load_from_checkpoint"  # under a Trainer's package
 INSTANTIATOR = "_instantiator"  # among a checkpoint's hyperparameters, from Lightning 2.3
 CONFIGURES_MODEL = "trainer.call:_call_configure_model"  # under a Trainer's package
+PARSES_GPUS = "_parse_gpu_ids"  # in Fabric's `utilities.device_parser`, for the Trainer and `fabric run` too
 
 
 def saves_directory(strategy: object) -> bool:

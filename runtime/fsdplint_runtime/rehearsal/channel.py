@@ -6,11 +6,13 @@ import os
 import socket
 import sys
 import threading
+from collections.abc import Iterable
 from types import FrameType
 
 from fsdplint_rules.rehearsal import Message, encode
 from fsdplint_runtime.watch import frames
 
+_INSTALLED = (os.path.join(sys.prefix, "lib"), os.path.join(sys.prefix, "bin"))
 _address = ""
 _threads = threading.local()
 
@@ -50,5 +52,12 @@ def position() -> tuple[int, int]:
 
 def site(frame: FrameType | None = None) -> str:
     """The user's line that leads to a frame, by default to this call."""
-    user = frames.users_frame(frame or sys._getframe())
-    return f"{os.path.abspath(user.f_code.co_filename)}:{user.f_lineno}" if frames.is_users(user) else ""
+    user = blamed(frames.outwards(frame or sys._getframe()))
+    return f"{os.path.abspath(user.f_code.co_filename)}:{user.f_lineno}" if user else ""
+
+
+def blamed(outwards: Iterable[FrameType]) -> FrameType | None:
+    """The nearest frame of the user's own files. An installed trainer has none, and then any but a framework's does."""
+    users = list(filter(frames.is_users, outwards))
+    own = [frame for frame in users if not frame.f_code.co_filename.startswith(_INSTALLED)]
+    return next(iter(own or users), None)

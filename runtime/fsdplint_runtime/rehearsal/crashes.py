@@ -54,8 +54,8 @@ def _tell(error: BaseException) -> None:
     if not isinstance(error, Exception) and type(error).__module__ == "builtins":  # DCP's errors are no `Exception`s
         return
     stack = list(traceback.walk_tb(error.__traceback__))
-    place = next((each for each in reversed(stack) if frames.is_users(each[0])), None)
-    file, row = (place[0].f_code.co_filename, place[1]) if place else ("", 0)
+    place = channel.blamed(frame for frame, _ in reversed(stack))
+    file, row = (place.f_code.co_filename, dict(stack)[place]) if place else ("", 0)
     causes = list(_causes(error))
     told = next((cause for cause in causes if not hasattr(cause, "failures")), error)
     channel.tell(

@@ -18,9 +18,8 @@ _TRAINERS = ("lightning.pytorch", "pytorch_lightning")
 
 def install(plan: Plan, hooks: ImportHooks) -> None:
     hooks.when_imported("torch.distributed.launcher.api", functools.partial(_elastic, plan))
-    for package in (*_FABRICS, *_TRAINERS):
-        hooks.when_imported(f"{package}.accelerators.cuda", functools.partial(_devices, plan))
     for package in _FABRICS:
+        hooks.when_imported(f"{package}.utilities.device_parser", functools.partial(_devices, plan))
         hooks.when_imported(f"{package}.fabric", lambda module: _one_node(module.Fabric))
     for package in _TRAINERS:
         hooks.when_imported(f"{package}.trainer.trainer", lambda module: _one_node(module.Trainer))
@@ -40,10 +39,14 @@ def _elastic(plan: Plan, api: ModuleType) -> None:
         config.min_nodes, config.max_nodes, config.max_restarts = 1, 1, 0
         config.rdzv_backend, config.rdzv_endpoint = "static", f"127.0.0.1:{plan.port}"
         config.rdzv_configs, config.local_addr = {"rank": 0, "timeout": 300}, "127.0.0.1"
+        if "LT_NUM_NODES" in os.environ:  # from `fabric run`
+            os.environ["LT_NUM_NODES"] = "1"
         return original(config, *args, **kwargs)
 
 
 def _devices(plan: Plan, module: ModuleType) -> None:
+    from fsdplint_runtime import private  # it imports torch
+
     def fewer(devices: Any) -> Any:
         if isinstance(devices, str) and devices not in ("auto", "-1"):
             devices = [part for part in devices.split(",") if part.strip()] if "," in devices else int(devices)
@@ -51,7 +54,7 @@ def _devices(plan: Plan, module: ModuleType) -> None:
             return min(devices, plan.ranks) if isinstance(devices, int) else devices
         return devices and min(len(devices), plan.ranks)
 
-    with_arguments(module.CUDAAccelerator, "parse_devices", devices=fewer)
+    with_arguments(module, private.frameworks.PARSES_GPUS, gpus=fewer)
 
 
 def _one_node(launcher: type) -> None:

@@ -14,7 +14,13 @@ from fsdplint_runtime.rehearsal import channel, crashes
 from fsdplint_runtime.watch import frames
 
 _TICK = 0.5
-_COMMUNICATING = ("torch.distributed.", "torch.autograd", "torch.nn.parallel.", "torch._ops")
+_COMMUNICATING = (
+    "torch.distributed.",
+    "torch.autograd",
+    "torch.nn.parallel.",
+    "torch._ops",
+    "fsdplint_runtime.coordination",
+)
 
 
 def start() -> None:
@@ -41,6 +47,6 @@ def _position() -> Stall:
         return Stall(channel.position()[0])
     # `watch()` has ranks wait for each other before a gather.
     communicates = modules[0].startswith(_COMMUNICATING) or "fsdplint_runtime.watch.presence" in inner
-    communicates |= "fsdplint_runtime.coordination.coordinator" in inner
+    communicates &= not modules[0].startswith("torch.distributed.checkpoint")  # there it waits for the disk
     within = crashes.phase((frame, frame.f_lineno) for frame in reversed(stack))
     return Stall(channel.position()[0], channel.site(stack[0]) or "?", communicates, within)
