@@ -22,7 +22,7 @@ def interruptions(save: Save, disk: Disk) -> list[Interruption]:
     """A half-written file, the moment with the fewest whole files, and the last moment at which some are missing."""
     states = [snapshot for _, snapshot in save.trace] + [save.after]
     between = [
-        Interruption(f"just before it {_verb(save, path)} {_name(path, disk)}", snapshot, operation.site)
+        Interruption(f"just before it {_verb(save, path)} `{disk.name(path)}`", snapshot, operation.site)
         for operation, snapshot in save.trace
         if (path := disk.users(operation.path)) and _is_partial(save, snapshot)
     ]
@@ -39,7 +39,7 @@ def interruptions(save: Save, disk: Disk) -> list[Interruption]:
         )
         if operation.action == "write" and whole and whole.size and is_tensor_file(path, whole.source):
             snapshot = {**before, path: replace(whole, size=whole.size // 2)}
-            point = Interruption(f"with {_name(path, disk)} half written", snapshot, operation.site)
+            point = Interruption(f"with `{disk.name(path)}` half written", snapshot, operation.site)
             halves.append((path in save.before, path in save.after, whole.size, -index, point))
     # A file that keeps its name is one that a resume may take.
     half = max(halves, key=lambda each: each[:-1])[-1] if halves else None
@@ -75,7 +75,3 @@ def _whole_files(save: Save, snapshot: Snapshot) -> int:
 
 def _verb(save: Save, path: str) -> str:
     return "replaces" if path in save.before and path in save.after else "makes" if path in save.after else "changes"
-
-
-def _name(path: str, disk: Disk) -> str:
-    return f"`{os.path.relpath(path, disk.folder)}`"

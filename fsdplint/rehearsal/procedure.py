@@ -185,8 +185,7 @@ class _Rehearsal:
         return worse[0].message if worse else None
 
     def _name(self, save: Save) -> str:
-        folder = self._options.folder
-        return os.path.relpath(save.path, folder) if is_within(save.path, folder) else save.path
+        return self._runner.disk.name(save.path)
 
 
 def _sharpened(made: Resume, same_seed: Resume) -> Resume:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import dataclass, replace
 
-from fsdplint.project.roots import is_within
 from fsdplint.rehearsal import comparing, failures
 from fsdplint.rehearsal.comparing.batches import POSITION
 from fsdplint.rehearsal.comparing.pairing import Comparison
@@ -20,7 +18,7 @@ from fsdplint_rules.rehearsal import Operation
 
 # A job that sets no seed gets another one when it is restarted, which shows an unseeded split of its data.
 FIRST_SEED, LATER_SEED = 1000, 2000
-_MOST_STEPS = 64
+_MOST_STEPS = 100
 # The findings of `watch()` that say why a fault of each kind came about, the most specific first.
 _CAUSES = {
     "weights": ("FSDP305", "FSDP301", "FSDP307", "FSDP311", "FSDP105", "FSDP107", "FSDP109", "FSDP309", "FSDP308"),
@@ -71,7 +69,7 @@ def resume(
     """`steps` are those from which it may rightly go on, the likeliest first."""
     options, disk = runner.options, runner.disk
     disk.put_back(snapshot)
-    path = os.path.relpath(checkpoint, disk.folder) if is_within(checkpoint, disk.folder) else checkpoint
+    path = disk.name(checkpoint)
     # One step past the end of a job that has finished shows a resume that trains too long.
     left = unbroken.count - min(steps) + (unbroken.ending is Ending.FINISHED)
     until = Until(options.steps, min(max(left, 1), max(most, options.steps)), options.patience / 10)

@@ -19,11 +19,11 @@ from fsdplint.rehearsal.runs import Run
 from fsdplint.rehearsal.sandbox.copying import Snapshot
 from fsdplint.rehearsal.sandbox.disk import Disk
 from fsdplint.rehearsal.sandbox.keeper import Job
-from fsdplint.rehearsal.tensor_files import DCP_INDEX, Holds, holds, is_tensor_file
+from fsdplint.rehearsal.tensor_files import DCP_INDEX, Holds, holds, holds_model, is_tensor_file
 from fsdplint_rules.rehearsal import Operation
 
 MOST_STEPS = 1000
-_ENOUGH_STEPS = 24  # a short job is seen to its end, which shows a resume that trains too long
+_ENOUGH_STEPS = 100  # a short job is seen to its end, which shows a resume that trains too long
 _FOR_A_WHOLE_ONE = 60  # steps, when the saves so far hold no optimizer
 _FOR_AN_EPOCH = 200  # steps, when its length is not known
 _MOST_STORED, _MOST_OPERATIONS = 1 << 30, 200
@@ -189,15 +189,11 @@ class Saves:
         ]
         files = [file for file in save.files if not numbered or is_within(file, numbered[-1])]
         folder = os.path.commonpath(files)
-        sizes = [save.after[file].size for file in files if file != main]
-        are_copies = all(held.get(file) == held[main] for file in files) and not main.endswith(DCP_INDEX)
-        is_whole = are_copies or (folder in save.before and sum(sizes) < save.after[main].size / 4)
-        is_parts = bool(numbered) and len(files) > 1
-        return (
-            main
-            if (is_whole and not is_parts and not main.endswith(DCP_INDEX)) or folder == self._disk.folder
-            else folder
-        )
+        if main.endswith(DCP_INDEX) or (numbered and len(files) > 1):
+            return folder
+        # Such as a last checkpoint and a best one.
+        are_copies = all(held.get(file) == held[main] for file in files)
+        return main if are_copies or holds_model(save.after[main].source) or folder == self._disk.folder else folder
 
 
 def _parents(path: str) -> list[str]:

@@ -8,6 +8,9 @@ import os
 import pickletools
 import re
 import zipfile
+from collections.abc import Iterator
+
+from fsdplint.checkpoints.names import MODEL
 
 _SUFFIXES = (".ckpt", ".distcp", ".npz", ".pickle", ".pkl", ".pt", ".pth", ".safetensors")
 _MAGIC = (b"PK\x03\x04", b"\x80\x02\x8a\x0a")  # `torch.save`'s archive, and its older format
@@ -34,15 +37,23 @@ def is_tensor_file(name: str, path: str) -> bool:
 
 
 def holds(path: str) -> Holds:
-    """By the keys in its pickle, none of which is run."""
     found = Holds.TENSORS
-    with contextlib.suppress(OSError, ValueError, StopIteration, zipfile.BadZipFile):
-        for _, key, _ in pickletools.genops(_pickle(path)):
-            if isinstance(key, str) and _MOMENTS.search(key):
-                return Holds.OPTIMIZER
-            if isinstance(key, str) and _POSITION.fullmatch(key):
-                found = Holds.POSITION
+    for key in _keys(path):
+        if _MOMENTS.search(key):
+            return Holds.OPTIMIZER
+        found = Holds.POSITION if _POSITION.fullmatch(key) else found
     return found
+
+
+def holds_model(path: str) -> bool:
+    """Under a key of its own, and so beside something else."""
+    return any(map(MODEL.fullmatch, _keys(path)))
+
+
+def _keys(path: str) -> Iterator[str]:
+    """The strings in its pickle, none of which is run."""
+    with contextlib.suppress(OSError, ValueError, StopIteration, zipfile.BadZipFile):
+        yield from (key for _, key, _ in pickletools.genops(_pickle(path)) if isinstance(key, str))
 
 
 def _pickle(path: str) -> bytes:

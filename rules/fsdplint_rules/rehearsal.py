@@ -55,7 +55,8 @@ class Step:
     inputs: list[list[str]]  # the tensors of each forward
     batch: str  # what a data loader last gave before the first forward
     indices: str  # and which samples that was
-    epoch: int | None  # by the job's own variable, or else by the passes over its loader
+    epoch: int | None
+    counts_epochs: bool  # that is the job's own variable, and not the passes over its loader in this process
     epoch_length: int | None  # in batches
     loss: float | None
     gradients: str

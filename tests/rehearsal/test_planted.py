@@ -63,7 +63,7 @@ def test_each_fault_is_named_and_no_other(tmp_path, trainer, plant):
     if (trainer, plant) == ("fsdp2", "data"):
         [fault] = report["faults"]
         assert (fault["ranks"], fault["step"]) == ([1], 4)
-        assert fault["message"].startswith("step 4 gets the batches of step 1 again; `trainer.data` is not")
+        assert fault["message"].startswith("step 4 gets the batches of step 1 again; `trainer.data` is in another")
     if (trainer, plant) == ("fsdp2", "module"):
         assert report["faults"][0]["message"].startswith("`trainer.ema` ")
 

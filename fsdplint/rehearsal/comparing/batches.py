@@ -25,9 +25,9 @@ def compare(pair: Pair) -> None:
             continue
         found = source(pair, offset)
         # Inputs also hold noise, which may repeat an earlier step's, and what other modules made of the batch.
-        is_noisy = GPU in generators.lost(pair, "elsewhere")
-        is_right = _has_right_batch(pair, want, got)
-        if (is_right and (is_noisy or not found)) or (is_noisy and not found and not want.batch):
+        is_noisy = GPU in generators.lost(pair, "elsewhere", offset)
+        is_all_noise = is_noisy and not want.batch and (not found or pair.other_inputs is not None)
+        if is_all_noise or (_has_right_batch(pair, want, got) and (is_noisy or not found)):
             pair.other_inputs = offset if pair.other_inputs is None else pair.other_inputs
             continue
         pair.wrong_batches, pair.replayed = offset, found and found[1]
@@ -76,14 +76,25 @@ def compare_ends(pair: Pair, may_train_longer: bool) -> None:
     end = pair.at + resumed.count
     if pair.result.has("data") or not pair.steps:
         return
+    offset, (want, got) = min(resumed.count, len(pair.steps)), pair.steps[0]
     if resumed.ending is Ending.FINISHED and end < unbroken.count:
         message = f"the resumed run ends after step {unbroken.number(end)}, where the unbroken run goes on"
     elif unbroken.ending is Ending.FINISHED and end > unbroken.count and not may_train_longer:
         message = f"the resumed run goes on after the unbroken run's {counted(unbroken.number(unbroken.count), 'step')}"
+    elif unbroken.ending is resumed.ending is Ending.FINISHED:
+        pair.compared("data", "where the run ends")
+        return
+    elif want.counts_epochs and got.counts_epochs and want.epoch != got.epoch:
+        offset, message = 0, f"step {pair.result.step} is in epoch {got.epoch}, not {want.epoch}"
+        # A loop over the epochs that remain rightly starts at its first number again.
+        if got.epoch == unbroken.steps[pair.rank][0].epoch:
+            pair.result.notes.append(f"The job's end was not reached, so it may train too long: {message}.")
+            return
     else:
         return
-    fault = pair.fault("data", POSITION, message, min(resumed.count, len(pair.steps)))
-    pair.result.faults.append(replace(fault, ranks=tuple(sorted(resumed.steps))))
+    pair.result.faults.append(
+        replace(pair.fault("data", POSITION, message, offset), ranks=tuple(sorted(resumed.steps)))
+    )
 
 
 def _has_right_batch(pair: Pair, want: Step, got: Step) -> bool:

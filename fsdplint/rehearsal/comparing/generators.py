@@ -54,7 +54,7 @@ def hint(pair: Pair) -> str:
     offset = pair.wrong_batches or 0
     names = [name for stretch in ("elsewhere", "loader") for name in lost(pair, stretch, offset)]
     names = [name for name in dict.fromkeys(names) if name not in lost(pair, "forward")][:3]
-    return f"; {' and '.join(names)} {'are' if len(names) > 1 else 'is'} not restored" if names else ""
+    return f"; {' and '.join(names)} {'are' if len(names) > 1 else 'is'} in another state" if names else ""
 
 
 def _drawn(pair: Pair, stretch: str) -> set[str]:

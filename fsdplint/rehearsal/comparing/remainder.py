@@ -15,6 +15,9 @@ def explain(pairs: list[Pair]) -> None:
     # Neither the optimizer nor the schedule has had an effect on the first step's gradients.
     explaining = [f for f in result.faults if offset or f.kind not in ("optimizer", "schedule")]
     other_inputs = [pair for pair in pairs if pair.other_inputs == 0]
+    # Ranks that differ in their statistics or their averages go on to differ.
+    if offset is None and not result.suspects and not result.has("module"):
+        result.faults += filter(None, (state.drifting(pair, len(pair.steps) - 1) for pair in pairs if pair.steps))
     if offset is None:
         idle = [each for pair in pairs for each in generators.faults(pair, generators.lost(pair, "elsewhere"))]
         told = [each.message.removesuffix(generators.DRAWN) for each in (*result.suspects[:1], *idle[:1])]

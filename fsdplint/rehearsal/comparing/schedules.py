@@ -28,7 +28,10 @@ def compare(pair: Pair) -> None:
         want, got, keys = behind[0]
         key = "last_epoch" if "last_epoch" in keys else keys[0]
         counts = f"its `{key}` is {shown(got.values[key])}, not {shown(want.values[key])}"
-        message = f"`{want.name}` {pair.describe(pair.origin(want, got, keys))}: {counts}"
+        state = pair.describe(pair.origin(want, got, keys))
+        if key == "last_epoch" and isinstance(count := got.values[key], float) and count + 1 == want.values[key]:
+            state = "is one step behind, as when it is not restored, or is stepped after the save"
+        message = f"`{want.name}` {state}: {counts}"
         pair.result.faults.append(
             pair.fault("schedule", RESTARTS, message + (effect and f", so {effect}"), certain=True)
         )

@@ -6,6 +6,7 @@ import itertools
 from dataclasses import replace
 
 from fsdplint.rehearsal.comparing.pairing import Pair, differing, shown, some
+from fsdplint.rehearsal.outcome import Fault
 from fsdplint_rules.rehearsal import Part
 
 NOT_RESTORED, OVERWRITTEN = "FSDP308", "FSDP311"
@@ -101,10 +102,13 @@ def scalers(pair: Pair) -> None:
 
 def modules(pair: Pair) -> None:
     told: set[str] = set()
+    copies: list[Part] = []
     for want, got in itertools.chain(pair.parts("module"), pair.parts("buffers"), pair.parts("copy")):
         is_trained = _is_trained(pair, want)
-        if not want.values or (want.role == "copy" and not _is_kept_up(pair, want)):
+        is_alias = any(want.values == each.values and pair.history(want) == pair.history(each) for each in copies)
+        if not want.values or (want.role == "copy" and (is_alias or not _is_kept_up(pair, want))):
             continue
+        copies += [want] if want.role == "copy" else []
         pair.compared(
             "module",
             f"the {'buffers' if want.role == 'buffers' else 'rest'} of `{want.name}`"
@@ -128,6 +132,20 @@ def modules(pair: Pair) -> None:
         else:
             told.add(want.name)
             pair.result.faults.append(fault)
+
+
+def drifting(pair: Pair, offset: int) -> Fault | None:
+    """A module that was restored, and is updated otherwise although all weights are still right."""
+    for role in ("module", "buffers", "copy"):
+        started = {want.name for want, got in pair.parts(role) if not differing(want, got)}
+        for want, got in pair.parts(role, offset):
+            if want.name in started and differing(want, got) and (role != "copy" or _is_kept_up(pair, want)):
+                flags = [flag for flag in attributes(pair) if flag.startswith(f"`{want.name.partition('.')[0]}.")]
+                message = f"{_titled(want)} is restored, but then updated otherwise" + "".join(
+                    f"; {f}" for f in flags[:2]
+                )
+                return pair.fault("module", NOT_RESTORED, message)
+    return None
 
 
 def attributes(pair: Pair, offset: int = 0) -> list[str]:

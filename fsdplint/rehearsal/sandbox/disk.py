@@ -69,6 +69,10 @@ class Disk:
     def twin(self, path: str) -> str:
         return self.mirror + path
 
+    def name(self, path: str) -> str:
+        """As the user would type it."""
+        return os.path.relpath(path, self.folder) if is_within(path, self.folder) else path
+
     def users(self, text: str) -> str:
         """With the user's paths for those in the scratch folder."""
         return text.replace(self.mirror, "").replace(self.originals, "")

@@ -110,7 +110,7 @@ class Trainer:
 def main():
     trainer = Trainer()
     # DCP loads in place, so what is to be lost has to be put back.
-    lost = [module for name, module in (("weights", trainer.model), ("module", trainer.ema)) if name in args.plant]
+    lost = (module for name, module in (("weights", trainer.model), ("module", trainer.ema)) if name in args.plant)
     kept = [(parameter, parameter.detach().clone()) for module in lost for parameter in module.parameters()]
     trainer.resume()
     with torch.no_grad():

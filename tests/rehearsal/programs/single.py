@@ -1,6 +1,7 @@
 """A trainer for one GPU. It resumes exactly, but for what `--plant` names."""
 
 import argparse
+import copy
 import glob
 import os
 import random
@@ -72,7 +73,7 @@ def save():
     state |= {"loader": (row for row in rows)} if "unpicklable" in plant else {}
     path = f"{args.out}/step-{step + 6 if 'text-order' in plant else step}.pt"
     if "thread" in plant:
-        threading.Thread(target=write, args=(__import__("copy").deepcopy(state), path)).start()
+        threading.Thread(target=write, args=(copy.deepcopy(state), path)).start()
     else:
         write(state, path)
 
@@ -89,7 +90,16 @@ if path := args.resume or (latest if "manual" not in plant else None):
     step = state["step"]
     torch.cuda.set_rng_state(state["gpu"] if "noise-lost" not in plant else torch.cuda.get_rng_state())
     average = average if "average" in plant else state["average"]
+    if "half-average" in plant:
+        average[:] = [mean.half().float() for mean in average]
     baseline = baseline if "baseline" in plant else state["baseline"]
+
+if "warm-up" in plant:
+    critic(rows[0].cuda()).sum().backward()
+    critic.zero_grad()
+if path and "eval" in plant:
+    generator.eval()
+first = step
 
 while step < args.steps:
     real = rows[step % 100].cuda() + (random.SystemRandom().random() if "entropy" in plant else 0)
@@ -103,7 +113,7 @@ while step < args.steps:
     for_generator.step()
     baseline = 0.5 * baseline + 0.5 * score.item() + 0.1
     for mean, parameter in zip(average, (*generator.parameters(), *critic.parameters())):
-        mean.lerp_(parameter.detach(), 0.1)
+        mean.lerp_(parameter.detach(), 1 / (2 + step - first * ("decay" in plant)))
     step += 1
     if step % args.every == 0:
         save()

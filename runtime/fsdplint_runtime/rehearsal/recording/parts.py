@@ -104,7 +104,9 @@ class Survey:
             buffers |= {path + key: digest([value]) for key, value in saved.items()}
             own = {} if type(module).__module__.startswith("torch.") else attributes(module)
             own = {key: value for key, value in own.items() if key not in private.rehearsing.module_internals()}
-            plain |= {path + key: value for key, value in _numbers(own | passing).items()}
+            plain |= {
+                path + key: value for key, value in _numbers({"training": module.training} | own | passing).items()
+            }
         yield Part("buffers", name, kind, buffers)
         yield Part("attributes", name, kind, plain)
 

@@ -27,7 +27,7 @@ from fsdplint_runtime.rehearsal.gpu import generator
 from fsdplint_runtime.rehearsal.patches import Function, around
 from fsdplint_runtime.rehearsal.recording import parts, stalls, variables
 from fsdplint_runtime.rehearsal.recording.background import Background
-from fsdplint_runtime.rehearsal.recording.digests import digest, magnitude, tensors_in
+from fsdplint_runtime.rehearsal.recording.digests import digest, is_zero, magnitude, tensors_in
 from fsdplint_runtime.rehearsal.recording.loaders import Delivery, Draws, Loaders
 from fsdplint_runtime.rehearsal.recording.sizes import Sizes
 
@@ -36,6 +36,7 @@ P = ParamSpec("P")
 
 @dataclass
 class _Forward:
+    module: nn.Module
     inputs: list[str]
     trains: bool = False
 
@@ -54,6 +55,16 @@ class _Begun:
     backwards: int = 0
     losses: list[float] = field(default_factory=list)
     before_update: dict[str, Any] | None = None  # fields of the `Step`
+    witnesses: list[Tensor] = field(default_factory=list)  # of each trained module, a parameter with a gradient
+
+    @property
+    def is_discarded(self) -> bool:
+        """Whether its gradients have been cleared with no update, as after a warm-up."""
+        return bool(self.witnesses) and not any(map(_has_gradient, self.witnesses))
+
+
+def _has_gradient(parameter: Tensor) -> bool:
+    return parameter.grad is not None and not is_zero(parameter.grad)
 
 
 def _own(method: Callable[P, None]) -> Callable[P, None]:
@@ -108,6 +119,7 @@ class _Recorder:
     def _build(self, original: Function, optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> None:
         original(optimizer, *args, **kwargs)
         self._optimizers[next(self._numbers)] = optimizer
+        self._begun = self._begun if self._stepping else None  # what ran before it was no training
         self._sizes.trained(optimizer)
         self._watch_stalls()
 
@@ -138,10 +150,12 @@ class _Recorder:
     def _enter(self, module: nn.Module, arguments: object) -> None:
         self._draws.mark()
         begun = self._begun
-        if begun is None or (begun.tentative and module.training and not begun.backwards):
+        if begun is None or begun.is_discarded or (begun.tentative and module.training and not begun.backwards):
             begun = self._begin(module)
         # What comes out of another trained module depends on the weights, and says nothing of the data.
-        self._root = _Forward([digest([tensor]) for tensor in tensors_in(arguments) if not tensor.requires_grad])
+        self._root = _Forward(
+            module, [digest([tensor]) for tensor in tensors_in(arguments) if not tensor.requires_grad]
+        )
         begun.forwards.append(self._root)
 
     def _begin(self, module: nn.Module | None) -> _Begun:
@@ -152,19 +166,30 @@ class _Recorder:
         known = [*self._optimizers.values(), *found.optimizers.values()]
         survey = parts.Survey(found, {id(each): each for each in known}.values())
         delivery = self._loaders.take()
-        epoch = delivery.passes if found.epoch is None else found.epoch
         tentative = module is not None and not module.training
-        self._begun = _Begun(survey, list(survey.others()), survey.weights(), delivery, epoch, tentative)
+        self._begun = _Begun(survey, list(survey.others()), survey.weights(), delivery, found.epoch, tentative)
         return self._begun
 
     def _backward(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        if not private.rehearsing.in_backward() and generator.trains_here():
-            self._note_backward(args[0] if args else kwargs.get("tensors"))
-        return original(*args, **kwargs)
+        if private.rehearsing.in_backward() or not generator.trains_here():
+            return original(*args, **kwargs)
+        self._note_backward(args[0] if args else kwargs.get("tensors"))
+        result = original(*args, **kwargs)
+        self._note_gradients()
+        return result
+
+    @_own
+    def _note_gradients(self) -> None:
+        if begun := self._begun:
+            modules = {forward.module for forward in begun.forwards if forward.trains}
+            found = (next(filter(_has_gradient, module.parameters()), None) for module in modules)
+            begun.witnesses = [parameter for parameter in found if parameter is not None]
 
     @_own
     def _note_backward(self, loss: object) -> None:
         begun = self._begun or self._begin(None)
+        if begun.is_discarded:  # since this step's forward
+            begun.forwards, begun.losses = [each for each in begun.forwards if not each.trains], []
         begun.backwards += 1
         if self._root:  # Lightning's manual optimization runs inside the forward
             self._root.trains = True
@@ -236,7 +261,8 @@ class _Recorder:
                 inputs=[forward.inputs for forward in begun.forwards if forward.trains and forward.inputs],
                 batch=begun.delivery.batch,
                 indices=begun.delivery.indices,
-                epoch=begun.epoch,
+                epoch=begun.delivery.passes if begun.epoch is None else begun.epoch,
+                counts_epochs=begun.epoch is not None,
                 epoch_length=begun.delivery.length,
                 loss=sum(begun.losses) if begun.losses else None,
                 **begun.before_update,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import random
 import re
 import sys
 import types
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,21 +40,28 @@ class Found:
 
 
 def find() -> Found:
-    found, seen = Found(), set[int]()
+    found, seen, collections = Found(), set[int](), dict[int, list[Tensor]]()
     stack = [f for f in frames.outwards(sys._getframe()) if frames.module_of(f).partition(".")[0] not in _UNSEARCHED]
     users = [frame for frame in stack if frames.is_users(frame)]
     for frame in users:
         epochs = (v for name, v in frame.f_locals.items() if type(v) is int and _EPOCH.fullmatch(name))
         found.epoch = next(epochs, None) if found.epoch is None else found.epoch
-    # What the user's variables lead to is named after those, even if a framework's frame is nearer to it.
-    for group in (users, [frame for frame in stack if frame not in users]):
-        queue = deque((name, value, 0) for name, value in _variables(group, with_globals=group is users))
-        while queue and len(seen) < _MOST_OBJECTS * (1 if group is users else 2):
+    # An object is named after the user's variables if they lead to it, and last by way of private attributes.
+    hidden: deque[tuple[str, object, int]] = deque()
+    libraries = [frame for frame in stack if frame not in users]
+    for queue in (_variables(users, with_globals=True), _variables(libraries, with_globals=False), hidden):
+        most = len(seen) + _MOST_OBJECTS
+        while queue and len(seen) < most:
             name, value, depth = queue.popleft()
-            if id(value) not in seen and not issubclass(type(value), _PLAIN):
+            if id(value) in collections:  # a loaded checkpoint may still hold it, in the resumed run only
+                _file(found.collections, name, collections[id(value)])
+            elif id(value) not in seen and not issubclass(type(value), _PLAIN):
                 seen.add(id(value))
-                inner = _visit(name, value, found)
-                queue.extend((*each, depth + 1) for each in inner if depth < _DEEPEST)
+                if tensors := _tensors(value):
+                    _file(found.collections, name, collections.setdefault(id(value), tensors))
+                for path, inner in _visit(name, value, found) if depth <= _DEEPEST and not tensors else ():
+                    is_private = path.startswith("._", len(name))
+                    (hidden if is_private else queue).append((path, inner, depth + 1))
     return found
 
 
@@ -65,20 +73,30 @@ def attributes(value: object) -> dict[str, Any]:
     return dict(own) if type(own) is dict else {}
 
 
-def _variables(stack: list[types.FrameType], with_globals: bool) -> Iterator[tuple[str, object]]:
+def _variables(stack: list[types.FrameType], with_globals: bool) -> deque[tuple[str, object, int]]:
     scopes = [frame.f_locals for frame in reversed(stack)] + [frame.f_globals for frame in stack if with_globals]
-    for scope in scopes:
-        # Sorted, since the order of assignment differs on the path that resumes.
-        yield from sorted((name, value) for name, value in scope.items() if str(name)[:2] != "__" and name != "_")
+    return deque(
+        (name, scope[name], 0)
+        for scope in {id(scope): scope for scope in scopes}.values()
+        for name in sorted(filter(str.isidentifier, map(str, scope)))  # the path that resumes assigns in another order
+        if name[:2] != "__" and name != "_"
+    )
+
+
+def _tensors(value: Any) -> list[Tensor]:
+    """The items of a list or a dict that holds only tensors."""
+    items = dict.values(value) if issubclass(type(value), dict) else value if type(value) in (list, tuple) else ()
+    return list(items) if all(issubclass(type(item), Tensor) for item in items) else []
 
 
 def _visit(name: str, value: Any, found: Found) -> Iterable[tuple[str, object]]:
     """Files a value under its role, and returns what lies within it."""
     kind = type(value)
-    if issubclass(kind, dict):
-        return _within(name, {key: item for key, item in dict.items(value) if isinstance(key, str | int)}, found)
-    if issubclass(kind, list | tuple):
-        return _within(name, dict(enumerate((list if issubclass(kind, list) else tuple).__iter__(value))), found)
+    if issubclass(kind, dict | list | tuple):
+        plain = list if issubclass(kind, list) else tuple
+        items = dict.items(value) if issubclass(kind, dict) else enumerate(plain.__iter__(value))
+        first = itertools.islice(items, _MOST_ITEMS)
+        return [(f"{name}[{key!r}]", item) for key, item in first if isinstance(key, str | int)]
     own = attributes(value)
     if issubclass(kind, nn.Module):
         _file(found.modules, name, value)
@@ -104,13 +122,6 @@ def _visit(name: str, value: Any, found: Found) -> Iterable[tuple[str, object]]:
     elif any("state_dict" in vars(base) for base in kind.__mro__):
         _file(found.statefuls, name, value)
     return [(f"{name}.{key}", item) for key, item in own.items()]
-
-
-def _within(name: str, items: dict[Any, Any], found: Found) -> list[tuple[str, object]]:
-    if items and all(issubclass(type(item), Tensor) for item in items.values()):
-        _file(found.collections, name, list(items.values()))
-        return []
-    return [(f"{name}[{key!r}]", item) for key, item in list(items.items())[:_MOST_ITEMS]]
 
 
 def _file(table: dict[str, Any], name: str, value: object) -> None:
