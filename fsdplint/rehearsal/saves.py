@@ -193,7 +193,8 @@ class Saves:
             return folder
         # Such as a last checkpoint and a best one.
         are_copies = all(held.get(file) == held[main] for file in files)
-        return main if are_copies or holds_model(save.after[main].source) or folder == self._disk.folder else folder
+        is_whole = bool(held[main]) and holds_model(main, save.after[main].source)
+        return main if are_copies or is_whole or folder == self._disk.folder else folder
 
 
 def _parents(path: str) -> list[str]:

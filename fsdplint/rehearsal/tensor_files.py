@@ -45,9 +45,10 @@ def holds(path: str) -> Holds:
     return found
 
 
-def holds_model(path: str) -> bool:
-    """Under a key of its own, and so beside something else."""
-    return any(map(MODEL.fullmatch, _keys(path)))
+def holds_model(name: str, path: str) -> bool:
+    """An optimizer's own file may name the weights too."""
+    is_optimizers = "opt" in os.path.basename(name).lower()
+    return any(MODEL.fullmatch(key) or (key.endswith("weight") and not is_optimizers) for key in _keys(path))
 
 
 def _keys(path: str) -> Iterator[str]:
