@@ -223,7 +223,7 @@ def _close(outcome: Outcome, runner: Runner) -> None:
         errors = (f for run in runner.runs[:2] for f in run.watched if f.severity == "error" and f.code not in codes)
         outcome.note(*{f.code: f"watch() reports {f.code} at {f.site}: {f.message}" for f in errors}.values())
     if disk.left_out:
-        outcome.note(f"Old checkpoints were left out of the copy: {some(disk.left_out)}. --link brings one in.")
+        outcome.note(f"Old outputs were left out of the copy: {some(disk.left_out)}. --link brings one in.")
     if hosts := sorted({host for run in runner.runs for host in run.blocked}):
         outcome.note(f"The job was kept from {some(hosts, 4)}.")
     if not runner.confinement.namespaces:

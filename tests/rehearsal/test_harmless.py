@@ -186,3 +186,22 @@ def test_the_driver_imports_no_torch(tmp_path):
     code = "import sys; from fsdplint.cli import run; print(run(['rehearse', '--', 'true']), 'torch' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
     assert done.stdout.endswith("2 False\n"), done
+
+
+@pytest.mark.parametrize("system", CONFINED[1::2])
+def test_the_job_may_write_a_large_output_anew(tmp_path, system):
+    write(tmp_path / "project", "train.py", "print(open('out/model.bin', 'w').write('new'))")
+    write(tmp_path / "project", "out/model.bin", "old" * (2 << 20))
+    rehearse(tmp_path / "project", "python train.py", "--keep", tmp_path / "kept", preexec_fn=system)
+    assert (tmp_path / "kept" / "run-2.log").read_text().endswith("\n3\n")
+    assert (tmp_path / "project" / "out" / "model.bin").stat().st_size == 6 << 20
+
+
+@namespaces
+def test_an_absolute_path_in_the_source_leads_to_the_copy(tmp_path):
+    """The new folder lies beside the scratch folder, in a folder that also holds the project."""
+    out = f"/tmp/{uuid.uuid4().hex}"
+    write(tmp_path, "train.py", f"import os; os.mkdir({out!r}); print(open('{out}/a', 'w').write('new'))")
+    rehearse(tmp_path, "python train.py", "--keep", "kept")
+    assert (tmp_path / "kept" / "run-2.log").read_text().endswith("\n3\n")
+    assert not os.path.exists(out)

@@ -62,7 +62,7 @@ def _blame(pairs: list[Pair], offset: int) -> None:
     for pair in pairs:
         what = "inputs from the right batch" if pair.other_inputs == offset else "gradients"
         if flags := state.attributes(pair):
-            message = f"step {step} gives other {what}, and {', and '.join(flags[:3])}"
+            message = f"step {step} gives other {what}, and {', and '.join(flags[:2])}"
             result.faults.append(pair.fault("module", state.NOT_RESTORED, message, offset))
         else:
             message = f"all recorded state is restored, yet step {step} gives other {what}. Look for a counter, a cache"

@@ -82,6 +82,14 @@ class Copy:
         self.entries[path] = Entry("link", self._originals + path)
         self.left_out = [each for each in self.left_out if each != path]
 
+    def unlink(self, path: str) -> bool:
+        """Leaves out a file that is too large to copy, and that the job wants to write anew."""
+        if path in self._needed or self.entries.get(path, FOLDER).kind != "link" or not os.path.isfile(path):
+            return False
+        del self.entries[path]
+        self.left_out.append(path)
+        return True
+
     def _add_folder(self, folder: str, listed: bool = True) -> None:
         if self.entries.get(folder) is FOLDER or folder in self.left_out:
             return

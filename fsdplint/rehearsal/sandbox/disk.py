@@ -31,7 +31,9 @@ class Disk:
         self._copy = Copy(self.mirror, self.originals, scratch, named, links)
         self._copy.add(folder, deep=True)
         self.opened = [folder]  # the folders in which the job may write
-        for path in sorted(path for path in named if not is_within(path, folder) and path not in links):
+        for path in sorted(
+            os.path.realpath(path) for path in named if not is_within(path, folder) and path not in links
+        ):
             if self._copy.holds_checkpoints(path):
                 self.open_up(os.path.join(path, ""))
             elif not os.path.lexists(path):  # it can only be an output
@@ -60,11 +62,11 @@ class Disk:
         folder = os.path.dirname(path)
         while not os.path.isdir(folder):
             folder = os.path.dirname(folder)
-        if folder in self.opened or is_within(folder, self.scratch):
-            return False
-        self._copy.add(folder, deep=False)
-        self.opened.append(folder)
-        return True
+        is_new = folder not in self.opened and not is_within(folder, self.scratch)
+        if is_new:
+            self._copy.add(folder, deep=False)
+            self.opened.append(folder)
+        return self._copy.unlink(path) or is_new
 
     def twin(self, path: str) -> str:
         return self.mirror + path
@@ -81,8 +83,7 @@ class Disk:
         """The user's file that a write to this path would reach, and is therefore refused."""
         if mounted and not is_within(path, self.scratch) and any(is_within(path, each) for each in self.mounts()):
             path = self.twin(path)
-        folder, name = os.path.split(path)
-        real = os.path.join(os.path.realpath(folder), name)
+        real = os.path.realpath(path)
         if is_within(real, self.originals):
             real = os.path.realpath(self.users(real))
         return None if is_within(real, self.scratch) else real
@@ -130,7 +131,9 @@ class Disk:
                 (shutil.rmtree if entry is FOLDER else os.unlink)(self.twin(path))
                 del found[path]
         for path in sorted(wanted.keys() - found.keys()):
-            self.make(wanted[path], self.twin(path))
+            # Nothing confines the driver, so it must never write through a link.
+            if wanted.get(os.path.dirname(path)) is FOLDER and os.path.dirname(path) in found:
+                self.make(found.setdefault(path, wanted[path]), self.twin(path))
 
     def make(self, entry: Entry, path: str) -> None:
         if entry.kind == "folder":
