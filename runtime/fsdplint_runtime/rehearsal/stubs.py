@@ -49,10 +49,15 @@ class _Stub:
 def install(names: Collection[str]) -> None:
     original = builtins.__import__
 
+    def is_stubbed(module: str) -> bool:
+        return any(f"{module}.".startswith(f"{stub}.") for stub in names)
+
     def stubbing(
         name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
     ) -> Any:
-        if not level and any(f"{name}.".startswith(f"{stub}.") for stub in names) and frames.is_users(sys._getframe(1)):
+        importer = sys._getframe(1)
+        # Where the package is installed, torch may import it, and it then imports its own parts.
+        if not level and is_stubbed(name) and frames.is_users(importer) and not is_stubbed(frames.module_of(importer)):
             return _Stub(name if fromlist else name.partition(".")[0])
         return original(name, globals, locals, fromlist, level)
 
