@@ -45,7 +45,7 @@ def test_a_stub_can_be_imported_but_not_run(tmp_path):
         Fused.kernel[(1,)](torch.ones(1))
     """
     write(tmp_path, "train.py", source)
-    obstacle = rehearse(tmp_path, "python train.py", "--stub", "kernels_9")["obstacle"]
+    obstacle = rehearse(tmp_path, "python -m train", "--stub", "kernels_9")["obstacle"]
     assert "`kernels_9.jit` is a stub" in obstacle["reason"]
     assert (obstacle["file"], obstacle["row"]) == ("train.py", 11)
 

@@ -55,9 +55,10 @@ def install(names: Collection[str]) -> None:
     def stubbing(
         name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
     ) -> Any:
-        importer = sys._getframe(1)
+        importer = sys._getframe().f_back  # none when the interpreter itself imports
         # Where the package is installed, torch may import it, and it then imports its own parts.
-        if not level and is_stubbed(name) and frames.is_users(importer) and not is_stubbed(frames.module_of(importer)):
+        is_users = importer and frames.is_users(importer) and not is_stubbed(frames.module_of(importer))
+        if is_users and not level and is_stubbed(name):
             return _Stub(name if fromlist else name.partition(".")[0])
         return original(name, globals, locals, fromlist, level)
 
