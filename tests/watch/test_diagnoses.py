@@ -113,3 +113,25 @@ def test_training_the_original_of_a_wrapper_that_was_kept(script):
         family="lightning",
     )
     assert ran.findings == [("FSDP409", ran.row())], ran
+
+
+@pytest.mark.parametrize(("kind", "codes"), [("torch.optim.Adam", ["FSDP302"]), ("Prepared", [])])
+def test_a_load_into_an_optimizer_that_has_not_stepped(script, kind, codes):
+    ran = script(
+        f"""
+        class Prepared(torch.optim.Adam):
+            def state_dict(self):
+                for parameter in [] if self.state else self.param_groups[0]["params"]:
+                    zeros = {{name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}}
+                    self.state[parameter] = {{"step": torch.tensor(0.0), **zeros}}
+                return super().state_dict()
+
+        watch()
+        model = net()
+        train(model, first := torch.optim.Adam(model.parameters()))
+        dcp.save({{"optimizer": first}}, checkpoint_id="last")
+        dcp.load({{"optimizer": {kind}(model.parameters())}}, checkpoint_id="last")
+        """,
+        ranks=1,
+    )
+    assert [code for code, _ in ran.findings] == codes, ran

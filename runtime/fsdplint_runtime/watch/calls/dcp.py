@@ -133,7 +133,8 @@ def _empty_optimizers(template: Mapping[str, Any]) -> Iterator[Item]:
     fresh = Optimizer(0, stepped=False, has_state=True)
     for key, value in template.items():
         inner = private.wrappers.unwrap(value)[0]
-        if isinstance(inner, torch.optim.Optimizer) and not inner.state:
+        # A `state_dict` of its own may create the state first, or take it from optimizers within.
+        if getattr(type(inner), "state_dict", None) is torch.optim.Optimizer.state_dict and not inner.state:
             yield Item(fresh, spell((key,)), (key,))
     for keys, mapping in payloads.mappings(template):
         if "param_groups" in mapping and isinstance(mapping.get("state"), dict) and not mapping["state"]:
