@@ -29,6 +29,17 @@ def test_fabric(tmp_path, command):
 
 
 @opt_in
+@pytest.mark.parametrize("version", [1, 2, None])
+def test_a_frameworks_trainer_under_fsdp(tmp_path, version):
+    launch = f"accelerate launch --use_fsdp --fsdp_version {version} --fsdp_auto_wrap_policy TRANSFORMER_BASED_WRAP"
+    launch += f" --num_processes 8 --fsdp_reshard_after_forward {'true' if version == 2 else 'FULL_SHARD'}"
+    command = f"{launch} sharded_trainers.py transformers" if version else "python sharded_trainers.py lightning"
+    report = rehearse(tmp_path, command, "--resume-args", "--resume {checkpoint}")
+    assert (kinds(report), report["ranks"]) == ([], 2)
+    assert {"weights", "optimizer", "data"} <= set(report["compared"])
+
+
+@opt_in
 def test_a_shell_script_that_sets_its_own_paths(tmp_path):
     write(tmp_path, "code/ddp.py", (PROGRAMS / "ddp.py").read_text())
     write(
