@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import tempfile
 from dataclasses import replace
 
-from fsdplint.project.roots import is_within
-from fsdplint.rehearsal import unbroken
+from fsdplint.rehearsal import closing, unbroken
 from fsdplint.rehearsal.comparing import control, table
 from fsdplint.rehearsal.comparing.batches import BATCHES
-from fsdplint.rehearsal.comparing.pairing import some
 from fsdplint.rehearsal.interruptions import Interruption, interruptions, is_intact
 from fsdplint.rehearsal.options import CHECKPOINT, Options
-from fsdplint.rehearsal.outcome import KINDS, Fault, NoVerdictError, Outcome, Trial
+from fsdplint.rehearsal.outcome import Fault, NoVerdictError, Outcome, Trial
 from fsdplint.rehearsal.resuming import FIRST_SEED, Resume, Until, resume
 from fsdplint.rehearsal.running import Progress, Runner
 from fsdplint.rehearsal.runs import Run
@@ -31,21 +30,21 @@ def rehearse(options: Options, confinement: Confinement, progress: Progress) -> 
     parent = tempfile.gettempdir() if len(os.path.realpath(tempfile.gettempdir())) < 40 else "/tmp"
     with tempfile.TemporaryDirectory(prefix="fsdplint-", dir=parent) as scratch:
         disk = Disk(os.path.realpath(scratch), options.folder, options.command, options.links)
-        runner, tested = Runner(options, disk, confinement, progress), list[Save]()
+        runner, tested = Runner(options, disk, confinement, progress), dict[Save, int]()
         try:
             run, saves = unbroken.run(runner, outcome)
             if not outcome.faults:
                 _Rehearsal(runner, run, saves, outcome, tested).perform()
         except NoVerdictError as obstacle:
             outcome.obstacle = obstacle
-        _close(outcome, runner)
+        closing.close(outcome, runner)
         if options.keep:
-            _keep(options.keep, runner, tested)
+            closing.keep(options.keep, runner, tested)
     return outcome
 
 
 class _Rehearsal:
-    def __init__(self, runner: Runner, run: Run, saves: Saves, outcome: Outcome, tested: list[Save]) -> None:
+    def __init__(self, runner: Runner, run: Run, saves: Saves, outcome: Outcome, tested: dict[Save, int]) -> None:
         self._runner, self._unbroken, self._saves, self._outcome, self._tested = runner, run, saves, outcome, tested
         self._options = runner.options
         self._resumes: dict[Save, Resume] = {}
@@ -74,6 +73,8 @@ class _Rehearsal:
     def _resumable(self) -> list[Save]:
         """A job that looks for its checkpoint may pass over a best one, or publish each only as it starts the next."""
         first, *later = found = self._saves.checkpoints
+        if self._options.names_checkpoint and not self._options.checkpoint_glob and not self._resume(first).goes_on:
+            self._try_other_paths(found)
         if not self._resume(first).is_afresh or not later or self._options.names_checkpoint:
             return found
         other = next((save for save in later if save.series != first.series), later[0])
@@ -81,6 +82,17 @@ class _Rehearsal:
             return found
         self._lags = other.series == first.series
         return [save for save in later if save.series == other.series]
+
+    def _try_other_paths(self, checkpoints: list[Save]) -> None:
+        """Which of a file and its folder the job wants is a guess, and a wrong one must not pass for its fault."""
+        other = replace(checkpoints[0], path=checkpoints[0].other_path)
+        with contextlib.suppress(NoVerdictError):
+            if self._resume(other).goes_on:
+                self._resumes[checkpoints[0]] = self._resumes[other]
+                for save in checkpoints:
+                    save.path = save.other_path
+                return
+        self._outcome.note(f"{CHECKPOINT} stood for {self._name(checkpoints[0])}. --checkpoint-glob can change that.")
 
     def _resume(self, save: Save) -> Resume:
         if save not in self._resumes:
@@ -107,9 +119,9 @@ class _Rehearsal:
     def _test(self, save: Save) -> Resume:
         made, outcome, name = self._resume(save), self._outcome, self._name(save)
         result = made.result
-        self._tested.append(save)
+        self._tested[save] = self._unbroken.number(save.step)
         steps = self._unbroken.number(min(result.at + made.run.count, self._unbroken.count)) - result.step + 1
-        outcome.trials.append(Trial(name, self._unbroken.number(save.step), steps))
+        outcome.trials.append(Trial(name, self._tested[save], steps))
         faults = [*result.faults, *self._older(save, made)]
         new = [replace(fault, checkpoint=name) for fault in faults if not fault.repeats(outcome.faults)]
         outcome.faults += new
@@ -208,44 +220,3 @@ def _sharpened(made: Resume, same_seed: Resume) -> Resume:
             faults.append(replace(fault, message=f"{fault.message}: the job makes it anew, without a seed"))
     made.result.faults = list(dict.fromkeys(faults))
     return made
-
-
-def _close(outcome: Outcome, runner: Runner) -> None:
-    """Adds what all runs have to say, and gives every path as the user knows it."""
-    disk, codes = runner.disk, {fault.code for fault in outcome.faults}
-
-    def own(text: str) -> str:
-        return (
-            disk.users(text).replace(os.path.join(disk.folder, ""), "") if disk.folder != os.sep else disk.users(text)
-        )
-
-    if not outcome.faults or outcome.compared:
-        errors = (f for run in runner.runs[:2] for f in run.watched if f.severity == "error" and f.code not in codes)
-        outcome.note(*{f.code: f"watch() reports {f.code} at {f.site}: {f.message}" for f in errors}.values())
-    if disk.left_out:
-        outcome.note(f"Old outputs were left out of the copy: {some(disk.left_out)}. --link brings one in.")
-    if hosts := sorted({host for run in runner.runs for host in run.blocked}):
-        outcome.note(f"The job was kept from {some(hosts, 4)}.")
-    if not runner.confinement.namespaces:
-        native = "on ports above 1023" if runner.confinement.landlock >= 4 else "at all"
-        outcome.note(f"This system grants no network namespace, so native code was not kept from other hosts {native}.")
-    outcome.notes = list(map(own, outcome.notes))
-    outcome.faults = [
-        replace(fault, message=own(fault.message), cause=own(fault.cause), site=disk.users(fault.site))
-        for fault in sorted(outcome.faults, key=lambda fault: KINDS.index(fault.kind))
-    ]
-    if found := outcome.obstacle:
-        outcome.obstacle = NoVerdictError(own(found.reason), own(found.advice), disk.users(found.site), found.output)
-
-
-def _keep(folder: str, runner: Runner, tested: list[Save]) -> None:
-    os.makedirs(folder, exist_ok=True)
-    for number, run in enumerate(runner.runs, 1):
-        with open(os.path.join(folder, f"run-{number}.log"), "w", encoding="utf-8") as file:
-            file.write(f"{run.title}\n\n{run.output}")
-    for save in tested:
-        parent = os.path.join(folder, f"step-{save.step}")
-        os.mkdir(parent)
-        for path, entry in sorted(save.after.items()):
-            if is_within(path, save.path) and entry.kind != "link":
-                runner.disk.make(entry, os.path.join(parent, os.path.relpath(path, os.path.dirname(save.path))))

@@ -37,6 +37,11 @@ class Resume:
     result: Comparison
 
     @property
+    def goes_on(self) -> bool:
+        """Whether it took the checkpoint, however well."""
+        return not self.is_afresh and bool(self.run.count or not self.run.has_failed)
+
+    @property
     def is_afresh(self) -> bool:
         return any(fault.message.endswith("it loaded nothing") for fault in self.result.faults)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from fsdplint.checkpoints.names import has_count
+from fsdplint.checkpoints.names import STEP_FOLDER, has_count
 from fsdplint.project.roots import is_within
 from fsdplint.rehearsal.options import Options
 from fsdplint.rehearsal.runs import Run
@@ -38,6 +38,7 @@ class Save:
     after: Snapshot  # as late as may be, since some jobs publish a checkpoint a step after they write it
     trace: list[tuple[Operation, Snapshot]]  # the disk just before each operation
     path: str = ""
+    other_path: str = ""  # for a job that takes a file's folder, or a folder's main file
     holds: Holds = Holds.TENSORS
 
     @property
@@ -180,12 +181,15 @@ class Saves:
         save.holds = max(held.values())
         main = max(held, key=lambda file: (held[file], has_count(os.path.basename(file)), save.after[file].size))
         save.path = self._matched(main) or main if self._options.checkpoint_glob else self._path(save, main, held)
+        save.other_path = os.path.dirname(main) if save.path == main else main
         return save
 
     def _path(self, save: Save, main: str, held: dict[str, Holds]) -> str:
         """What a user would pass to resume: a file that holds it all, or else the folder of the parts."""
-        numbered = [
-            each for each in _parents(main)[:-1] if each not in save.before and has_count(os.path.basename(each))
+        new = {each: os.path.basename(each) for each in _parents(main)[:-1] if each not in save.before}
+        # Accelerate numbers the parts within a checkpoint too, as `optimizer_0`.
+        numbered = [each for each, name in new.items() if STEP_FOLDER.search(name) or name.isdigit()] or [
+            each for each, name in new.items() if has_count(name) and all(is_within(f, each) for f in save.files)
         ]
         files = [file for file in save.files if not numbered or is_within(file, numbered[-1])]
         folder = os.path.commonpath(files)

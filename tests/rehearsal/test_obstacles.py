@@ -57,6 +57,14 @@ def test_the_checkpoint_is_named_to_the_resumed_run(tmp_path):
     assert (tmp_path / "kept" / "step-3" / "step-3.pt").stat().st_size
 
 
+@opt_in
+def test_a_job_that_wants_the_folder_of_its_checkpoint(tmp_path):
+    report = rehearse(
+        tmp_path, "python single.py --steps 5 --plant manual,folder", "--resume-args", "--resume {checkpoint}"
+    )
+    assert (kinds(report), report["resumes"][0]["checkpoint"]) == ([], "out")
+
+
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [

@@ -80,6 +80,8 @@ def save():
 
 found = glob.glob(f"{glob.escape(args.out)}/step-*.pt")
 latest = max(found, key=None if "text-order" in plant else lambda path: int(path.rpartition("-")[2][:-3]), default=None)
+if args.resume and "folder" in plant:
+    args.resume = f"{args.resume}/{max(os.listdir(args.resume))}"
 if path := args.resume or (latest if "manual" not in plant else None):
     state = torch.load(path)
     if "two-files" in plant:
