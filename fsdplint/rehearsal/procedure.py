@@ -29,7 +29,10 @@ def rehearse(options: Options, confinement: Confinement, progress: Progress) -> 
     # The job's sockets lie in here, and their paths may be about 100 bytes long.
     parent = tempfile.gettempdir() if len(os.path.realpath(tempfile.gettempdir())) < 40 else "/tmp"
     with tempfile.TemporaryDirectory(prefix="fsdplint-", dir=parent) as scratch:
-        disk = Disk(os.path.realpath(scratch), options.folder, options.command, options.links)
+        try:
+            disk = Disk(os.path.realpath(scratch), options.folder, options.command, options.links)
+        except NoVerdictError as obstacle:
+            return replace(outcome, obstacle=obstacle)
         runner, tested = Runner(options, disk, confinement, progress), dict[Save, int]()
         try:
             run, saves = unbroken.run(runner, outcome)

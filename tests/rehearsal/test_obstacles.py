@@ -24,6 +24,12 @@ def test_a_job_that_does_not_start(tmp_path, source, reason, advice):
     assert advice in report["obstacle"]["advice"]
 
 
+def test_a_folder_with_too_many_entries(tmp_path):
+    for index in range(10_001):
+        (tmp_path / f"{index}.png").touch()
+    assert "over 10,000 entries" in rehearse(tmp_path, "true")["obstacle"]["reason"]
+
+
 def test_a_job_that_saves_too_rarely(tmp_path):
     obstacle = rehearse(tmp_path, "python single.py --every 100000 --steps 100000", "--timeout", 60)["obstacle"]
     assert "saves nothing" in obstacle["reason"]

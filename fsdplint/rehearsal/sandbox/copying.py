@@ -15,6 +15,7 @@ from typing import Literal
 from fsdplint.checkpoints.folders import SUFFIXES
 from fsdplint.checkpoints.names import STEP_FOLDER, has_count
 from fsdplint.project.roots import is_within
+from fsdplint.rehearsal.outcome import NoVerdictError
 from fsdplint.rehearsal.tensor_files import DCP_INDEX, Holds, holds
 
 _LARGEST_FILE = 4 << 20
@@ -59,6 +60,11 @@ class Copy:
 
     def add(self, folder: str, deep: bool) -> None:
         """Makes a folder writable. The folders above it hold links, so that `../data` is found."""
+        if len(_listing(folder, _MOST_FILES + 1)) > _MOST_FILES:
+            reason = f"the job works in {folder}, which has over {_MOST_FILES:,} entries and cannot be copied"
+            raise NoVerdictError(
+                reason, "Move the data into a folder below it, or give the job another one to save in."
+            )
         self._add_folder(folder)
         if is_within(self._scratch, folder):
             self._add_folder(self._scratch, listed=False)

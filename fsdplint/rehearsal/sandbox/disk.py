@@ -106,7 +106,7 @@ class Disk:
             return self.twin(real) if opened and not passed and not is_new_top and real != os.sep else path
 
         whole = word.partition("=")[2] if word.startswith("-") else word
-        if os.path.isabs(whole) and is_within(whole, self.folder):  # it may hold spaces
+        if os.pathsep not in whole and any(is_within(whole, each) for each in self.mounts()):  # it may hold spaces
             return word.removesuffix(whole) + moved(whole)
         return _ABSOLUTE.sub(lambda match: match[0] if match[0].startswith("//") else moved(match[0]), word)
 
