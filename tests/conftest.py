@@ -1,5 +1,9 @@
 """`pytest --quick` leaves out the tests that need torch, start ranks or install packages."""
 
+import pytest
+
+from tests import s3
+
 # Folders, files and tests, by the start of their pytest ids.
 SLOW = (
     "tests/checkpoints/",
@@ -35,3 +39,14 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         config.hook.pytest_deselected(items=[item for item in items if item.nodeid.startswith(SLOW)])
         items[:] = [item for item in items if not item.nodeid.startswith(SLOW)]
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """The URL of an empty bucket, on a server that this process and its children are set up for."""
+    pytest.importorskip("s3fs")
+    pytest.importorskip("moto")
+    for name, value in s3.environment().items():
+        monkeypatch.setenv(name, value)
+    yield s3.new_bucket()
+    s3.inject()
