@@ -13,6 +13,8 @@ from fsdplint_runtime.watch import watch
 
 if TYPE_CHECKING:
     from fsdplint_runtime.callback import GuardCallback as GuardCallback
+    from fsdplint_runtime.checkpointer import Checkpointer
+    from fsdplint_runtime.exporting import export
     from fsdplint_runtime.live.checking import check
     from fsdplint_runtime.live.table import describe
     from fsdplint_runtime.loading import load
@@ -23,8 +25,10 @@ if TYPE_CHECKING:
 __all__ = [
     "CheckpointError",
     "CheckpointWarning",
+    "Checkpointer",
     "check",
     "describe",
+    "export",
     "load",
     "preflight",
     "sanitize",
@@ -33,9 +37,11 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Checkpointer": "checkpointer",
     "GuardCallback": "callback",
     "check": "live.checking",
     "describe": "live.table",
+    "export": "exporting",
     "load": "loading",
     "preflight": "preflighting",
     "sanitize": "saving",

@@ -8,15 +8,16 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from fsdplint_rules.facts import Wrapper
+from fsdplint_rules.facts import At, Path, Save, Sink
+from fsdplint_rules.urls import is_url, masked
 from fsdplint_runtime import private
-from fsdplint_runtime.errors import listing, warn
+from fsdplint_runtime.errors import listing, refusal, warn
+from fsdplint_runtime.live.checking import verdict
 from fsdplint_runtime.live.layout import ModuleLayout
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.preflighting import preflight
 from fsdplint_runtime.serialization import hyperparameters, trials
 from fsdplint_runtime.serialization.scrubbing import Scrubber
-from fsdplint_runtime.storage.atomic import is_url
 
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 # The strategy gathers or shards these itself, and they hold tensors only.
@@ -51,8 +52,10 @@ class GuardCallback(_Callback):
         directory = str(getattr(trainer.checkpoint_callback, "dirpath", None) or trainer.default_root_dir)
         if any(private.is_a(strategy, f"{package}.strategies:DeepSpeedStrategy") for package in _PACKAGES):
             self._say(trainer, "No preflight: DeepSpeed writes its own checkpoints.")
-        elif is_url(directory) and wrapper not in (Wrapper.FSDP1, Wrapper.FSDP2):  # FSDP mistakes it for a folder
-            self._say(trainer, f"No preflight: {directory} is not on a mounted file system.")
+        elif is_url(directory):
+            if findings := verdict([Save(At(), Sink.LIGHTNING, (), Path(directory), "Trainer", True, wrapper)]):
+                raise refusal(findings)  # under FSDP, Lightning mistakes it for a folder
+            self._say(trainer, f"No preflight: Lightning writes to {masked(directory)} in a way of its own.")
         else:
             schedulers = (config.scheduler for config in trainer.lr_scheduler_configs)
             state = {

@@ -19,6 +19,10 @@ class CheckpointError(Exception):
         self.findings = list(findings)
 
 
+class Damaged(CheckpointError):
+    """The files were read, and are not those that were saved. A failed request or a state that does not fit is not."""
+
+
 class CheckpointWarning(UserWarning):
     """The call went through, but something is not as it was given or saved."""
 

@@ -18,10 +18,11 @@ from fsdplint_runtime.live import generators, loaders
 from fsdplint_runtime.live.paths import spell
 from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.restoring.restoration import Restoration
-from fsdplint_runtime.storage import disk
-from fsdplint_runtime.storage.atomic import CheckpointPath, local_path
+from fsdplint_runtime.saving import place_at
+from fsdplint_runtime.storage import locations
 from fsdplint_runtime.storage.full import FullReader
 from fsdplint_runtime.storage.header import Saved
+from fsdplint_runtime.storage.places import Place
 from fsdplint_runtime.storage.sharded_reader import ShardedReader
 
 # A load into any of these would seem to work, and restore nothing or the wrong part.
@@ -47,7 +48,7 @@ def load(
             for optimizer in (each for each in survey.optimizers_within_reach if not each.state):
                 undo.callback(lambda fresh: fresh.state.clear(), optimizer)
             undo.callback(generators.restore, generators.states(()), ())
-            saved, restoration = stage(coordinator, survey, CheckpointPath(local_path(path, "load")), adds_keys=resumes)
+            saved, restoration = stage(coordinator, survey, place_at(locations.locate(path)), adds_keys=resumes)
             undo.callback(restoration.undo)
             coordinator.each("restoring the weights", restoration.apply_tensors)
             coordinator.each("restoring the objects", restoration.apply_objects)
@@ -65,9 +66,7 @@ def load(
         warn(message)
 
 
-def stage(
-    coordinator: Coordinator, survey: Survey, place: CheckpointPath, adds_keys: bool = True
-) -> tuple[Saved, Restoration]:
+def stage(coordinator: Coordinator, survey: Survey, place: Place, adds_keys: bool = True) -> tuple[Saved, Restoration]:
     """Verify the checkpoint, and read this rank's part of it into copies."""
     path = coordinator.lead("finding the checkpoint", place.find)
     reader = coordinator.each("opening the checkpoint", lambda: _open(path))
@@ -108,10 +107,11 @@ def _checked(state: object) -> Survey:
 
 
 def _open(path: Path) -> ShardedReader | FullReader:
-    disk.refresh(path)
-    if not path.exists():
+    if locations.entries(path):
+        return ShardedReader(path)
+    if locations.size(path) is None:
         raise CheckpointError(f"there is no checkpoint at {path}")
-    return ShardedReader(path) if path.is_dir() else FullReader(path)
+    return FullReader(path)
 
 
 def _remarks(saved: Saved, restoration: Restoration, world_size: int, rng: bool) -> Iterator[str]:

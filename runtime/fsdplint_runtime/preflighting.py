@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import time
 from collections.abc import Iterator, Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from torch.optim import Optimizer
@@ -22,10 +20,7 @@ from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.restoring.objects import blamed
 from fsdplint_runtime.restoring.restoration import Restoration
 from fsdplint_runtime.restoring.trial import try_loader
-from fsdplint_runtime.storage import atomic, disk
-
-_PREFIX = ".fsdplint-preflight-"
-_ABANDONED = 24 * 3600  # seconds; a younger folder may belong to another job that shares the directory
+from fsdplint_runtime.storage import locations, trial_folders
 
 
 def preflight(
@@ -39,33 +34,23 @@ def preflight(
     with Coordinator("preflight", timeout) as coordinator:
         rendezvous(coordinator, state, functools.partial(saving.vet, state, format), path=directory, format=format)
         survey, findings = coordinator.each("checking the state", lambda: saving.checked(state, tolerated=()))
-        parent = atomic.local_path(directory, "preflight")
-        folder = coordinator.lead("making a folder", lambda: _new_folder(parent))
+        parent = locations.locate(directory)
+        folder = coordinator.lead("making a folder", lambda: trial_folders.new(parent))
         try:
             with _undisturbed(survey):
-                place = atomic.CheckpointPath(folder / "checkpoint")
+                place = saving.place_at(folder / "checkpoint")
                 # Weights that `to_empty` made for a load that is yet to come hold anything, NaN too.
                 saving.write(coordinator, survey, place, format, rng=True, finite=False)
                 _, restoration = loading.stage(coordinator, survey, place)
                 coordinator.each("trying the loaders", lambda: _try_loaders(restoration))
         except BaseException:
-            disk.remove(folder)
+            if coordinator.leads or not locations.is_remote(folder):
+                trial_folders.remove(folder)
             raise
-        coordinator.lead("cleaning up", lambda: disk.remove(folder))
+        coordinator.lead("cleaning up", lambda: trial_folders.remove(folder))
     for finding in findings:
         warn(explain(finding))
     return findings
-
-
-def _new_folder(parent: Path) -> Path:
-    disk.make_directory(parent)
-    for old in parent.glob(f"{_PREFIX}*"):
-        with contextlib.suppress(OSError):
-            if time.time() - old.stat().st_mtime > _ABANDONED:
-                disk.remove(old)
-    folder = parent / f"{_PREFIX}{atomic.new_token()}"
-    folder.mkdir()
-    return folder
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,11 @@ from fsdplint_runtime.coordination.rendezvous import rendezvous
 from fsdplint_runtime.errors import CheckpointError, explain, refusal, warn
 from fsdplint_runtime.live import generators, loaders
 from fsdplint_runtime.live.survey import Survey
-from fsdplint_runtime.storage import atomic, disk, full, sharded_writer
-from fsdplint_runtime.storage.atomic import CheckpointPath
+from fsdplint_runtime.storage import full, locations, sharded_writer
+from fsdplint_runtime.storage.atomic import DiskPlace
 from fsdplint_runtime.storage.header import RESERVED
+from fsdplint_runtime.storage.objects import ObjectPlace
+from fsdplint_runtime.storage.places import Attempt, Index, Place
 
 _WRITERS = {"sharded": sharded_writer.write, "full": full.write}
 # These harm training, but a checkpoint records such a run truly, and refusing would lose it.
@@ -36,7 +38,7 @@ def save(
     rng: bool = True,
     allow_non_finite: bool = False,
 ) -> None:
-    """Write `state` to `path`, replacing any checkpoint there all at once. Every rank must call it.
+    """Write `state` to a path or an fsspec URL, replacing any checkpoint there all at once. Every rank must call it.
 
     `state` holds live objects and plain values, nested in any way. "sharded" writes a directory that each rank adds its
     part to; "full" writes one `torch.save` file. `timeout` is how many seconds a rank waits for another. `rng` saves
@@ -46,9 +48,7 @@ def save(
     with Coordinator("save", timeout) as coordinator:
         rendezvous(coordinator, state, functools.partial(vet, state, format), path=path, format=format, rng=bool(rng))
         survey, findings = coordinator.each("checking the state", lambda: checked(state))
-        remarks = write(
-            coordinator, survey, CheckpointPath(atomic.local_path(path, "save")), format, rng, not allow_non_finite
-        )
+        remarks = write(coordinator, survey, place_at(locations.locate(path)), format, rng, not allow_non_finite)
     for message in (*map(explain, findings), *remarks):
         warn(message)
 
@@ -69,6 +69,10 @@ def sanitize(state: Any, timeout: float = 300, *, allow_non_finite: bool = False
     return plain
 
 
+def place_at(path: Path, reserved: bool = False) -> Place:
+    return (ObjectPlace if locations.is_remote(path) else DiskPlace)(path, reserved)
+
+
 def vet(state: object, format: object) -> None:
     if not isinstance(format, str) or format not in _WRITERS:
         raise CheckpointError(f'unknown format {format!r}: expected "sharded" or "full"')
@@ -87,23 +91,34 @@ def checked(state: object, tolerated: tuple[str, ...] = _SAVED_ANYWAY) -> tuple[
     return survey, findings
 
 
-def write(
-    coordinator: Coordinator, survey: Survey, place: CheckpointPath, format: str, rng: bool, finite: bool
-) -> list[str]:
+def write(coordinator: Coordinator, survey: Survey, place: Place, format: str, rng: bool, finite: bool) -> list[str]:
     """Returns what deserves a warning."""
-    by_directory = format == "sharded"
-    coordinator.lead("looking at the path", lambda: place.require_replaceable(by_directory))
+    snapshot, states = capture(coordinator, survey, rng, finite)
+    return store(coordinator, place, format, lambda attempt: _WRITERS[format](coordinator, snapshot, states, attempt))
+
+
+def capture(
+    coordinator: Coordinator, survey: Survey, rng: bool, finite: bool
+) -> tuple[StateSnapshot, generators.States | None]:
     snapshot = _take(coordinator, survey, finite)
-    states = coordinator.each("reading the generators", lambda: _generators(survey) if rng else None)
-    staged = coordinator.lead("clearing the way", lambda: place.prepare(by_directory))
+    return snapshot, coordinator.each("reading the generators", lambda: _generators(survey) if rng else None)
+
+
+def store(coordinator: Coordinator, place: Place, format: str, writer: Callable[[Attempt], Index]) -> list[str]:
+    def prepare() -> Attempt:
+        place.require_replaceable(format == "sharded")
+        return place.prepare(format == "sharded")
+
+    attempt = coordinator.lead("clearing the way", prepare)
     try:
-        _WRITERS[format](coordinator, snapshot, states, staged)
+        index = writer(attempt)
     except BaseException:
-        # A rank that only lost touch must not delete files that rank 0 may be about to commit.
-        if coordinator.leads or coordinator.failed_together:
-            disk.remove(staged.parent)
+        # A rank that only lost touch must not delete files that rank 0 may be about to commit. Where rank 0 sees all
+        # the files, one rank's requests are enough.
+        if coordinator.leads or (coordinator.failed_together and not locations.is_remote(attempt.path)):
+            place.discard(attempt)
         raise
-    return coordinator.lead("putting the checkpoint in place", lambda: _commit(place, staged))
+    return coordinator.lead("putting the checkpoint in place", lambda: place.commit(attempt, index))
 
 
 def _take(coordinator: Coordinator, survey: Survey, finite: bool) -> StateSnapshot:
@@ -120,13 +135,3 @@ def _take(coordinator: Coordinator, survey: Survey, finite: bool) -> StateSnapsh
 
 def _generators(survey: Survey) -> generators.States:
     return {**generators.states(survey.devices), "loaders": loaders.record(survey.loaders)}
-
-
-def _commit(place: CheckpointPath, staged: Path) -> list[str]:
-    try:
-        place.commit(staged)
-    finally:
-        disk.remove(staged.parent)
-    if place.set_aside.exists():
-        return [f"An interrupted save left an earlier checkpoint at {place.set_aside}. Load it or delete it."]
-    return []

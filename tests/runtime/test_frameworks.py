@@ -148,6 +148,6 @@ def test_the_callback_stops_a_fit_whose_checkpoints_would_go_astray():
     import lightning.pytorch as lightning
 
     fitting = trainer(lightning, 1, "full", default_root_dir="memory://bucket/runs")
-    with pytest.raises(CheckpointError, match="is a URL"):
+    with pytest.raises(CheckpointError, match="FSDP603"):
         fitting.fit(regressor(lightning), DataLoader(torch.randn(16, 8), batch_size=4))
     assert fitting.global_step == 0 and os.listdir() == []

@@ -81,6 +81,5 @@ def test_what_would_fail_later_fails_now_on_all_ranks():
     state = build("fsdp1")
     assert codes({**state, "optimizer": torch.optim.Adam(state["model"].parameters())}) == ["FSDP402"]
     assert codes({**state, "log": open(os.devnull) if rank() else None}) == ["FSDP108"]  # noqa: SIM115
-    assert codes(state, "s3://bucket") == ["FSDP603"]
     assert "Not a directory" in codes(state, f"{os.devnull}/runs")
     assert os.listdir() == []

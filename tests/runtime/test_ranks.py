@@ -59,7 +59,7 @@ def test_a_fault_on_one_rank_is_named_on_all():
         fails(saving({"hook": [(lambda: 0) if one else 0]}), "rank 1", 'state["hook"][0]', codes=["FSDP108"])
         fails(saving({"x": Broken()}), "rank 1", 'state["x"]', "no state today")
         fails(saving({}, f"last-{rank()}"), "last-0 on rank 0", "last-1 on rank 1", codes=["FSDP205"])
-        fails(saving({}, "s3://bucket/last" if one else "last"), "rank 1", "is a URL")
+        fails(saving({}, "nowhere://bucket/last" if one else "last"), "rank 1", "no driver")
         fails(saving({"extra": 1} if one else {}), 'state["extra"] is only on rank 1')
         fails(saving({"x": {f"net{rank()}": nn.Linear(1, 1)}}), "rank 1", 'state["x"]["net1"]')
         fails(saving({"x": nn.Linear(1, 1, bias=one)}), "rank 1", 'state["x"]["bias"]')

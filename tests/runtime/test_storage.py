@@ -154,20 +154,10 @@ def test_other_peoples_checkpoints_are_named_for_what_they_are(tmp_path):
     dcp.save({"step": 1}, checkpoint_id=tmp_path / "folder")
     (tmp_path / "text").write_text("hello")
     refused(tmp_path / "file", "read it with `torch.load`")
-    refused(tmp_path / "folder", "stock DCP")
+    refused(tmp_path / "folder", "not a complete checkpoint")
     refused(tmp_path / "text", "not a checkpoint")
     save({"step": 2}, tmp_path / "folder")
     assert step(tmp_path / "folder") == 2
-
-
-@pytest.mark.parametrize("url", ["s3://bucket/last", Path("gs://bucket/last"), "file:///last"])
-def test_a_url_is_refused(tmp_path, monkeypatch, format, url):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(CheckpointError, match="is a URL") as raised:
-        save({}, url, format=format)
-    assert [finding.code for finding in raised.value.findings] == ["FSDP603"]
-    refused(url, "is a URL")
-    assert os.listdir() == []
 
 
 @pytest.mark.parametrize("names", [["notes.txt"], [".metadata", "notes.txt"], ["step-1/fsdplint.json"]])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import heapq
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,17 +43,25 @@ class StateSnapshot:
     types: dict[Keys, Note]
     base: Base
     own: list[Keys]  # where this rank differs from rank 0
-    per_rank: list[Keys]  # where any rank does; known on rank 0
+    per_rank: list[Keys]  # where any rank does
     sharded: list[LocalShards]  # in the same order on all ranks; each box is on one rank only
     parts: dict[Keys, dict[shards.Box, dict[str, Tensor]]]  # this rank's, where the whole would not give them back
 
+    def writers(self, size: int) -> dict[Keys, int]:
+        """Whose turn it is to write each unsharded tensor that all ranks have alike. Every rank works out the same."""
+        apart, loads, turns = set(self.per_rank), [(0, rank) for rank in range(size)], {}
+        stubs = [(keys, stub) for keys, stub in trees.leaves(self.base.outline, Stub) if stub.digest is not None]
+        for keys, stub in sorted(stubs, key=lambda leaf: -leaf[1].shape.numel()):
+            if not apart or apart.isdisjoint(trees.prefixes(keys)):
+                load, turns[keys] = loads[0]
+                heapq.heapreplace(loads, (load + stub.shape.numel() * stub.dtype.itemsize, turns[keys]))
+        return turns
+
     def left_to_others(self, rank: int, size: int) -> set[object]:
-        """Of the views that all ranks were found to have alike, those that it is another rank's turn to look at."""
-        apart = {*self.own, *self.per_rank}
+        """Of the views that all ranks have alike, those that it is another rank's turn to look at."""
         turns: dict[bool, set[object]] = {True: set(), False: set()}
-        for index, (keys, stub) in enumerate(trees.leaves(self.base.outline, Stub)):
-            if stub.digest is not None and apart.isdisjoint(trees.prefixes(keys)):
-                turns[index % size == rank].add(tensor_info.view_id(trees.at(self.tree, keys).parts[0].data))
+        for keys, writer in self.writers(size).items():
+            turns[writer == rank].add(tensor_info.view_id(trees.at(self.tree, keys).parts[0].data))
         return turns[False] - turns[True]
 
     @property
@@ -181,5 +190,7 @@ def _assign(claims: list[_Claim], base: Base) -> list[_Share]:
     for keys, count in zip(base.sharded, filled, strict=True):
         if count != (size := trees.at(base.outline, keys).shape.numel()):
             raise CheckpointError(f"the ranks hold {count} elements of {spell(keys)}, which has {size}")
-    shares[0].per_rank = list(dict.fromkeys(per_rank))
+    per_rank = list(dict.fromkeys(per_rank))
+    for share in shares:
+        share.per_rank = per_rank
     return shares

@@ -11,13 +11,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-import torch.distributed as dist
-
 from fsdplint_runtime import private
 from fsdplint_runtime.coordination import polling, sets
-from fsdplint_runtime.coordination.failures import Failure, absence, joined, named
+from fsdplint_runtime.coordination.failures import Failure, absence, joined, named, shown_cause
 from fsdplint_runtime.coordination.messages import encoded
-from fsdplint_runtime.coordination.store import RoundStore, StoreLost, bounded
+from fsdplint_runtime.coordination.store import Channel, RoundStore, StoreLost, bounded
 
 logger = logging.getLogger("fsdplint")
 
@@ -41,13 +39,13 @@ class Coordinator:
     the one that it finds, and those who wait there come again.
     """
 
-    def __init__(self, call: str, timeout: float) -> None:
+    def __init__(self, call: str, timeout: float, channel: Channel | None = None) -> None:
         private.require_torch()
         if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0:
             raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
-        joined_up = dist.is_available() and dist.is_initialized()
+        self._channel = channel or Channel.of_job()
         self.call, self.timeout = call, timeout
-        self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if joined_up else (0, 1)
+        self.rank, self.size = self._channel.rank, self._channel.size
         self.failed_together = False  # all ranks know that the call is over
         self._round_store: RoundStore | None = None
         self._step = -1
@@ -97,7 +95,7 @@ class Coordinator:
         self.failed_together = True
         if causes and isinstance(causes[0], KeyboardInterrupt | SystemExit):
             raise causes[0]
-        raise answer.error() from (causes[0] if causes else None)
+        raise answer.error() from shown_cause(causes)
 
     def _answers(self, reports: list[Any], decide: Callable[[Any], Sequence[Any]], causes: list[BaseException]) -> Any:
         failures = {rank: report for rank, report in enumerate(reports) if isinstance(report, Failure)}
@@ -123,7 +121,7 @@ class Coordinator:
     @property
     def _store(self) -> RoundStore:
         if self._round_store is None:
-            self._round_store = RoundStore()
+            self._round_store = RoundStore(self._channel)
         return self._round_store
 
     def _key(self, name: object) -> str:

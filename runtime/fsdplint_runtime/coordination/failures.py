@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fsdplint_rules.facts import At, Collective
 from fsdplint_rules.findings import Finding
-from fsdplint_runtime.errors import CheckpointError, explain, listing
+from fsdplint_rules.urls import masked
+from fsdplint_runtime.errors import CheckpointError, Damaged, explain, listing
 from fsdplint_runtime.live.checking import verdict
 
 _MOST_CAUSES = 8
@@ -17,15 +19,22 @@ _MOST_CAUSES = 8
 class Failure:
     message: str
     findings: tuple[Finding, ...] = ()
+    damage: bool = False
 
     @classmethod
     def of(cls, error: BaseException) -> Failure:
         if isinstance(error, CheckpointError):
-            return cls(str(error), tuple(error.findings))
-        return cls(f"{type(error).__name__}: {error}")
+            return cls(masked(str(error)), tuple(error.findings), isinstance(error, Damaged))
+        return cls(masked(f"{type(error).__name__}: {error}"))
 
     def error(self) -> CheckpointError:
-        return CheckpointError(self.message, self.findings)
+        return (Damaged if self.damage else CheckpointError)(self.message, self.findings)
+
+
+def shown_cause(causes: Sequence[BaseException]) -> BaseException | None:
+    """The first, for the traceback, unless a store's driver has put a secret into it."""
+    text = "".join(traceback.format_exception(causes[0])) if causes else ""
+    return causes[0] if causes and masked(text) == text else None
 
 
 def named(ranks: Iterable[int]) -> str:
@@ -41,7 +50,7 @@ def joined(call: str, failures: Mapping[int, Failure], size: int) -> Failure:
         for message, ranks in list(by_message.items())[:_MOST_CAUSES]
     ]
     findings = dict.fromkeys(finding for failure in failures.values() for finding in failure.findings)
-    return Failure("\n".join(lines), tuple(findings))
+    return Failure("\n".join(lines), tuple(findings), any(failure.damage for failure in failures.values()))
 
 
 def absence(call: str, absent: Sequence[int], detail: str) -> Failure:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from fsdplint_runtime.coordination.failures import named, require_same
 from fsdplint_runtime.errors import CheckpointError, listing
 from fsdplint_runtime.live.checking import verdict
 from fsdplint_runtime.live.paths import spell
-from fsdplint_runtime.storage.atomic import local_path
+from fsdplint_runtime.storage import locations
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def rendezvous(
 
     def request() -> _Request:
         vet()
-        path = local_path(options.pop("path"), coordinator.call) if "path" in options else None
+        path = locations.locate(options.pop("path")) if "path" in options else None
         keys = tuple(spell((key,)) for key in state) if isinstance(state, Mapping) else ()
         return _Request(coordinator.call, keys, path, options)
 
@@ -41,7 +40,7 @@ def rendezvous(
 def _compare(requests: list[_Request]) -> None:
     require_same("the function that they call", [request.call for request in requests])
     paths = [request.path for request in requests if request.path]
-    if len(set(map(os.path.realpath, set(paths)))) > 1:
+    if len(set(map(locations.canonical, set(paths)))) > 1:
         call, path = requests[0].call, facts.Path(str(paths[0]), unstable="seen")
         event = facts.Save(facts.At(), facts.Sink.GUARD, path=path, call=call, collective=True)
         require_same("the path", paths, () if call == "load" else verdict([event]))

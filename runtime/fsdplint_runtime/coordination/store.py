@@ -5,8 +5,10 @@ from __future__ import annotations
 import pickle
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import torch.distributed as dist
 from torch.distributed import PrefixStore  # type: ignore[attr-defined]
 
 from fsdplint_runtime import private
@@ -21,11 +23,30 @@ class StoreLost(Exception):
     """The store failed, or stopped answering."""
 
 
+@dataclass(frozen=True)
+class Channel:
+    """A part of the job's store, in which calls take turns. It outlives the process group, and never uses it."""
+
+    rank: int
+    size: int
+    store: Any  # None without a process group
+
+    @classmethod
+    def of_job(cls) -> Channel:
+        if not (dist.is_available() and dist.is_initialized()):
+            return cls(0, 1, None)
+        return cls(dist.get_rank(), dist.get_world_size(), PrefixStore("fsdplint/guard", private.default_store()))
+
+    def beside(self, name: str) -> Channel:
+        """For calls that run at the same time as this channel's."""
+        return replace(self, store=None if self.store is None else PrefixStore(name, self.store))
+
+
 class RoundStore:
     """The keys of one round. The round's number lives in the store, so a rank that missed a call is not out of step."""
 
-    def __init__(self) -> None:
-        self._job = PrefixStore("fsdplint/guard", private.default_store())
+    def __init__(self, channel: Channel) -> None:
+        self._job = channel.store
         self._own: set[str] = set()
         self._shared: set[str] = set()
         self.enter_round()
@@ -74,7 +95,7 @@ class RoundStore:
         return set(map(int, self._store.get(key).split()))
 
     def first_in_job(self, what: str) -> bool:
-        return self._job.add(f"once/{what}", 1) == 1
+        return bool(self._job.add(f"once/{what}", 1) == 1)
 
     def erase_own(self) -> None:
         self._erase(self._own)

@@ -10,9 +10,10 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.errors import CheckpointError, Damaged
+from fsdplint_runtime.storage import locations, uploads
 
 _BLOCK = 1 << 20
 _LARGE = 1 << 15
@@ -27,8 +28,8 @@ class Checksum:
     crc32: str
 
 
-def damaged(file: Path, reason: str) -> CheckpointError:
-    return CheckpointError(f"{file} is damaged: {reason}. Nothing was loaded.")
+def damaged(file: Path, reason: str) -> Damaged:
+    return Damaged(f"{file} is damaged: {reason}. Nothing was loaded.")
 
 
 def crc_of(stream: BinaryIO, size: int) -> int:
@@ -42,12 +43,13 @@ class Writer:
     """A new file, with its checksum. It keeps its first error, which `torch.save` turns into one without the errno.
 
     A second pass over the tensors would make a save a quarter slower. `torch.save` follows each with a zip descriptor
-    that has its CRC, and the file's CRC can be worked out from those.
+    that has its CRC, and the file's CRC can be worked out from those. Where one is missing, the bytes are read back,
+    so an upload takes the second pass.
     """
 
-    def __init__(self, file: BinaryIO) -> None:
-        self.file = file
-        self.error: OSError | None = None
+    def __init__(self, file: Any, on_disk: bool) -> None:
+        self.file, self._on_disk = file, on_disk
+        self.error: OSError | CheckpointError | None = None
         self._size = self._crc = self._handed_over = 0
         self._pending = 0  # bytes at the end that the CRC does not cover yet
 
@@ -60,14 +62,16 @@ class Writer:
     def write(self, data: bytes | memoryview) -> int:
         view = memoryview(data).cast("B")
         try:
+            if self.error:  # `torch.save` still writes the end of its archive, and each request may be a slow failure
+                raise self.error
             if self._pending:
                 self._catch_up(bytes(view[: _DESCRIPTOR.size]))
             self.file.write(view)
-        except OSError as error:
+        except (OSError, CheckpointError) as error:
             self.error = self.error or error
             raise
         self._size += len(view)
-        if len(view) >= _LARGE:
+        if self._on_disk and len(view) >= _LARGE:
             self._pending = len(view)
             self._start_writeback()
         else:
@@ -102,19 +106,22 @@ class Writer:
 
 @contextlib.contextmanager
 def created(path: Path) -> Iterator[Writer]:
-    """When the block ends without an error, the whole file is on disk."""
-    writer = None
+    """When the block ends without an error, the whole file is stored."""
+    writer, on_disk = None, not locations.is_remote(path)
     try:
-        with path.open("xb+") as file:
-            yield (writer := Writer(file))
+        with path.open("xb+") if on_disk else uploads.uploading(path) as file:
+            yield (writer := Writer(file, on_disk))
             if writer.error:
                 raise writer.error
-            file.flush()
-            os.fsync(file.fileno())
+            if on_disk:
+                writer.file.flush()
+                os.fsync(writer.file.fileno())
     except Exception as error:
         cause = (writer and writer.error) or error
         if isinstance(cause, OSError):
             raise CheckpointError(f"cannot write {path}: {cause}") from cause
+        if cause is not error:
+            raise CheckpointError(str(cause)) from cause
         raise
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import pickle
 import re
@@ -21,9 +22,10 @@ from fsdplint_runtime.coordination.coordinator import Coordinator
 from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.live.generators import States
 from fsdplint_runtime.live.paths import Keys
-from fsdplint_runtime.storage import header
+from fsdplint_runtime.storage import header, locations
 from fsdplint_runtime.storage.checksums import crc_of, created, damaged
 from fsdplint_runtime.storage.header import RESERVED, Saved
+from fsdplint_runtime.storage.places import Attempt, Index
 
 _LABEL = b"\x17\x00fsdplint crc32 "  # the comment's length, and its start
 _SEAL = re.compile(re.escape(_LABEL) + rb"([0-9a-f]{8})\Z")
@@ -31,7 +33,7 @@ _NO_COMMENT = b"\0\0"
 _BARE_END = re.compile(rb"PK\x05\x06.{16}\0\0\Z", re.DOTALL)
 
 
-def write(coordinator: Coordinator, snapshot: StateSnapshot, rng: States | None, file: Path) -> None:
+def write(coordinator: Coordinator, snapshot: StateSnapshot, rng: States | None, attempt: Attempt) -> Index:
     whole = gather(coordinator, snapshot, set(snapshot.sharded) if coordinator.leads else set())
 
     def own() -> tuple[dict[str, Any], list[Keys]]:
@@ -51,9 +53,10 @@ def write(coordinator: Coordinator, snapshot: StateSnapshot, rng: States | None,
             tensors = {keys: trees.at(values, (*keys[0], *keys[1:])) for keys in shared}
             record["values"] = trees.replaced(record["values"], tensors)
         head = {**header.header(snapshot, coordinator.size), "ranks": [record for record, _ in reports]}
-        _write_sealed({**values, RESERVED: head}, file)
+        _write_sealed({**values, RESERVED: head}, attempt.path)
 
     coordinator.lead("writing", store)
+    return {}
 
 
 def _write_sealed(content: dict[Any, Any], file: Path) -> None:
@@ -67,13 +70,11 @@ def _write_sealed(content: dict[Any, Any], file: Path) -> None:
 class FullReader:
     def __init__(self, file: Path) -> None:
         self._file = file
-        with file.open("rb") as stream:
-            self._start = stream.read(4)
-            self._size = stream.seek(0, os.SEEK_END)
-            stream.seek(max(0, self._size - 256))
-            self._end = stream.read()
-            status = os.fstat(stream.fileno())
-        self.copy = socket.gethostname(), status.st_dev, status.st_ino  # each machine may have its own
+        self._size = locations.size(file) or 0
+        self._start = locations.read(file, 0, min(self._size, 4))
+        self._end = locations.read(file, max(0, self._size - 256), min(self._size, 256))
+        status = None if locations.is_remote(file) else file.stat()
+        self.copy = status and (socket.gethostname(), status.st_dev, status.st_ino)  # each machine may have its own
         self.identity = f"{zlib.crc32(self._end, self._size):08x}"
 
     def verify(self, rank: int, world_size: int) -> None:
@@ -81,7 +82,7 @@ class FullReader:
         if rank:
             return
         if seal := _SEAL.search(self._end):
-            with self._file.open("rb") as stream:
+            with locations.opened(self._file) as stream:
                 crc = zlib.crc32(_NO_COMMENT, crc_of(stream, self._size - len(seal[0])))
             if crc != int(seal[1], 16):
                 raise damaged(self._file, "its checksum does not match")
@@ -93,17 +94,19 @@ class FullReader:
             raise CheckpointError(f"{self._file} is not a checkpoint written by `save`")
 
     def _verify_members(self) -> None:
-        try:
-            with zipfile.ZipFile(self._file) as archive:
-                member = archive.testzip()
-        except Exception as error:
-            raise damaged(self._file, str(error)) from error
+        with locations.opened(self._file) as stream:
+            try:
+                member = zipfile.ZipFile(stream).testzip()
+            except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
+                raise damaged(self._file, str(error)) from error
         if member is not None:
             raise damaged(self._file, f"the checksum of {member} does not match")
 
     def read(self, rank: int, world_size: int) -> Saved:
+        remote = locations.is_remote(self._file)
+        source = io.BytesIO(locations.read_all(self._file)) if remote else self._file
         try:
-            content = torch.load(self._file, map_location="cpu", weights_only=True, mmap=True)
+            content = torch.load(source, map_location="cpu", weights_only=True, mmap=not remote)
         except pickle.UnpicklingError as error:
             raise CheckpointError(
                 f"{self._file} holds more than plain data, and `load` runs no pickled code"

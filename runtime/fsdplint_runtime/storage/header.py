@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fsdplint_runtime.capture import trees
 from fsdplint_runtime.capture.shards import Box, Shard
-from fsdplint_runtime.errors import CheckpointError
+from fsdplint_runtime.errors import CheckpointError, Damaged
 from fsdplint_runtime.live import subclasses, tensor_info
 from fsdplint_runtime.live.generators import States
 from fsdplint_runtime.live.paths import Keys
@@ -90,7 +90,7 @@ def seen_by(
 
 def require_version(version: object, file: Path) -> None:
     if type(version) is not int or version < 1:
-        raise CheckpointError(f"{file} is damaged: {version!r} is no format version. Nothing was loaded.")
+        raise Damaged(f"{file} is damaged: {version!r} is no format version. Nothing was loaded.")
     if version > VERSION:
         raise CheckpointError(
             f"{file} has format version {version}, and this fsdplint reads up to version {VERSION}. "

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import re
 import zlib
 from collections.abc import Mapping
@@ -12,8 +11,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from fsdplint_runtime.errors import CheckpointError
-from fsdplint_runtime.storage.checksums import Checksum, crc_of, created, damaged
+from fsdplint_runtime.errors import Damaged
+from fsdplint_runtime.storage import locations
+from fsdplint_runtime.storage.checksums import Checksum, crc_of, damaged
 from fsdplint_runtime.storage.header import VERSION, require_version
 
 NAME = "fsdplint.json"
@@ -28,11 +28,10 @@ class Manifest:
     checksum: str
 
 
-def write(directory: Path, files: Mapping[str, Checksum], world_size: int) -> None:
+def encoded(files: Mapping[str, Checksum], world_size: int) -> bytes:
     listed = {name: asdict(checksum) for name, checksum in files.items()}
     content = {"format": "fsdplint", "version": VERSION, "world_size": world_size, "files": listed}
-    with created(directory / NAME) as file:
-        file.write(json.dumps({**content, "checksum": _checksum(content)}, indent=1, sort_keys=True).encode())
+    return json.dumps({**content, "checksum": _checksum(content)}, indent=1, sort_keys=True).encode()
 
 
 def pending_name(token: str) -> str:
@@ -42,28 +41,29 @@ def pending_name(token: str) -> str:
 
 def read(directory: Path) -> Manifest:
     """The manifest of the `.metadata` that is there."""
-    for name in filter(PENDING.match, os.listdir(directory)):
-        with contextlib.suppress(CheckpointError, FileNotFoundError):
+    names = locations.entries(directory)
+    for name in filter(PENDING.match, names):
+        with contextlib.suppress(Damaged, FileNotFoundError):
             if describes(pending := _parsed(directory / name), directory):
                 return pending
     file = directory / NAME
-    if not file.is_file():
-        stock = " It may be one of stock DCP, for `dcp.load`." if (directory / METADATA).is_file() else ""
-        raise CheckpointError(f"{file} is missing, so this is not a complete checkpoint written by `save`.{stock}")
+    if locations.size(file) is None:
+        raise Damaged(f"{file} is missing, so this is not a complete checkpoint written by `save`.")
     return _parsed(file)
 
 
 def describes(manifest: Manifest, directory: Path) -> bool:
     try:
         verify(directory / METADATA, manifest.files[METADATA])
-    except CheckpointError:
+    except Damaged:
         return False
     return True
 
 
 def _parsed(file: Path) -> Manifest:
+    data = locations.read_all(file)
     try:
-        content = json.loads(file.read_bytes())
+        content = json.loads(data)
         require_version(content["version"], file)
         checksum = content.pop("checksum")
         files = {name: Checksum(**entry) for name, entry in content["files"].items()}
@@ -77,17 +77,18 @@ def _parsed(file: Path) -> Manifest:
 
 
 def require_size(file: Path, expected: Checksum) -> None:
-    if not file.is_file():
-        raise CheckpointError(f"{file} is missing. Nothing was loaded.")
-    if (size := file.stat().st_size) != expected.size:
+    if (size := locations.size(file)) is None:
+        raise Damaged(f"{file} is missing. Nothing was loaded.")
+    if size != expected.size:
         raise damaged(file, f"it has {size} bytes, and was saved with {expected.size}")
 
 
 def verify(file: Path, expected: Checksum) -> None:
     require_size(file, expected)
-    with file.open("rb") as stream:
-        if f"{crc_of(stream, expected.size):08x}" != expected.crc32:
-            raise damaged(file, "its checksum does not match")
+    with locations.opened(file) as stream:
+        crc = crc_of(stream, expected.size)
+    if f"{crc:08x}" != expected.crc32:
+        raise damaged(file, "its checksum does not match")
 
 
 def _checksum(content: Mapping[str, Any]) -> str:

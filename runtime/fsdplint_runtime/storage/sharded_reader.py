@@ -1,4 +1,4 @@
-"""Reads a directory with DCP's own reader, but without running any pickled code."""
+"""Reads a directory by DCP's own plan, but without running any pickled code."""
 
 from __future__ import annotations
 
@@ -12,17 +12,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.distributed.checkpoint.default_planner import DefaultLoadPlanner
-from torch.distributed.checkpoint.filesystem import FileSystemReader
 from torch.distributed.checkpoint.metadata import ChunkStorageMetadata, Metadata, MetadataIndex, TensorStorageMetadata
-from torch.distributed.checkpoint.planner import LoadPlan, ReadItem
 from torch.distributed.checkpoint.planner_helpers import create_read_items_for_chunk_list
 
 from fsdplint_runtime import private
 from fsdplint_runtime.capture import trees
 from fsdplint_runtime.capture.shards import Shard
 from fsdplint_runtime.errors import CheckpointError
-from fsdplint_runtime.storage import header, manifest
+from fsdplint_runtime.storage import header, locations, manifest
 from fsdplint_runtime.storage.checksums import damaged
 from fsdplint_runtime.storage.header import RESERVED, Saved, Stored
 
@@ -36,15 +33,6 @@ class _MetadataUnpickler(pickle.Unpickler):
         if name in private.dcp.METADATA_GLOBALS.get(module, ()):
             return super().find_class(module, name)
         raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
-
-
-class _Into(DefaultLoadPlanner):
-    def __init__(self, parts: Sequence[Shard]) -> None:
-        super().__init__()
-        self._parts = {part.offsets: part.data for part in parts}
-
-    def resolve_tensor(self, read_item: ReadItem) -> Tensor:
-        return self.transform_tensor(read_item, self._parts[read_item.dest_index.offset])  # type: ignore[index, no-any-return]
 
 
 class ShardedReader:
@@ -75,8 +63,9 @@ class ShardedReader:
     @functools.cached_property
     def _metadata(self) -> Metadata:
         file = self._directory / manifest.METADATA
+        data = locations.read_all(file)
         try:
-            metadata: Metadata = _MetadataUnpickler(io.BytesIO(file.read_bytes())).load()
+            metadata: Metadata = _MetadataUnpickler(io.BytesIO(data)).load()
             used = {place.relative_path for place in metadata.storage_data.values()}
         except Exception as error:
             raise damaged(file, str(error)) from error
@@ -84,18 +73,14 @@ class ShardedReader:
             raise damaged(file, "it names files that the manifest does not")
         return metadata
 
-    @functools.cached_property
-    def _reader(self) -> FileSystemReader:
-        reader = FileSystemReader(self._directory)
-        reader.set_up_storage_reader(self._metadata, is_coordinator=False)
-        return reader
-
     def _value(self, name: str) -> Any:
-        place = self._metadata.storage_data[MetadataIndex(name)]
+        return self._item(MetadataIndex(name))
+
+    def _item(self, index: MetadataIndex) -> Any:
+        """Each is a `torch.save` archive of its own, inside a shard."""
+        place = self._metadata.storage_data[index]
         file = self._directory / place.relative_path
-        with file.open("rb") as stream:
-            stream.seek(place.offset)
-            data = io.BytesIO(stream.read(place.length))
+        data = io.BytesIO(locations.read(file, place.offset, place.length))
         try:
             return torch.load(data, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
@@ -106,10 +91,17 @@ class ShardedReader:
         assert isinstance(described, TensorStorageMetadata)
 
         def fill(parts: Sequence[Shard]) -> None:
-            chunks = [ChunkStorageMetadata(part.offsets, part.data.shape) for part in parts if part.data.numel()]
+            targets = {part.offsets: part.data for part in parts if part.data.numel()}
+            chunks = [ChunkStorageMetadata(offsets, data.shape) for offsets, data in targets.items()]
             items = create_read_items_for_chunk_list(name, described, chunks)
             if sum(item.lengths.numel() for item in items) != sum(chunk.sizes.numel() for chunk in chunks):
                 raise damaged(self._directory / manifest.METADATA, f"its parts of {name} do not make a whole")
-            self._reader.read_data(LoadPlan(items), _Into(parts)).wait()
+            for item in items:
+                target = _box(targets[item.dest_index.offset], item.dest_offsets, item.lengths)  # type: ignore[index]
+                target.copy_(_box(self._item(item.storage_index), item.storage_offsets, item.lengths))
 
         return Stored(described.size, described.properties.dtype, fill)
+
+
+def _box(tensor: Tensor, offsets: torch.Size, sizes: torch.Size) -> Tensor:
+    return tensor.detach()[tuple(slice(at, at + size) for at, size in zip(offsets, sizes, strict=True))]
