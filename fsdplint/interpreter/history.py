@@ -16,6 +16,7 @@ from fsdplint_rules.places import Site
 Term = Hashable
 # The first parts of recipes that no expression spells out.
 ANY, PART, INITIALLY, RANGE, PADDED, OPENED = "one of", "part of", "initially", "range from", "padded", "opened"
+RESUMED = "resumed"  # the step that a load returns; the load's number follows
 _SAME_NUMBER = ("int", "item", PADDED, ANY)
 _SAME_NAME = (ANY, PADDED, OPENED, "os.path.basename")
 _CONSTANT_FROM = (INITIALLY, ANY, "unary", "-", "*", "builtins.float", "torch.tensor")

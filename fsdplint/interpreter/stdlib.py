@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from fsdplint.interpreter import (
+    attributes,
     builtins,
     calls,
     containers,
@@ -156,6 +157,8 @@ def _exit_stack(run: Run, call: LibraryCall) -> Value:
             leaves.append(manager.enter())
         elif isinstance(manager, Context):
             manager.around(lambda _: None)
+        elif isinstance(manager, Obj) and manager.role:
+            return attributes.call_own(run, manager, "__enter__", Arguments(call.site)) or manager
         return run.unknown()
 
     def close() -> None:

@@ -40,7 +40,7 @@ def instance(run: Trace, value: Obj, cls: External, row: Row) -> Value:
     elif row.effect in _FRAMEWORKS:
         framework = _FRAMEWORKS[row.effect]
         value.role = Runner(run.number(), plans.from_outside(run, framework), framework)
-    elif row.effect not in ("new", "callback"):
+    elif row.effect not in ("new", "callback", "checkpointer"):
         return value
     if row.options.get("data") and value.cls is None:
         value.made_of = PLAIN

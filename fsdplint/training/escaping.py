@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-from fsdplint.interpreter.values import Arguments, Dict, External, Obj, Value, atoms
+from fsdplint.interpreter import escapes
+from fsdplint.interpreter.values import NONE, Arguments, Dict, External, Obj, Value, atoms
 from fsdplint.training import facts, modules, unmodelled
-from fsdplint.training.objects import Future, Loaded, Module, Optim, StateDict, Weights, Wrapped, Wrapping
+from fsdplint.training.objects import Checkpoints, Future, Loaded, Module, Optim, StateDict, Weights, Wrapped, Wrapping
 from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics
 from fsdplint_rules.facts import How, KeyRead, Use, Wait, Wrapper
@@ -29,6 +30,11 @@ def escape(run: Trace, value: Value, site: Site | None, reshapes: bool) -> None:
         run.emit(KeyRead(run.at(site), loaded.load, loaded.keys))
     if isinstance(role, Future):
         run.emit(Wait(run.at(site), role.id, escaped=True))
+    elif isinstance(role, Checkpoints):
+        # The state may hold the object that holds this Checkpointer.
+        state, role.state = role.state, None
+        escapes.escape(run, state.value if state else NONE, site, reshapes=False)
+        role.state = state
     elif isinstance(value, Wrapped) or not (role is None or isinstance(role, Weights)):
         for when, thing in facts.of(run, value):
             if thing is not None:

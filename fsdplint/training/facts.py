@@ -110,6 +110,12 @@ def used_by(functions: Iterable[Value]) -> list[Value]:
     return used
 
 
+def is_number(value: Value) -> bool:
+    if isinstance(value, Const):
+        return type(value.value) in (int, float)
+    return isinstance(value, Obj) and value.kind == NUMBER
+
+
 def _is_loaded(value: Value) -> bool:
     return any(isinstance(option, Obj) and isinstance(option.role, Loaded) for option in atoms(value))
 

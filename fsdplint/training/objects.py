@@ -9,6 +9,7 @@ from fsdplint.configs.launch import Launch
 from fsdplint.interpreter.values import NONE, PLAIN, Contents, Dict, Obj, Proxy, Role, Slot, Value
 from fsdplint_rules.conditions import ALWAYS, NEVER, Condition
 from fsdplint_rules.facts import Framework, Layout, PerRank, State, TrainerBuilt, Wrapper
+from fsdplint_rules.facts.checkpoints import Series
 from fsdplint_rules.places import Site
 
 
@@ -213,6 +214,15 @@ class RankOwn(Role):
 @dataclass(slots=True, eq=False)
 class Future(Role):
     id: int
+
+
+@dataclass(slots=True, eq=False)
+class Checkpoints(Role):
+    """The guard's Checkpointer."""
+
+    state: Slot | None  # the program's own dict, so that keys which it gets later count
+    root: Value
+    series: Series
 
 
 @dataclass(slots=True, eq=False)

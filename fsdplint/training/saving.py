@@ -10,12 +10,9 @@ from fsdplint.interpreter.values import (
     CLOCK,
     NONE,
     RANDOM,
-    SHARED,
     TRUE,
     Const,
-    Func,
     Obj,
-    Partial,
     Seq,
     Slot,
     Value,
@@ -28,7 +25,7 @@ from fsdplint.training.invocation import Invocation, effect
 from fsdplint.training.objects import Future, Loaded, RankOwn, Stream, Weights
 from fsdplint.training.trace import Trace
 from fsdplint_rules.conditions import NEVER
-from fsdplint_rules.facts import Collective, Foreign, How, Item, Layout, Load, Path, PerRank, Save, Sink, Use, Wrapper
+from fsdplint_rules.facts import Collective, How, Item, Layout, Load, Path, PerRank, Save, Sink, Use, Wrapper
 
 _SINKS = {"torch": Sink.TORCH, "tensors": Sink.TENSORS}
 
@@ -120,10 +117,11 @@ def load_sharded(run: Trace, call: Invocation) -> Value:
     return NONE
 
 
-def restore_stateful(run: Trace, call: Invocation, payload: payloads.Payload, load: int) -> None:
-    """The loader hands each stateful object of the project its entry."""
+def restore_stateful(run: Trace, call: Invocation, payload: payloads.Payload, load: int, nested: bool = False) -> None:
+    """The loader hands each stateful object of the project its entry; most loaders, only at the top level."""
     for item, value in list(payload.objects):
-        if isinstance(value, Obj) and len(item.keys) == 1 and not item.inside and facts.is_stateful(run, value):
+        is_reached = len(item.keys) == 1 or (nested and bool(item.keys))
+        if isinstance(value, Obj) and is_reached and not item.inside and facts.is_stateful(run, value):
             entry = positional(call.site, Obj(run.number(), role=Loaded(load, item.keys)))
             run.cases([(item.when, value)], lambda obj: attributes.call_own(run, obj, "load_state_dict", entry) or NONE)  # noqa: B023
 
@@ -182,43 +180,6 @@ def load_model(run: Trace, call: Invocation) -> Value:
     event = run.emit(Load(run.at(call.site), run.number(), Sink.TENSORS, (), path, call.name, layout=Layout.FULL))
     restore = attributes.read(run, call.need("model"), "load_state_dict", call.site)
     return calls.call(run, restore, positional(call.site, Obj(run.number(), role=Loaded(event.id))))
-
-
-def _given_to_guard(run: Trace, call: Invocation) -> payloads.Payload:
-    """The guard turns paths, namespaces, arrays and the like into plain data. It refuses code."""
-    if run.world_size != 1:
-        ranks.flag_below_guard(run)
-        run.emit(Collective(run.at(call.site), "guard", call.name, result_dropped=call.arguments.dropped))
-    payload = payloads.collect(run, call.slot("payload"), call.site, converts=True)
-    code = [item for item, value in payload.objects if isinstance(value, Func | Partial) and not item.inside]
-    payload.items = [
-        replace(item, value=None) if isinstance(item.value, Foreign) and item not in code else item
-        for item in payload.items
-    ]
-    return payload
-
-
-@effect
-def guard_save(run: Trace, call: Invocation) -> Value:
-    payload, path = _given_to_guard(run, call), path_of(run, call)
-    run.emit(
-        Save(run.at(call.site), Sink.GUARD, tuple(payload.items), path, call.name, True, complete=payload.complete)
-    )
-    if not call.option("rehearses"):
-        files.touch(run, call, "write", path, tolerant=True)
-    return run.unknown(SHARED)
-
-
-@effect
-def guard_load(run: Trace, call: Invocation) -> Value:
-    path = path_of(run, call)
-    files.touch(run, call, "read", path)
-    payload = _given_to_guard(run, call)
-    event = Load(run.at(call.site), run.number(), Sink.GUARD, tuple(payload.items), path, call.name)
-    run.emit(replace(event, template_site=call.site_of("payload")))
-    payloads.mark_filled(run, call.need("payload"), payload, event.id, in_place=True)
-    restore_stateful(run, call, payload, event.id)
-    return run.unknown(SHARED)
 
 
 def _reads_by_index(loader: Value | None) -> bool:

@@ -27,7 +27,7 @@ def distinct(run: Trace, events: list[Event]) -> list[Event]:
     found: dict[tuple[object, ...], Event] = {}
     for event in events:
         if isinstance(event, Save | Load):
-            event = replace(event, items=(Item(None),), path=None)
+            event = replace(event, items=(Item(None),), path=None, series=None)
             event = replace(event, complete=False) if isinstance(event, Save) else event
         elif not isinstance(event, Collective | Wrap | Wait):
             continue

@@ -117,6 +117,10 @@ def same_file(first: Path | None, second: Path | None) -> bool:
     return first is not None and second is not None and first.text.rstrip("/") == second.text.rstrip("/")
 
 
+def same_series(save: Save, load: Load) -> bool:
+    return save.series is not None and load.series is not None and same_file(save.series.root, load.series.root)
+
+
 def file_name(path: Path | None) -> str | None:
     """The last part of a path, if all of that is known."""
     name = path.text.rpartition("/")[2] if path else ""
@@ -140,7 +144,7 @@ class Pair:
 def pair(facts: Facts, save: Save, load: Load) -> Pair | None:
     """Trainers save to one name and resume from another, so keys that agree also make a pair, by assumption."""
     known = (*save.at.assumptions, *load.at.assumptions)
-    if same_file(save.path, load.path) or same_file(save.final, load.path):
+    if same_file(save.path, load.path) or same_file(save.final, load.path) or same_series(save, load):
         return Pair(save, load, known)
     if save.sink is not load.sink or surely_differ(save.final, load.path):
         return None

@@ -31,7 +31,7 @@ from fsdplint_rules.facts import (
 )
 from fsdplint_rules.facts.checkpoints import Transfer
 from fsdplint_rules.facts.resumes import Resume
-from fsdplint_rules.payloads import Stored, overlap, same_file, surely_differ
+from fsdplint_rules.payloads import Stored, overlap, same_file, same_series, surely_differ
 from fsdplint_rules.places import Site
 from fsdplint_rules.timeline import same, together
 
@@ -77,7 +77,15 @@ class Resumed:
     @cached_property
     def saves(self) -> list[Save]:
         """Those that may have written the checkpoint."""
-        return [save for save in self.facts.of(Save) if self.in_loop(save.at) or same_file(save.final, self.load.path)]
+        saves = [save for save in self.facts.of(Save) if not save.is_export]
+        if self.load.series:
+            # A job may also take up the series of another job, and write one of its own.
+            others = [save for save in saves if save.series and self.in_loop(save.at)]
+            return [save for save in saves if self.is_read_back(save)] or others
+        return [save for save in saves if self.in_loop(save.at) or self.is_read_back(save)]
+
+    def is_read_back(self, save: Save) -> bool:
+        return same_file(save.final, self.load.path) or same_series(save, self.load)
 
     def saved(self, thing: Live) -> list[Stored[object]]:
         return [

@@ -198,6 +198,24 @@ def test_a_load_that_reaches_no_model_is_data(tmp_path):
     assert load_in(tmp_path, "print(model(loaded['inputs'].to(elsewhere.device())))").text.endswith("holds no model")
 
 
+@pytest.mark.parametrize(
+    ("call", "kind"), [("resume()", "load"), ("after_step(1)", "save"), ("save(1)", "save"), ("wait()", None)]
+)
+def test_a_checkpointer_holds_its_state_as_it_is_at_the_call(tmp_path, call, kind):
+    body = (
+        "import pathlib\nfrom fsdplint.runtime import Checkpointer\nstate = {'data': pathlib.Path('data')}\n"
+        f"checkpoints = Checkpointer(state, 'runs')\nstate['model'] = model\ncheckpoints.{call}"
+    )
+    sites = [site for each in ("save", "load") for site in sites_in(tmp_path, body, each)]
+    assert [(site.kind, site.lost) for site in sites] == ([(kind, "")] if kind else [])
+    assert all('state["model"]: module (no wrapper)' in site.text for site in sites)
+
+
+def test_an_export_holds_its_model(tmp_path):
+    (site,) = sites_in(tmp_path, "from fsdplint.runtime import export\nexport(model, 'out')", "save")
+    assert (site.text, site.lost) == ("export on every rank; out; model: module (no wrapper)", "")
+
+
 def test_a_tokenizer_holds_no_model(tmp_path):
     body = "import transformers\ntransformers.AutoTokenizer.from_pretrained('a').save_pretrained('out')"
     assert [site.text.endswith("holds no model") for site in sites_in(tmp_path, body, "save")] == [True]

@@ -15,6 +15,7 @@ def about_resuming(run: Trace) -> list[Event]:
     return [
         *resumes,
         *counters.recounts(run, facts, found, resumes),
+        *counters.ignored_steps(run, facts, found, resumes),
         *counters.progress(run, facts, found),
         *best.forgotten(run.history, facts, resumes),
         *batches.skips(run, facts, resumes),

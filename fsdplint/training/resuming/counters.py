@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from fsdplint.interpreter.history import PADDED, History, Term, parts_of, term_of
+from fsdplint.interpreter.history import PADDED, RESUMED, History, Term, parts_of, term_of
 from fsdplint.interpreter.values import Choice, Obj
 from fsdplint.training.trace import Trace
 from fsdplint_rules import heuristics
@@ -15,7 +15,7 @@ from fsdplint_rules.facts import Facts, Load, Model, Optimizer, Plain, Restore, 
 from fsdplint_rules.facts.checkpoints import Transfer
 from fsdplint_rules.facts.models import Backward
 from fsdplint_rules.facts.resumes import Progress, Recount, Resume
-from fsdplint_rules.payloads import Keys, same_file
+from fsdplint_rules.payloads import Keys, same_file, same_series
 from fsdplint_rules.places import Site
 from fsdplint_rules.resuming import owner
 from fsdplint_rules.timeline import before
@@ -79,6 +79,7 @@ def resumes(run: Trace, facts: Facts, counters: list[Counter]) -> Iterator[Resum
                 entry = history.recipe(base)
                 keys = entry[1] if history.how(base) == load.id and isinstance(entry[1], tuple) else None
                 is_exact = keys is not None or not (own or from_file or history.how(base) in _ARITHMETIC)
+                is_exact |= history.how(base) == RESUMED
                 at = replace(load.at, when=when & load.at.when.on_some_rank)
                 exact, read = offset if is_exact else None, run.notes.reads.get(base)
                 read = read or _parsed_at(history, counter.start, base)
@@ -87,11 +88,14 @@ def resumes(run: Trace, facts: Facts, counters: list[Counter]) -> Iterator[Resum
 
 
 def asked_for(facts: Facts, known: list[Resume]) -> Iterator[Resume]:
-    """A template asks for the position, although no loop is seen to count on from it."""
+    """A template asks for the position, or a load returns it, although no loop is seen to count on from it."""
     for load in (load for load in facts.of(Load) if all(each.load != load.id for each in known)):
         numbers = (item.keys for item in load.items if isinstance(item.value, Plain) and len(item.keys) == 1)
         keys = next((keys for keys in numbers if heuristics.COUNTER_BY_NAME(_COUNTER.fullmatch(str(keys[0])))), None)
-        if keys and any(before(load.at, step.at) for step in facts.of(Step)):
+        trains = any(before(load.at, step.at) for step in facts.of(Step))
+        if trains and any(same_series(save, load) for save in facts.of(Save)):
+            yield Resume(replace(load.at, when=load.at.when.on_some_rank), load.id)
+        elif trains and keys:
             assumed = (*load.at.assumptions, f"`{keys[0]}` is the position that training goes on from")
             yield Resume(replace(load.at, when=load.at.when.on_some_rank, assumptions=assumed), load.id, keys=keys)
 
@@ -110,9 +114,21 @@ def recounts(run: Trace, facts: Facts, counters: list[Counter], known: list[Resu
                 yield from (Recount(load.at, load.id, keys, number, each.site, reads[term]) for number, each in fresh)
 
 
+def ignored_steps(run: Trace, facts: Facts, counters: list[Counter], known: list[Resume]) -> Iterator[Recount]:
+    """A load returns the step, and no loop starts from that or from the state, or tests either."""
+    history = run.history
+    for load in (load for load in facts.of(Load) if load.series):
+        sides = (side for each in history.comparisons for side in (each.smaller, each.larger))
+        is_used = any(each.load == load.id and each.loop is not None for each in known)
+        if load.at.site and not is_used and not any(load.id in history.sources(term_of(side)) for side in sides):
+            fresh = ((number, each) for number, each in enumerate(counters) if _is_fresh(history, each, load))
+            yield from (Recount(load.at, load.id, None, number, each.site, load.at.site) for number, each in fresh)
+
+
 def _is_fresh(history: History, counter: Counter, load: Load) -> bool:
+    """A counter that names the checkpoints of a series matters even if it ends no loop."""
     follows = load.at.order < counter.loop and load.at.when.on_some_rank.meets(counter.when)
-    return follows and counter.governs and history.is_constant(counter.start)
+    return follows and (counter.governs or load.series is not None) and history.is_constant(counter.start)
 
 
 def is_parsed(history: History, term: Term) -> bool:

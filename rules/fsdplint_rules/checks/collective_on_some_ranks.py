@@ -210,6 +210,8 @@ def _hoist(facts: Facts, events: list[Collective]) -> Fix | None:
         event.at.guarded != event.at.site or event.op in ("forward", "log", "report") or event.group for event in events
     ):
         return None
+    if any(event.steers and not event.result_dropped for event in events):
+        return None  # what uses the result would stay guarded, and the ranks would part there
     if (needs := _group_for_rank_0(facts, events)) is None:
         return None
     intents: tuple[Intent, ...] = (*needs, *(Hoist(site, guards) for site, guards in sites if site is not None))

@@ -55,7 +55,8 @@ fix_safety: |
   The collective moves out of the rank test, and what uses its result stays guarded. Other operands of the test still
   apply to it. That is safe when the source shows that all ranks agree on them, and unsafe otherwise. There is no fix
   when the test is a decorator or lies in another function, when the call needs a value that only the guarded ranks
-  have, or when a remaining test reads something that only they change.
+  have, when a remaining test reads something that only they change, or when all ranks must act on the result, as on
+  that of a `Checkpointer`'s `resume` or `after_step`.
 
   The fix is unsafe in code that a rank can reach alone by failing, such as a `finally` block, since the job then hangs.
   Around `summon_full_params` it is safe only when the body is shown not to change the weights, or with `writeback=False`.

@@ -9,8 +9,12 @@ messages:
   refused: >-
     The ranks give different paths, which would scatter the shards, so the guard refuses the save. Name the checkpoint after
     the step, or broadcast rank 0's name.
+  root: >-
+    Each rank makes this folder's name from {source}, which would scatter the shards, so the guard refuses it. Give all
+    ranks one folder, which a restarted job can find again.
 what: |
   A sharded save whose path holds a timestamp, a UUID or a temporary directory that every rank computes for itself.
+  The root of a `Checkpointer` is also reported when it holds the rank.
 
   A name that was broadcast is not reported, nor are Lightning and Fabric, which broadcast it themselves.
 why: |

@@ -20,7 +20,9 @@ def check(facts: Facts) -> Iterator[Hit]:
             if before(resumed, at) and surely_together(resumed.when, at.when) and not stepped:
                 always = one_run(resumed.when).implies(one_run(at.when))
                 notes = ((resumed.site, "the trained weights are restored here"),)
-                yield Hit(message, at, notes=notes, assumptions=() if always else (_BOTH,))
+                # A series is read in every run, so any test here may be the one that tells a fresh start.
+                if always or not load.series:
+                    yield Hit(message, at, notes=notes, assumptions=() if always else (_BOTH,))
     for event in facts.of(Overwritten):
         yield Hit("changed", event.at, notes=((event.restored, "it is restored here"),), warning=True, path=event.path)
     for apart in facts.of(SavedApart):
@@ -35,10 +37,19 @@ def _restored_models(facts: Facts) -> Iterator[tuple[Load, At, Model]]:
             is_trained = any(same(model, each) for each in trained)
             if restore.load == run.load.id and isinstance(model, Model) and is_trained and not model.child:
                 yield run.load, replace(restore.at, when=restore.at.when & run.at.when), model
+        for model in _given_models(run.load) if run.load.series else ():
+            if any(same(model, each) for each in trained):
+                yield run.load, run.at, model
     for load in (each for each in facts.of(Load) if each.sink is Sink.LIGHTNING):
         for fit in facts.of(TrainerRun):
             if fit.stage == "fit" and fit.model and fit.at.site == load.at.site and fit.at.order < load.at.order:
                 yield load, load.at, fit.model
+
+
+def _given_models(load: Load) -> list[Model]:
+    """The whole models that the guard fills in place."""
+    given = (item.value for item in load.items if load.sink is Sink.GUARD and item.when.meets(load.at.when))
+    return [model for model in given if isinstance(model, Model) and not model.child]
 
 
 def _writes(facts: Facts, load: Load, model: Model) -> Iterator[tuple[At, str]]:
@@ -51,6 +62,10 @@ def _writes(facts: Facts, load: Load, model: Model) -> Iterator[tuple[At, str]]:
         foreign = other and other.id not in of_resumes and not _related(load, other)
         if foreign and same(restore.target, model) and not restore.frozen and _is_at_start(load, restore.at):
             yield restore.at, "pretrained"
+    for other in facts.of(Load):
+        foreign = other.id not in of_resumes and not (other.partial or other.series or _related(load, other))
+        if foreign and any(same(each, model) for each in _given_models(other)) and _is_at_start(load, other.at):
+            yield other.at, "pretrained"
     for use in facts.of(Use):
         if use.how is How.INITIALIZE and same(use.value, model) and _is_at_start(load, use.at):
             yield use.at, "initialised"

@@ -23,7 +23,8 @@ what: |
   `watch()` reports a restored parameter that changes before the first step, whatever changes it, and a checkpoint that is
   written while other weights are swapped in.
 
-  A load into a frozen part, and one that a test keeps out of resumed runs, are not reported.
+  A load into a frozen part, and one that a test keeps out of resumed runs, are not reported. After
+  `Checkpointer.resume`, only what every run does is reported.
 why: |
   The step, the schedule and the moments are those of the checkpoint, and the weights are not. The loss jumps back, and
   nothing raises.

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from fsdplint_rules.facts import At, Facts, Optimizer, Restore
+from fsdplint_rules.facts import At, Facts, Load, Optimizer, Restore, Save
 from fsdplint_rules.facts.models import Backward
 from fsdplint_rules.facts.resumes import Draw, Progress, Recount, Reposition, Skip
 from fsdplint_rules.findings import Hit
 from fsdplint_rules.intents import Fix, MoveAfter
-from fsdplint_rules.payloads import same_file
+from fsdplint_rules.payloads import same_series
 from fsdplint_rules.repairs.parts import rewrite
 from fsdplint_rules.resuming import Resumed, resumes
 from fsdplint_rules.timeline import before, same, together, where_they_part
@@ -28,6 +28,7 @@ def _off_by_one(run: Resumed, offset: int) -> Iterator[Hit]:
     resume = run.resume
     steps = [step.at for step in run.steps if isinstance(step.value, Optimizer)]
     saves = [each for each in run.facts.of(Progress) if (each.counter, each.keys) == (resume.counter, resume.keys)]
+    saves = [each for each in saves if any(each.at is save.at for save in run.saves)]
     if not steps or not saves:
         return
     passes = [each.at for each in run.facts.of(Backward) if run.in_loop(each.at)]
@@ -49,7 +50,7 @@ def _off_by_one(run: Resumed, offset: int) -> Iterator[Hit]:
                 notes,
                 warning=unit == "step" or place == "within",
                 fix=Fix("Start one later; the job then makes one round less", (fix,)) if fix else None,
-                assumptions=() if any(same_file(run.load.path, save.final) for save in run.saves) else (_OWN_FILE,),
+                assumptions=() if any(map(run.is_read_back, run.saves)) else (_OWN_FILE,),
             )
 
 
@@ -63,16 +64,20 @@ def _place(run: Resumed, save: At, steps: list[At]) -> str | None:
 
 
 def _recounts(facts: Facts) -> Iterator[Hit]:
-    """Without the optimizer's state, it is fine-tuning."""
+    """Without the optimizer's state, it is fine-tuning; but not if the run adds to the series that it has read."""
     for event in facts.of(Recount):
         saves = [each for each in facts.of(Progress) if (each.counter, each.keys) == (event.counter, event.keys)]
+        newest = next((load for load in facts.of(Load) if load.id == event.load and load.series), None)
+        if newest:
+            own = [save.at for save in facts.of(Save) if same_series(save, newest)]
+            saves = [each for each in saves if each.at in own]
         restores = (each for each in facts.of(Restore) if each.load == event.load)
-        if saves and any(isinstance(each.target, Optimizer) for each in restores):
+        if saves and (newest or any(isinstance(each.target, Optimizer) for each in restores)):
             notes = (
                 (event.counted, "this counts from the start in every run"),
                 (saves[0].site or saves[0].at.site, "the position is saved here"),
             )
-            yield Hit("ignored", event.at, site=event.read, notes=notes, warning=True)
+            yield Hit("step-ignored" if newest else "ignored", event.at, site=event.read, notes=notes, warning=True)
 
 
 def _stale_iterators(facts: Facts) -> Iterator[Hit]:

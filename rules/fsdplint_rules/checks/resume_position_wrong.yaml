@@ -15,6 +15,9 @@ messages:
   ignored: >-
     The saved position is read here, and the optimizer is restored, but the loop counts from its start again. A resumed run
     silently makes every round once more, and its checkpoints get the old numbers. Start the loop from this number.
+  step-ignored: >-
+    This restores the newest checkpoint and returns its step, but the loop counts from its start again. A resumed run
+    silently makes every step once more, and its checkpoints get the old numbers. Start the loop one after the result.
   every-epoch: >-
     The batches that the interrupted epoch had already trained are skipped in every later epoch too. Skip them in the
     first epoch of the resumed run alone.
@@ -27,6 +30,7 @@ what: |
   - the number of a finished epoch or step is saved, and the loop starts at that number;
   - one is added twice, or the resume skips the rest of an epoch that a save interrupted;
   - the saved number is read and the optimizer restored, but the loop starts from a constant, which is a warning;
+  - the loop ignores the step that `Checkpointer.resume` returns, which is a warning too;
   - batches are skipped in every epoch, rather than in the first one after the resume;
   - an iterator is made before its loader's state is restored.
 

@@ -8,18 +8,17 @@ from fsdplint_rules.intents import Fix, Insert, Part, Replace
 from fsdplint_rules.places import Site
 from fsdplint_rules.preconditions import ONLY_MENDS
 from fsdplint_rules.repairs.parts import first_of
+from fsdplint_rules.urls import is_url
 
 _URL = re.compile(r"(?!file:)([a-z][a-z0-9+]+)://")
-# `pathlib` turns the two slashes into one.
-_ANY_URL = re.compile(r"[A-Za-z][\w+.-]+:/")
 _MAKE_PARENT = "{{pathlib.Path}}({0}).parent.mkdir(parents=True, exist_ok=True)"
 
 
 def check(facts: Facts) -> Iterator[Hit]:
     for save in facts.of(Save):
         path = save.path
-        if path is not None and save.sink is Sink.GUARD and _ANY_URL.match(path.text):
-            yield Hit("guard", save.at)
+        if path is not None and save.is_export and is_url(path.text):
+            yield Hit("export", save.at)
         if path is None or save.sink not in (Sink.FABRIC, Sink.LIGHTNING):
             continue
         if save.wrapper not in (Wrapper.FSDP1, Wrapper.FSDP2):
@@ -28,7 +27,7 @@ def check(facts: Facts) -> Iterator[Hit]:
             yield Hit("url", save.at, {"scheme": url[1]}, notes=((path.site, "the path is given here"),))
         elif save.sink is Sink.FABRIC and save.layout is Layout.FULL and (folder := _missing_folder(facts, save, path)):
             paths = (other.path for other in facts.of(Save) if other.at.site == save.at.site and other.path)
-            fix = None if any(_ANY_URL.match(each.text) for each in paths) else _make(save.at.site)
+            fix = None if any(is_url(each.text) for each in paths) else _make(save.at.site)
             yield Hit("folder", save.at, {"folder": folder}, warning=True, fix=fix)
 
 

@@ -6,17 +6,17 @@ messages:
   url: >-
     Lightning's FSDP strategies take this URL for a local path. The checkpoint silently goes to a folder named `{scheme}:` on
     this machine, and nothing reaches the store. Save to a local path, and upload it afterwards.
-  guard: >-
-    This path is a URL, and the guard writes only to a mounted file system, so it refuses the save. Save to a local path,
-    and upload it afterwards.
+  export: >-
+    This path is a URL, and `export` writes only to a mounted file system, so it refuses the call. Export to a local path,
+    and upload the folder afterwards.
   folder: >-
     Nothing here creates `{folder}`, and Fabric's full FSDP format does not. Unless it exists already, the first save crashes
     with "Parent directory {folder} does not exist". Create it first.
 what: |
-  A checkpoint path with a URL scheme under a Lightning or Fabric FSDP strategy. As a warning, a `fabric.save` in the full
-  format into a folder that the program never creates.
+  A checkpoint path with a URL scheme under a Lightning or Fabric FSDP strategy, or given to the guard's `export`. As a
+  warning, a `fabric.save` in the full format into a folder that the program never creates.
 
-  DDP handles both, and is not reported.
+  DDP handles both, and is not reported. Nor are the guard's `save`, `preflight` and `Checkpointer`, which take URLs.
 why: |
   These strategies pass the name through `pathlib.Path` and write it themselves, instead of going through fsspec as the
   others do. A script that worked under DDP loses its checkpoints along with the machine.

@@ -47,6 +47,14 @@ class Path:
         return self.text == other.text or self.text.startswith(other.text.rstrip("/") + "/")
 
 
+@dataclass(frozen=True)
+class Series:
+    """A folder of checkpoints that are named after their steps, and of which a resume takes the newest."""
+
+    root: Path
+    site: Site | None = None  # the call that is given the folder
+
+
 class Sink(enum.Enum):
     """Who writes or reads a payload."""
 
@@ -80,6 +88,12 @@ class Save(Event):
     complete: bool = True  # `items` is everything in the payload
     to_path: bool = False  # it is given a file's name, and no open file
     renamed: Path | None = None  # the name that it has once a later rename has put it in place
+    series: Series | None = None  # that it adds a checkpoint to
+
+    @property
+    def is_export(self) -> bool:
+        """The guard writes weights for inference, from which no job resumes."""
+        return self.sink is Sink.GUARD and self.call == "export"
 
     @property
     def final(self) -> Path | None:
@@ -109,6 +123,8 @@ class Load(Event):
     template_site: Site | None = None  # the template argument
     on_instance: bool = False  # a class method is called on an object
     result_dropped: bool = False
+    series: Series | None = None  # of which it takes the newest checkpoint, and returns the step
+    partial: bool = False  # parts of the template may keep their values
 
 
 @dataclass(frozen=True)

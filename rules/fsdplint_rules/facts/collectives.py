@@ -37,6 +37,7 @@ class Collective(Event):
     group: Subgroup | None = None  # None for all ranks
     by_group_rank: bool = False  # in `at.when`, rank 0 stands for the group's first member, and the others for the rest
     before_raise: bool = False  # the ranks that make it raise next
+    steers: bool = False  # all ranks must act alike on its result, as on the step to go on from
 
 
 @dataclass(frozen=True)

@@ -38,10 +38,10 @@ class Progress(Event):
 
 @dataclass(frozen=True)
 class Recount(Event):
-    """A number from a checkpoint is put in a variable, but a later loop counts from a constant. `at` is the load's."""
+    """A number is taken from a checkpoint, but a later loop counts from a constant. `at` is the load's."""
 
     load: int
-    keys: tuple[str | int | None, ...]
+    keys: tuple[str | int | None, ...] | None  # None if the load returns it
     counter: int  # as `Progress.counter`
     counted: Site
     read: Site

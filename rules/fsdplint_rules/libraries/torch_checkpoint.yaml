@@ -1,5 +1,5 @@
-# Distributed checkpoints, and the guard.
-hints: [distributed, dist, FSDP, FullyShardedDataParallel, parallel, fully_shard, full_tensor, fsdplint, torchdata]
+# Distributed checkpoints.
+hints: [distributed, dist, FSDP, FullyShardedDataParallel, parallel, fully_shard, full_tensor, torchdata]
 aliases:
   torch.distributed.checkpoint.hf_storage: torch.distributed.checkpoint
 names:
@@ -14,8 +14,3 @@ names:
     {effect: load_sharded, args: {payload: "0:state_dict", path: "", writer: "1:storage_reader", group: "2:process_group", alone: "4:no_dist"}}
   torch.distributed.checkpoint.FileSystemWriter FileSystemReader: {effect: storage}
   torch.distributed.checkpoint.HuggingFaceStorageWriter HuggingFaceStorageReader: {effect: storage}
-
-  fsdplint.runtime.save: {effect: guard_save}
-  fsdplint.runtime.preflight: {effect: guard_save, rehearses: true, args: {path: "1:directory"}}
-  fsdplint.runtime.sanitize: {effect: guard_save, rehearses: true, args: {path: ""}}
-  fsdplint.runtime.load: {effect: guard_load}
