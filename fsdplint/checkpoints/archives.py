@@ -54,14 +54,17 @@ class Archive:
     storages: dict[str, Storage] = field(default_factory=dict)  # those that are sound
     starts: dict[str, int] = field(default_factory=dict)  # of the storages, in the legacy format
     tallies: dict[str, Tally] = field(default_factory=dict)  # of the storages that were read for their checksums
+    _places: dict[str, range] = field(default_factory=dict)
 
     def place(self, name: str) -> range | None:
         """The bytes of the file that a sound record takes, unless it is compressed."""
         if (info := self.records.get(name)) is None or info.compress_type != zipfile.ZIP_STORED:
             return None
-        self.stream.seek(info.header_offset)
-        start = info.header_offset + _HEADER.size + sum(_HEADER.unpack(self.stream.read(_HEADER.size)))
-        return range(start, start + info.file_size)
+        if name not in self._places:
+            self.stream.seek(info.header_offset)
+            start = info.header_offset + _HEADER.size + sum(_HEADER.unpack(self.stream.read(_HEADER.size)))
+            self._places[name] = range(start, start + info.file_size)
+        return self._places[name]
 
     def places(self, origin: Place) -> dict[str, Place]:
         """Where each sound storage begins, if the archive begins at `origin`."""
@@ -146,6 +149,8 @@ def _check_data(zipped: zipfile.ZipFile, storages: dict[str, Storage], archive: 
             found = sum(counts, FINITE)
             if stored:
                 archive.tallies[stored.key] = found
+            if stored and not archive.faults:
+                archive.place(f"data/{stored.key}")  # at a URL, coming back for each header would take a request
     for key, stored in storages.items():
         if (record := archive.records.get(f"data/{key}")) is None:
             archive.faults.append(Fault(MISSING, "the archive has no record of its data", key))

@@ -13,7 +13,7 @@ from pathlib import Path
 from fsdplint.checkpoints import dcp_unpickler
 from fsdplint.checkpoints.contents import Keys, Shape
 from fsdplint.checkpoints.entries import key_of
-from fsdplint.checkpoints.files import open_file, size_of
+from fsdplint.checkpoints.files import blocks, open_file, size_of
 from fsdplint.checkpoints.limits import Limits, Refusal, past_limit
 
 
@@ -69,18 +69,27 @@ def read_index(paths: list[Path], limits: Limits) -> Index:
     if sum(map(_size, paths)) > limits.index_bytes:
         raise past_limit("its index", limits.index_bytes, "bytes")
     command = [sys.executable, "-I", "-S", dcp_unpickler.__file__]
-    result = subprocess.run(command, input=marshal.dumps(list(map(str, paths))), capture_output=True)
+    sources = [(path.name, _source(path)) for path in paths]
+    result = subprocess.run(command, input=marshal.dumps(sources), capture_output=True)
     if result.returncode:
         raise _failure(result, paths[0])
     outcome, *details = marshal.loads(result.stdout)
     if outcome == "damaged":
-        raise BrokenIndex(Path(details[0]).name, details[1])
+        raise BrokenIndex(*details)
     rows, forms, corners, files, encoded = details
     items = [
         Item(name, tuple(map(key_of, path if len(path) <= limits.depth // 2 else (name,))), *rest)
         for name, (path, *rest) in rows.items()
     ]
     return Index(items, encoded, forms, corners, files)
+
+
+def _source(path: Path) -> str | list[bytes]:
+    """The child process has no driver for a URL."""
+    if isinstance(path, Path):
+        return str(path)
+    with open_file(path) as stream:
+        return list(blocks(stream))
 
 
 def _size(path: Path) -> int:

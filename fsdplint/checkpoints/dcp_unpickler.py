@@ -1,4 +1,4 @@
-"""A program that turns DCP's pickled indexes into plain tables: their paths on stdin, the tables on stdout.
+"""A program that turns DCP's pickled indexes into plain tables: paths or bytes on stdin, the tables on stdout.
 
 An index describes every chunk of every rank, which is millions of objects, and only the C unpickler reads that many in
 seconds. It gets inert stand-ins for all classes. A few bytes can still make it allocate gigabytes, or hash a nested
@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import io
 import marshal
 import math
 import os
@@ -176,22 +177,22 @@ def _answer(message: tuple[Any, ...]) -> None:
 
 
 def main() -> None:
-    paths: list[str] = marshal.load(sys.stdin.buffer)
-    size = sum(map(os.path.getsize, paths))
+    sources: list[tuple[str, str | list[bytes]]] = marshal.load(sys.stdin.buffer)
+    size = sum(os.path.getsize(each) if isinstance(each, str) else sum(map(len, each)) for _, each in sources)
     _confine(size)
     gc.disable()
     tables = _Tables()
-    for path in paths:
-        with open(path, "rb") as stream:
+    for name, source in sources:
+        with open(source, "rb") if isinstance(source, str) else io.BytesIO(b"".join(source)) as stream:
             unpickler = _Unpickler(stream)
             try:
                 tables.add(unpickler.load())
             except _Wrong as error:
-                _answer(("damaged", path, str(error)))
+                _answer(("damaged", name, str(error)))
             except Exception as error:  # the unpickler meets damage with errors of any class
                 if isinstance(error, OSError) or (isinstance(error, MemoryError) and size > _SMALL_INDEX):
                     raise
-                _answer(("damaged", path, "its pickle cannot be read as an index"))
+                _answer(("damaged", name, "its pickle cannot be read as an index"))
     _answer(("read", *tables.plain()))
 
 

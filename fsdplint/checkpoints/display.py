@@ -30,7 +30,7 @@ def as_json(path: str, checkpoint: Checkpoint, summary: Summary, listing: Listin
 def listing_as_json(path: str, listing: Listing) -> str:
     """It has the keys of one checkpoint's report as well, so that a script can read either."""
     whole = Checkpoint(_RUN)
-    for member in listing.members:
+    for member in (member for member in listing.members if not member.is_unfinished):
         whole.absorb(member.checkpoint or Checkpoint("", unread=[""]), member.path.name)
         whole.bytes += member.checkpoint.bytes if member.checkpoint else 0
     return json.dumps({"path": path, **_verdict(whole, None), **_listed(listing), "contents": None}, indent=2)
@@ -55,6 +55,7 @@ def _resume(resume: Resume) -> dict[str, object]:
 def _listed(listing: Listing) -> dict[str, object]:
     members = [
         {"path": str(member.path), "step": member.step, "sound": not member.status, "error": member.refusal}
+        | {"unfinished": member.is_unfinished}
         | (_verdict(member.checkpoint, member.summary) if member.checkpoint else {})
         for member in listing.members
     ]
@@ -149,7 +150,7 @@ def _bytes(member: Member) -> str:
 
 def _state(member: Member) -> str:
     if member.checkpoint is None or member.summary is None:
-        return f"no verdict: {member.refusal}"
+        return str(member.refusal) if member.is_unfinished else f"no verdict: {member.refusal}"
     if problems := member.checkpoint.problems:
         first = min(problems, key=lambda problem: problem.severity != "error")
         where = f" in {first.file}" if first.file else ""

@@ -53,9 +53,14 @@ def window(stream: IO[bytes], start: int, length: int) -> IO[bytes]:
     return io.BufferedReader(_Window(stream, start, length))
 
 
-class _Window(io.RawIOBase):
-    def __init__(self, stream: IO[bytes], start: int, length: int) -> None:
-        self._stream, self._start, self._length, self._position = stream, start, length, 0
+class Seekable(io.RawIOBase):
+    """A file, made of a method that reads a range."""
+
+    def __init__(self, length: int) -> None:
+        self._length, self._position = length, 0
+
+    def _read(self, start: int, length: int) -> bytes:
+        raise NotImplementedError
 
     def readable(self) -> bool:
         return True
@@ -74,8 +79,18 @@ class _Window(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        self._stream.seek(self._start + min(self._position, self._length))
-        data = self._stream.read(max(0, min(len(buffer), self._length - self._position)))
+        length = min(len(buffer), self._length - self._position)
+        data = self._read(self._position, length) if length > 0 else b""
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
+
+
+class _Window(Seekable):
+    def __init__(self, stream: IO[bytes], start: int, length: int) -> None:
+        super().__init__(length)
+        self._stream, self._start = stream, start
+
+    def _read(self, start: int, length: int) -> bytes:
+        self._stream.seek(self._start + start)
+        return self._stream.read(length)

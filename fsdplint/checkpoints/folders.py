@@ -47,12 +47,13 @@ def _holds_state(path: Path) -> bool:
 
 
 def checkpoints_in(directory: Path) -> list[Path]:
-    """With the folders that are named like one, which a save may have made and never filled."""
-    return [
+    """With the folders that are named like one, which a save may have made and never filled, and unfinished saves."""
+    found = {
         path
         for path in (directory / name for name in _names(directory))
         if (STEP_FOLDER.fullmatch(path.name) or _may_be_checkpoint(path) if path.is_dir() else path.suffix in SUFFIXES)
-    ]
+    }
+    return sorted(found.union(filter(guarded.is_unfinished, (directory / n for n in guarded.marked_in(directory)))))
 
 
 def _may_be_checkpoint(directory: Path) -> bool:
@@ -68,6 +69,7 @@ def read_folder(directory: Path, limits: Limits, describer: Describer, depth: in
     names = _names(directory)
     checkpoint, taken = _read_core(directory, names, limits, describer)
     others = {name for name in names if huggingface.NUMBERED.fullmatch(name) and (directory / name).is_dir()}
+    others |= {name for name in names if STEP_FOLDER.fullmatch(name) and guarded.is_unfinished(directory / name)}
     if deepspeed.is_root(directory):
         others |= deepspeed.check_latest(directory, limits, checkpoint)
         taken.add(deepspeed.LATEST)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
-import os
 import re
 import zlib
 from dataclasses import replace
@@ -17,20 +17,22 @@ from fsdplint.checkpoints.entries import Describer, key_of
 from fsdplint.checkpoints.files import blocks, inside, open_file, read_small, size_of
 from fsdplint.checkpoints.limits import Limits, Refusal
 from fsdplint.checkpoints.pickles import Built, named
+from fsdplint.checkpoints.remote import known_crc32
 from fsdplint.checkpoints.single import read_file
 
 VERSION = 2
 MANIFEST = "fsdplint.json"
 RESERVED = "__fsdplint__"
 _COMMENT, _COMMENT_BYTES = re.compile(rb"\x17\0fsdplint crc32 ([0-9a-f]{8})"), 25  # with its length
+_MARKER = re.compile(r"\.(.+)\.fsdplint-tmp-[0-9a-f]{12}")
 _MISMATCH = "the file does not match the checksum that it was saved with"
 
 
 def read_any_file(path: Path, limits: Limits, describer: Describer) -> Checkpoint:
     """A file, with the checks of the guard's full format if it is one."""
+    checkpoint = read_file(path, limits, describer)
     with open_file(path) as stream:
         intact = _matches_comment(stream)
-    checkpoint = read_file(path, limits, describer)
     if intact is False and not checkpoint.problems:
         checkpoint.problems.append(Problem(DAMAGED, _MISMATCH))
     if _fold_header(checkpoint):
@@ -75,9 +77,27 @@ def require_manifest(checkpoint: Checkpoint) -> Checkpoint:
 def recovery_hint(path: Path) -> str:
     """A save in format version 1 swaps two directories, and may be killed in between."""
     previous = path.parent / f".{path.name}.fsdplint-old"
-    if not os.path.exists(previous):
-        return ""
-    return f"; an interrupted save left the previous checkpoint at {previous}, which `load` reads"
+    with contextlib.suppress(OSError):
+        if previous.exists():
+            return f"; an interrupted save left the previous checkpoint at {previous}, which `load` reads"
+    return ""
+
+
+def marked_in(directory: Path) -> set[str]:
+    """The names to which a save or a deletion is under way, or was killed."""
+    return {match[1] for path in directory.iterdir() if (match := _MARKER.fullmatch(path.name))}
+
+
+def is_unfinished(path: Path) -> bool:
+    """A save writes the index last, and a deletion removes it first."""
+    with contextlib.suppress(OSError):  # reading it names the cause
+        if path.is_file() or (path / INDEX).exists():
+            return False
+        names = [inner.name for inner in path.iterdir()] if path.is_dir() else []
+        if not names or any(belongs_to_dcp(name) or name.startswith("fsdplint.") for name in names):
+            path = path.resolve()
+            return path.name in marked_in(path.parent)
+    return False
 
 
 def _matches_comment(stream: IO[bytes]) -> bool | None:
@@ -89,9 +109,9 @@ def _matches_comment(stream: IO[bytes]) -> bool | None:
 
 
 def _crc32(stream: IO[bytes], length: int) -> int:
-    checksum = 0
-    stream.seek(0)
-    for block in blocks(stream, length):
+    start, checksum = known_crc32(stream, length)
+    stream.seek(start)
+    for block in blocks(stream, length - start):
         checksum = zlib.crc32(block, checksum)
     return checksum
 
@@ -99,7 +119,7 @@ def _crc32(stream: IO[bytes], length: int) -> int:
 def _valid_manifest(directory: Path, limits: Limits) -> Path:
     """A save that was killed as it replaced another leaves two. The valid one describes the index that is there."""
     if pending := sorted(directory.glob("fsdplint.*.json")):
-        for path in filter(Path.is_file, [directory / MANIFEST, *pending]):
+        for path in (path for path in (directory / MANIFEST, *pending) if path.is_file()):
             files = _read_manifest(path, limits)[1] or {}
             if INDEX in files and _check_file(directory, INDEX, *files[INDEX]) is None:
                 return path

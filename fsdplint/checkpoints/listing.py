@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fsdplint.checkpoints import folders
+from fsdplint.checkpoints import folders, guarded
 from fsdplint.checkpoints.contents import Checkpoint
 from fsdplint.checkpoints.limits import Limits, Refusal
 from fsdplint.checkpoints.names import STEP_FOLDER, counts_in, step_in
 from fsdplint.checkpoints.parts import WEIGHTS
+from fsdplint.checkpoints.remote import Changed, forget
 from fsdplint.checkpoints.resuming import Outcome
 from fsdplint.checkpoints.summary import Summary, summarize
-from fsdplint.checkpoints.verdict import examine
+from fsdplint.checkpoints.verdict import UNFINISHED, examine
 
 # Transformers' `save_pretrained` numbers its parts as `-00001-of-00002`, and Accelerate its models as `_1`.
 _WEIGHTS_OF_A_STEP = re.compile(r"model[-_.](\w*[a-z][-_]?\d+|\d{2,})\.(safetensors|bin)")
@@ -26,6 +28,10 @@ class Member:
     checkpoint: Checkpoint | None = None  # without its tree
     summary: Summary | None = None
     refusal: str | None = None
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.refusal == UNFINISHED
 
     @property
     def status(self) -> int:
@@ -51,7 +57,8 @@ class Listing:
 
     @property
     def status(self) -> int:
-        return min(filter(None, (member.status for member in self.members)), default=0)
+        statuses = [member.status for member in self.members if not member.is_unfinished]
+        return min(filter(None, statuses), default=0 if statuses else 2)
 
     @property
     def newest_sound(self) -> Member | None:
@@ -71,7 +78,7 @@ def is_run(path: Path) -> bool:
 
 
 def list_run(path: Path, limits: Limits) -> Listing:
-    return _ordered([_judged(inner, limits) for inner in folders.checkpoints_in(path)])
+    return _listed(folders.checkpoints_in(path), limits)
 
 
 def list_within(path: Path, checkpoint: Checkpoint, limits: Limits) -> Listing | None:
@@ -83,14 +90,39 @@ def list_within(path: Path, checkpoint: Checkpoint, limits: Limits) -> Listing |
     found = found if len(found) > 1 else []
     if checkpoint.others:
         found += [name for name in names if name in checkpoint.others or STEP_FOLDER.fullmatch(name)]
-    return _ordered([_judged(path / name, limits) for name in found]) if found else None
+    return _listed([path / name for name in found], limits) if found else None
+
+
+def _listed(paths: list[Path], limits: Limits) -> Listing:
+    unfinished = set(filter(guarded.is_unfinished, paths))  # first, since reading the others may take minutes
+    return _ordered(
+        [Member(path, refusal=UNFINISHED) if path in unfinished else _judged(path, limits) for path in paths]
+    )
 
 
 def _judged(path: Path, limits: Limits) -> Member:
+    """A job may be saving and deleting meanwhile, so one that looks damaged gets a second look."""
+    member = _examined(path, limits)
+    if member.checkpoint is None or any(problem.is_damage for problem in member.checkpoint.problems):
+        forget(path)
+        if guarded.is_unfinished(path) or _is_gone(path):
+            return Member(path, refusal=UNFINISHED)
+    return member
+
+
+def _is_gone(path: Path) -> bool:
     try:
-        checkpoint = examine(str(path), limits)
+        path.lstat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
+
+
+def _examined(path: Path, limits: Limits) -> Member:
+    try:
+        checkpoint = examine(path, limits)
         summary = summarize(path, checkpoint, limits)
-    except Refusal as refusal:
+    except (Refusal, Changed, FileNotFoundError) as refusal:
         return Member(path, refusal=str(refusal))
     return Member(path, replace(checkpoint, root=None, guard=None), summary)
 
@@ -119,4 +151,7 @@ def _preference(member: Member) -> tuple[object, ...]:
 
 
 def _written(member: Member) -> int:
-    return member.path.lstat().st_mtime_ns
+    try:
+        return member.path.lstat().st_mtime_ns
+    except FileNotFoundError:  # a save that has not been given its name yet
+        return sys.maxsize

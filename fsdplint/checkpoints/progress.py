@@ -20,11 +20,14 @@ from fsdplint.checkpoints.slabs import opened, pickled_slab, read_box
 from fsdplint.checkpoints.tensors import DTYPE_BYTES
 
 _STEP = re.compile(r"(global_|train_|current_|completed_)steps?|step|steps_run|iter(ation|_num)?|num_updates")
+_CHECKPOINTERS = re.compile(r"step-(\d{8,18})")
 _RATE = re.compile(r"(.*\.)?param_groups\.(.*\.)?lr")  # torch flattens an optimizer's state on request
 
 
 def saved_step(path: Path, checkpoint: Checkpoint, parts: Parts, limits: Limits) -> tuple[int, str] | None:
     """The step that the checkpoint records, and where."""
+    if checkpoint.guard and (match := _CHECKPOINTERS.fullmatch(path.resolve().name)):
+        return int(match[1]), "its name"  # which is where `Checkpointer.resume` takes it from
     if TRAINER_STATE in checkpoint.side_files:
         try:
             if (step := _count(json.loads(read_small(path / TRAINER_STATE, limits))["global_step"])) is not None:

@@ -18,8 +18,11 @@ _RANK_WORD = re.compile(r"(rank|shard|proc|process|part)[-_.=]?$", re.IGNORECASE
 def other_ranks(path: Path, root: Entry, limits: Limits) -> list[Path]:
     """The files that are named like `path` but for the rank; none unless every rank has one."""
     part = _first_part(root)
-    for before, digits, after in _numbers(path.absolute()):
-        names = (Path(f"{before}{rank:0{_width(digits)}}{after}") for rank in range(2**20))
+    folder = path.absolute().parent
+    base = folder.parent
+    # The root of a disk, or a bucket, has no others beside it.
+    for before, digits, after in _numbers(path.name if base == folder else f"{folder.name}/{path.name}"):
+        names = (base / f"{before}{rank:0{_width(digits)}}{after}" for rank in range(2**20))
         present = list(_while_present(names))
         others = [name for rank, name in enumerate(present) if rank != int(digits)]
         if not others or len(others) == len(present) or (part and len(present) < part.ranks):
@@ -33,10 +36,9 @@ def other_ranks(path: Path, root: Entry, limits: Limits) -> list[Path]:
     return []
 
 
-def _numbers(path: Path) -> Iterator[tuple[str, str, str]]:
+def _numbers(text: str) -> Iterator[tuple[str, str, str]]:
     """Each number in the names of the file and its folder, with the text around it."""
-    text = str(path)
-    for match in re.compile("[0-9]{1,7}").finditer(text, len(str(path.parent.parent))):
+    for match in re.finditer("[0-9]{1,7}", text):
         yield text[: match.start()], match[0], text[match.end() :]
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,17 +13,18 @@ from fsdplint.checkpoints.entries import Describer
 from fsdplint.checkpoints.files import inside
 from fsdplint.checkpoints.hazards import BYPASSED, MODEL_SHARD, OPTIMIZER_SHARD, find_hazards, unloadable_shards
 from fsdplint.checkpoints.limits import Limits, Refusal
+from fsdplint.checkpoints.remote import Changed, RemotePath, has_changed
 from fsdplint.checkpoints.siblings import other_ranks
 from fsdplint_rules import catalogue
 
+UNFINISHED = "unfinished: a save or a deletion is under way, or was killed"
 _ONE_RANKS = (MODEL_SHARD, OPTIMIZER_SHARD, BYPASSED)
 
 
-def read(name: str, limits: Limits) -> Checkpoint:
+def read(path: Path, limits: Limits) -> Checkpoint:
     """With its damage, but not the faults that the rules describe."""
-    if re.match(r"\w[\w+.-]+://", name):
-        raise Refusal("it is a URL; download the checkpoint first")
-    path = Path(name)
+    if guarded.is_unfinished(path):
+        raise Refusal(f"it is {UNFINISHED}{guarded.recovery_hint(path)}")
     try:
         checkpoint = _read(path, limits)
         checkpoint.bytes = _size_on_disk(path)
@@ -33,12 +33,14 @@ def read(name: str, limits: Limits) -> Checkpoint:
     except OSError as error:
         culprit = f" ({error.filename})" if error.filename not in (None, str(path)) else ""
         raise Refusal(f"{error.strerror or error}{culprit}{guarded.recovery_hint(path)}") from None
+    if any(problem.is_damage for problem in checkpoint.problems) and has_changed(path):
+        raise Changed(path)
     return checkpoint
 
 
-def examine(name: str, limits: Limits) -> Checkpoint:
-    checkpoint = read(name, limits)
-    hazards = _excuse_shards(Path(name), checkpoint, find_hazards(checkpoint), limits)
+def examine(path: Path, limits: Limits) -> Checkpoint:
+    checkpoint = read(path, limits)
+    hazards = _excuse_shards(path, checkpoint, find_hazards(checkpoint), limits)
     if checkpoint.passed_over:
         checkpoint.note(f"Not read, as no part of the checkpoint: {some(checkpoint.passed_over)}.")
     checkpoint.problems = [_with_code(problem) for problem in dict.fromkeys([*checkpoint.problems, *hazards])]
@@ -59,6 +61,8 @@ def _read(path: Path, limits: Limits) -> Checkpoint:
 
 
 def _size_on_disk(path: Path) -> int:
+    if isinstance(path, RemotePath):
+        return sum(file.stat().st_size for file in path.files())
     files = [Path(folder, name) for folder, _, names in os.walk(path) for name in names] or [path]
     return sum(file.stat().st_size for file in files if file.is_file())
 

@@ -114,4 +114,4 @@ def test_a_view_is_judged_by_its_own_elements(tmp_path_factory, cuts, order, wri
     storage = torch.randn(5, 5, 5, generator=torch.Generator().manual_seed(0)).log()
     view, path = storage[cuts].permute(order), tmp_path_factory.getbasetemp() / "view.pt"
     WRITERS[writer](view, path)
-    assert examine(str(path), Limits()).root.non_finite == by_torch(view)
+    assert examine(path, Limits()).root.non_finite == by_torch(view)

@@ -255,7 +255,6 @@ def test_a_cut_side_file(tmp_path):
 def test_what_is_not_a_checkpoint(tmp_path):
     assert "no shards or weights" in refusal(tmp_path)
     assert "No such file" in refusal(tmp_path / "absent.pt")
-    assert "URL" in refusal("s3://bucket/last.pt")
     for data in (b"", b"some text\n" * 9, pickle.dumps({"a": 1})):
         (tmp_path / "other.pt").write_bytes(data)
         assert "not a checkpoint" in refusal(tmp_path / "other.pt")

@@ -53,7 +53,7 @@ def judged(folder, name, data):
     file.write_bytes(data)
     try:
         path = folder / name.partition("/")[0]
-        checkpoint = examine(str(path), Limits())
+        checkpoint = examine(path, Limits())
         summary = summarize(path, checkpoint, Limits())
         json.loads(display.as_json(name, checkpoint, summary))
         assert all(line.replace("\x1b", "").isprintable() for line in display.as_tree(name, checkpoint, summary, 9))
@@ -161,6 +161,6 @@ def shapes_in(value, path=()):
 @given(state=states, legacy=st.booleans())
 def test_plain_data_is_sound_and_every_tensor_is_listed(samples, state, legacy):
     torch.save(state, samples / "plain.pt", _use_new_zipfile_serialization=not legacy)
-    checkpoint = examine(str(samples / "plain.pt"), Limits())
+    checkpoint = examine(samples / "plain.pt", Limits())
     assert checkpoint.problems == []
     assert [(keys, entry.shape) for keys, entry in checkpoint.root.walk() if entry.dtype] == list(shapes_in(state))

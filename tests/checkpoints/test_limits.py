@@ -41,7 +41,7 @@ def test_shared_containers_count_in_full(archive):
 @pytest.mark.parametrize("limits", [Limits(instructions=100), Limits(inflated_bytes=1000)])
 def test_other_limits(archive, limits):
     with pytest.raises(Refusal, match="past the limit"):
-        examine(str(archive(pickle.dumps(list(range(200)), 2), extra=bytes(10_000))), limits)
+        examine(archive(pickle.dumps(list(range(200)), 2), extra=bytes(10_000)), limits)
 
 
 @pytest.mark.parametrize(

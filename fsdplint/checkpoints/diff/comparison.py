@@ -16,6 +16,7 @@ from fsdplint.checkpoints.diff.sides import GUARDS_RNG, Side, leaves_of, read_si
 from fsdplint.checkpoints.diff.tiles import compare_arrays
 from fsdplint.checkpoints.elements import is_numeric
 from fsdplint.checkpoints.limits import Limits, Refusal, Unlocated
+from fsdplint.checkpoints.remote import locate
 
 _PARTITION = re.compile(r"zero_pp_rank_\d+")
 
@@ -62,10 +63,11 @@ class Comparison:
 
 
 def compare(a: str, b: str, limits: Limits, selection: Selection, *, exact_keys: bool = False) -> Comparison:
+    path_a, path_b = locate(a), locate(b)
     with _blaming(a):
-        first = read_side(a, limits)
+        first = read_side(a, path_a, limits)
     with _blaming(b):
-        second = read_side(b, limits)
+        second = read_side(b, path_b, limits)
     with _blaming(a):
         ours = leaves_of(first, second, limits)
     with _blaming(b):

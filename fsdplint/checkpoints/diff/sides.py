@@ -28,7 +28,8 @@ _LARGEST_JSON = 2**22  # bytes; a larger one, such as a tokenizer's, is compared
 
 @dataclass(frozen=True)
 class Side:
-    name: str
+    name: str  # as the user spelled it
+    path: Path
     checkpoint: Checkpoint
     summary: Summary
 
@@ -48,15 +49,15 @@ class Side:
     def folders(self) -> list[str]:
         """Other checkpoints inside it, links to them, and whatever else is neither a part of it nor a file."""
         named = [*self.checkpoint.others, *self.checkpoint.passed_over]
-        return [name for name in named if not Path(self.name, name).is_file()]
+        return [name for name in named if not (self.path / name).is_file()]
 
 
-def read_side(name: str, limits: Limits) -> Side:
-    checkpoint = read(name, limits)
+def read_side(name: str, path: Path, limits: Limits) -> Side:
+    checkpoint = read(path, limits)
     if damage := [problem for problem in checkpoint.problems if problem.is_damage and not problem.unfinished]:
         more = f"; `fsdplint inspect` shows {len(damage) - 1:,} more" if len(damage) > 1 else ""
         raise Refusal(f"{damage[0].name}: {damage[0].located}{more}")
-    return Side(name, checkpoint, summarize(Path(name), checkpoint, limits))
+    return Side(name, path, checkpoint, summarize(path, checkpoint, limits))
 
 
 def leaves_of(side: Side, other: Side, limits: Limits) -> list[Leaf]:
@@ -69,7 +70,7 @@ def leaves_of(side: Side, other: Side, limits: Limits) -> list[Leaf]:
         leaves = [leaf for leaf in leaves if leaf.keys[:1] != (RESERVED,)]
         leaves += _records(flattener.of_entry(checkpoint.guard, (RESERVED,)))
     for file in checkpoint.other_ranks:
-        if root := read_member(Path(side.name, file), limits, Describer(limits), restricted=False).root:
+        if root := read_member(side.path / file, limits, Describer(limits), restricted=False).root:
             leaves += Flattener(limits).of_entry(root, tuple(file.split("/")))
     shared = side.files & other.files
     for file in sorted(side.files):
@@ -93,10 +94,10 @@ def _records(leaves: Iterator[Leaf]) -> Iterator[Leaf]:
 
 
 def _of_file(side: Side, other: Side, file: str, shared: Set[str], flattener: Flattener) -> Iterator[Leaf]:
-    path, keys = Path(side.name, file), tuple(file.split("/"))
+    path, keys = side.path / file, tuple(file.split("/"))
     is_state = path.name == TRAINER_STATE
     if file in side.checkpoint.unread:
-        same = file in shared and _digest(path) == _digest(Path(other.name, file))
+        same = file in shared and _digest(path) == _digest(other.path / file)
         yield Leaf(keys, Value(None) if same else Opaque("fsdplint cannot read this file"))
     elif not (file in shared or is_state):
         yield Leaf(keys, Opaque("it was not read"), aside=file)
@@ -107,7 +108,7 @@ def _of_file(side: Side, other: Side, file: str, shared: Set[str], flattener: Fl
 
 
 def _size(side: Side, other: Side, file: str) -> int:
-    return max(Path(each.name, file).stat().st_size for each in (side, other))
+    return max((each.path / file).stat().st_size for each in (side, other))
 
 
 def _of_json(path: Path, keys: Keys, flattener: Flattener) -> Iterator[Leaf]:
