@@ -17,6 +17,7 @@ from fsdplint_runtime.errors import CheckpointError, listing, refusal, warn
 from fsdplint_runtime.live import generators, loaders
 from fsdplint_runtime.live.paths import spell
 from fsdplint_runtime.live.survey import Survey
+from fsdplint_runtime.restoring import stages
 from fsdplint_runtime.restoring.restoration import Restoration
 from fsdplint_runtime.saving import place_at
 from fsdplint_runtime.storage import locations
@@ -40,30 +41,36 @@ def load(
     """
     with Coordinator("load", timeout) as coordinator:
         rendezvous(coordinator, state, lambda: _vet(state), path=path, rng=rng if rng is None else bool(rng))
-        survey = coordinator.each("checking the state", lambda: _checked(state))
-        resumes = bool(rng) or not survey.is_weights_only
-        with_rng = resumes and bool(state) if rng is None else bool(rng)
-        with contextlib.ExitStack() as undo:
-            # An object's `state_dict` may call torch's getter, which steps an optimizer that has no state yet.
-            for optimizer in (each for each in survey.optimizers_within_reach if not each.state):
-                undo.callback(lambda fresh: fresh.state.clear(), optimizer)
-            undo.callback(generators.restore, generators.states(()), ())
-            saved, restoration = stage(coordinator, survey, place_at(locations.locate(path)), adds_keys=resumes)
-            undo.callback(restoration.undo)
-            coordinator.each("restoring the weights", restoration.apply_tensors)
-            coordinator.each("restoring the objects", restoration.apply_objects)
-            undo.pop_all()
-
-        def finish() -> None:
-            restoration.apply_values()
-            states, before = saved.rng if with_rng else None, generators.states(())
-            if states:
-                generators.restore(states, survey.devices)
-            loaders.resume(survey.loaders, (states or {}).get("loaders", {}), before)
-
-        coordinator.each("restoring the values", finish)
-    for message in _remarks(saved, restoration, coordinator.size, with_rng):
+        remarks = restore(coordinator, state, place_at(locations.locate(path)), rng)
+    for message in remarks:
         warn(message)
+
+
+def restore(coordinator: Coordinator, state: MutableMapping[Any, Any], place: Place, rng: bool | None) -> list[str]:
+    """Returns what deserves a warning."""
+    survey = coordinator.each("checking the state", lambda: _checked(state))
+    resumes = bool(rng) or not survey.is_weights_only
+    with_rng = resumes and bool(state) if rng is None else bool(rng)
+    with contextlib.ExitStack() as undo:
+        # An object's `state_dict` may call torch's getter, which steps an optimizer that has no state yet.
+        for optimizer in (each for each in survey.optimizers_within_reach if not each.state):
+            undo.callback(lambda fresh: fresh.state.clear(), optimizer)
+        undo.callback(generators.restore, generators.states(()), ())
+        saved, restoration = stage(coordinator, survey, place, adds_keys=resumes)
+        undo.callback(restoration.undo)
+        coordinator.each("restoring the weights", restoration.apply_tensors)
+        coordinator.each("restoring the objects", restoration.apply_objects)
+        undo.pop_all()
+
+    def finish() -> None:
+        restoration.apply_values()
+        states, before = saved.rng if with_rng else None, generators.states(())
+        if states:
+            generators.restore(states, survey.devices)
+        loaders.resume(survey.loaders, (states or {}).get("loaders", {}), before)
+
+    coordinator.each("restoring the values", finish)
+    return list(_remarks(saved, restoration, coordinator.size, with_rng))
 
 
 def stage(coordinator: Coordinator, survey: Survey, place: Place, adds_keys: bool = True) -> tuple[Saved, Restoration]:
@@ -78,8 +85,10 @@ def stage(coordinator: Coordinator, survey: Survey, place: Place, adds_keys: boo
     place_among_readers = coordinator.deal("comparing the checkpoint", lambda: (reader.identity, reader.copy), share)
     coordinator.each("verifying", lambda: reader.verify(*place_among_readers))
 
+    spread = stages.spread(coordinator, survey)
+
     def read() -> tuple[Saved, Restoration]:
-        saved = reader.read(coordinator.rank, coordinator.size)
+        saved = stages.recut(reader.read(coordinator.rank, coordinator.size), survey, spread)
         restoration = Restoration(survey, saved, coordinator.size, adds_keys)
         if _open(path).identity != reader.identity:
             raise CheckpointError(f"{path} was replaced while it was read. Nothing was loaded.")

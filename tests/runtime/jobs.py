@@ -45,9 +45,14 @@ def lightning_devices():
     return {"accelerator": device().type, "devices": local, "num_nodes": int(os.environ["WORLD_SIZE"]) // local}
 
 
-def launch(function, folder, ranks=2, family="torch", group=True, cpu=False, **arguments):
-    """`folder` is the ranks' working directory. Without `group`, the function makes its own process group, or none."""
-    call = [function.__module__, function.__name__, json.dumps(arguments), json.dumps(group and family == "torch")]
+def launch(function, folder, ranks=2, family="torch", group=True, cpu=False, nccl=False, **arguments):
+    """`folder` is the ranks' working directory. Without `group`, the function makes its own process group, or none.
+
+    With `nccl`, ranks that share a GPU use that too: gloo cannot send a CUDA tensor to one other rank.
+    """
+    backend = "nccl" if gpus() and not cpu and (nccl or gpus() >= ranks) else "gloo"
+    backend = backend if group and family == "torch" else ""
+    call = [function.__module__, function.__name__, json.dumps(arguments), backend]
     if family != "torch":
         pytest.importorskip(family)
     if gpus() and not cpu:
@@ -117,13 +122,13 @@ def _environment(index, ranks, port):
     return {**os.environ, **{name: str(value) for name, value in settings.items()}}
 
 
-def _be_rank(module, name, arguments, group):
+def _be_rank(module, name, arguments, backend):
     sys.path.remove(str(Path(__file__).parent))
     if gpus():
         torch.cuda.set_device(device())
         torch.use_deterministic_algorithms(True, warn_only=True)
-    if json.loads(group):
-        dist.init_process_group("nccl" if gpus() >= int(os.environ["WORLD_SIZE"]) else "gloo")
+    if backend:
+        dist.init_process_group(backend)
     inspect.unwrap(getattr(importlib.import_module(module), name))(**json.loads(arguments))
     if dist.is_initialized():
         dist.destroy_process_group()

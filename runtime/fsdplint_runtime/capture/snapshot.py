@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fsdplint_runtime.capture import shards, trees
+from fsdplint_runtime.capture import shards, stages, trees
 from fsdplint_runtime.capture.digests import digest
 from fsdplint_runtime.capture.local_state import LIVE_KINDS, Capture
 from fsdplint_runtime.capture.optimizer_state import Entries
@@ -88,7 +88,14 @@ class _Share:
 def take(coordinator: Coordinator, survey: Survey) -> StateSnapshot:
     capture = coordinator.each("taking the state", lambda: _capture(survey))
     offers = coordinator.meet("reading the optimizers", lambda: _offers(capture), _merge)
-    mine = coordinator.each("describing the state", lambda: _view(capture, offers, compare=coordinator.size > 1))
+
+    def complete() -> dict[Keys, int]:
+        for keys, optimizer in capture.optimizers.items():
+            optimizer.complete(offers[keys])
+        return stages.fingerprints(capture)
+
+    stages.join(coordinator, capture, coordinator.meet("comparing the modules", complete, stages.differing))
+    mine = coordinator.each("describing the state", lambda: _view(capture, compare=coordinator.size > 1))
     base = coordinator.lead("describing the state", lambda: mine)
     own: list[Keys] = []
 
@@ -139,9 +146,7 @@ def _merge(reports: list[dict[Keys, Entries]]) -> dict[Keys, Entries]:
     return merged
 
 
-def _view(capture: Capture, offers: dict[Keys, Entries], compare: bool) -> Base:
-    for keys, optimizer in capture.optimizers.items():
-        optimizer.complete(offers[keys])
+def _view(capture: Capture, compare: bool) -> Base:
     structure = {keys: f"a live {note['kind']}" for keys, note in capture.types.items() if note["kind"] in LIVE_KINDS}
     for keys, note in capture.types.items():
         if note["kind"] == "module":
@@ -176,7 +181,10 @@ def _assign(claims: list[_Claim], base: Base) -> list[_Share]:
         apart = {rank for rank in ranks if claims[rank].boxes[box] != claims[ranks[0]].boxes[box]}
         if apart and box[0] in claims[ranks[0]].subgroups:
             where = spell(base.sharded[box[0]])
-            raise CheckpointError(f"{where} is sharded over subgroups, and {named(ranks)} differ in one part of it")
+            raise CheckpointError(
+                f"{where} is held by subgroups of the ranks, and {named(ranks)} differ in one part of it. Pipeline "
+                "stages must keep the names that their layers have in the whole model."
+            )
         if apart:
             per_rank.append(base.sharded[box[0]])
         writer = min((rank for rank in ranks if rank not in apart), key=load.__getitem__)
