@@ -28,7 +28,9 @@ def _off_by_one(run: Resumed, offset: int) -> Iterator[Hit]:
     resume = run.resume
     steps = [step.at for step in run.steps if isinstance(step.value, Optimizer)]
     saves = [each for each in run.facts.of(Progress) if (each.counter, each.keys) == (resume.counter, resume.keys)]
-    saves = [each for each in saves if any(each.at is save.at for save in run.saves)]
+    # Exports and other files are named after the step too.
+    unread = [save.at for save in run.facts.of(Save) if all(save is not each for each in run.saves)]
+    saves = [each for each in saves if each.at not in unread]
     if not steps or not saves:
         return
     passes = [each.at for each in run.facts.of(Backward) if run.in_loop(each.at)]
