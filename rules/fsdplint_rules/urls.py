@@ -7,10 +7,14 @@ import re
 from pathlib import Path
 from typing import cast
 
-_URL = re.compile(r"[A-Za-z][\w+.-]+:[/:]")
+_URL = re.compile(r"[A-Za-z][\w+.-]+:/")
 _SQUEEZED = re.compile(r"^([\w+.-]+):/(?!/)")  # `Path` turns "s3://b" into "s3:/b"
 # A password may hold a slash, and a port is none. A query is where a signed URL has its token.
-_IN_A_URL = (re.compile(r"(://)[^/@:\s]*:(?!\d+/)\S*(?=@)"), re.compile(r"(://[^?\s]*\?)[^\s\"']*=[^\s\"']*"))
+_IN_A_URL = (
+    re.compile(r"(://)[^/@:\s]*:(?!\d+/)\S*(?=@)"),
+    re.compile(r"\b((?:s3a?|gc?s|https?)://)[^/@\s]+(?=@)"),  # elsewhere this is a user's or a container's name
+    re.compile(r"(://[^?\s]*\?)[^\s\"']+"),
+)
 _SECRET_VARIABLE = re.compile(r"SECRET|TOKEN$|PASSWORD|_KEY(_ID)?$|CONNECTION_STRING", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 

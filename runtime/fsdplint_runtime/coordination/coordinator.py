@@ -9,13 +9,14 @@ import math
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from fsdplint_runtime import private
 from fsdplint_runtime.coordination import polling, sets
 from fsdplint_runtime.coordination.failures import Failure, absence, joined, named, shown_cause
 from fsdplint_runtime.coordination.messages import encoded
 from fsdplint_runtime.coordination.store import Channel, RoundStore, StoreLost, bounded
+from fsdplint_runtime.errors import CheckpointError
 
 logger = logging.getLogger("fsdplint")
 
@@ -81,6 +82,7 @@ class Coordinator:
     def deal(self, doing: str, work: Callable[[], R], decide: Callable[[list[R]], Sequence[A]]) -> A:
         """As `meet`, with one answer for each rank."""
         self._step += 1
+        self.failed_together = False  # the caller has caught the last step's error
         causes: list[BaseException] = []
         if self.size == 1:
             answer = self._answers([_attempt(work, causes)], decide, causes)[0]
@@ -96,6 +98,11 @@ class Coordinator:
         if causes and isinstance(causes[0], KeyboardInterrupt | SystemExit):
             raise causes[0]
         raise answer.error() from shown_cause(causes)
+
+    def fail(self, error: CheckpointError) -> NoReturn:
+        """Ends the call with an error that every rank knows of."""
+        self.failed_together = True
+        raise error
 
     def _answers(self, reports: list[Any], decide: Callable[[Any], Sequence[Any]], causes: list[BaseException]) -> Any:
         failures = {rank: report for rank, report in enumerate(reports) if isinstance(report, Failure)}
