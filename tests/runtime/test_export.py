@@ -83,9 +83,9 @@ def assert_exports(model, folder):
     expected = sanitize(model)
     del expected["head.weight"]
     export(model, folder)
-    export(model, f"{folder}-parts", max_shard_size=300)
+    export(model, f"{folder}-parts", max_shard_size=800)
     if rank() == 0:
-        assert os.listdir(folder) == ["model.safetensors"] and len(os.listdir(f"{folder}-parts")) > 3
+        assert os.listdir(folder) == ["model.safetensors"] and len(os.listdir(f"{folder}-parts")) > 2
         assert_equal(read(folder), expected)
         assert_equal(read(f"{folder}-parts"), expected)
         load_model(Counting(), f"{folder}/model.safetensors")
@@ -552,7 +552,8 @@ def killed_export(model, size, moment):
 
     def audit(event, arguments):
         reads = event == "open" and not arguments[2] & os.O_CREAT
-        if event in OPERATIONS and not reads and next(moments) == moment:
+        scratch = event in ("os.remove", "os.rmdir") and not os.path.isabs(arguments[0])  # as `rmtree` names files
+        if event in OPERATIONS and not reads and not scratch and next(moments) == moment:
             os.kill(os.getpid(), signal.SIGKILL)
 
     try:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import functools
 import importlib
 import json
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -52,11 +54,18 @@ def write(coordinator: Coordinator, weights: Weights, plan: Plan, folder: Folder
 def _gather(
     coordinator: Coordinator, weights: Weights, entries: list[str], use: Callable[[dict[str, Tensor]], None]
 ) -> None:
+    _release_freed_memory()
     tensors = {name: weights.tensors[name] for name in entries}
     sharded = list(dict.fromkeys(tensor for tensor in tensors.values() if tensor.sharded))
     batch = dataclasses.replace(weights.snapshot, sharded=sharded)
     whole = gather(coordinator, batch, set(sharded) if coordinator.leads else set())
     coordinator.lead("converting", lambda: use({name: whole(tensor) for name, tensor in tensors.items()}))
+
+
+def _release_freed_memory() -> None:
+    """Glibc keeps the holes that tensors of under 32 MB leave in its heap, and they can add up to a second file."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class _Writer:
