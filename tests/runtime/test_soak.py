@@ -163,7 +163,7 @@ def soak(root, environment):
     with contextlib.suppress(ImportError):
         import s3fs  # noqa: F401 - once, and not in each job
     chance, tally, seen, committed = random.Random(13), collections.Counter(), set(), 0
-    with started(job, f"{root}-timing", 3):
+    with started(job, root.replace("run", "timing"), 3):
         wait_for("resumed", 2)
         begun = time.monotonic()
         wait_for("ended", 2)
@@ -191,12 +191,12 @@ def soak(root, environment):
         seen |= {*events("resumed"), *events("ended")}
         left = held(root)
         assert len({key.partition("/")[0] for key in left if key.startswith("step-")}) <= 3, left
-        tally.update([blow, *["kills that left a save or a deletion unfinished"] * (len(left) not in (0, 3))])
+        tally.update([blow, *["kills that left a save or a deletion unfinished"] * (len(left) not in (0, 4))])
     with started(job, root, 2):
         [(_, last, _), _] = wait_for("ended", 2)
     seen |= {*events("resumed"), *events("ended")}
     assert last >= committed + 2
-    assert [key.partition("/")[0] for key in held(root)] == [f"step-{last:08d}"] * 3
+    assert [key.partition("/")[0] for key in held(root)] == [f"step-{last:08d}"] * 4, held(root)
     with started(unbroken, {step for _, step, _ in seen}):
         expected = wait_for("unbroken", 2 * len({step for _, step, _ in seen}))
     assert seen <= set(expected)
