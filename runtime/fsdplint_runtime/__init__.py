@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fsdplint_runtime.live.table import describe
     from fsdplint_runtime.loading import load
     from fsdplint_runtime.preflighting import preflight
+    from fsdplint_runtime.restoring.report import LoadReport
     from fsdplint_runtime.saving import sanitize, save
 
 # `GuardCallback` is left out because a star import must work without Lightning.
@@ -26,6 +27,7 @@ __all__ = [
     "CheckpointError",
     "CheckpointWarning",
     "Checkpointer",
+    "LoadReport",
     "check",
     "describe",
     "export",
@@ -39,6 +41,7 @@ __all__ = [
 _HOMES = {
     "Checkpointer": "checkpointer",
     "GuardCallback": "callback",
+    "LoadReport": "restoring.report",
     "check": "live.checking",
     "describe": "live.table",
     "export": "exporting",

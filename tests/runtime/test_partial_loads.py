@@ -232,3 +232,89 @@ def refuse_slices():
 def test_copies_of_fsdp1s_slices_load_only_where_they_fit(tmp_path):
     succeed(save_slices, tmp_path, ranks=2)
     succeed(refuse_slices, tmp_path, ranks=3)
+
+
+def tuned(*names):
+    model = nn.ModuleDict({name: nn.Linear(2, 2) for name in names})
+    groups = [{"params": model[name].parameters(), "lr": random.random()} for name in names]
+    optimizer = torch.optim.Adam(groups)
+    sum(parameter.square().sum() for parameter in model.parameters()).backward()
+    optimizer.step()
+    return {"model": model, "optimizer": optimizer}
+
+
+def test_without_strict_what_is_missing_keeps_its_value_and_is_reported(tmp_path):
+    saved, state = tuned("old", "body"), tuned("body", "head")
+    save({**saved, "extra": {"n": 1}, "teacher": nn.Linear(1, 1)}, tmp_path / "last")
+    state |= {"epoch": 4, "extra": {"n": 0, "critic": nn.Linear(1, 1)}}
+
+    def part(holder, name):
+        layer, optimizer = holder["model"][name], holder["optimizer"]
+        rate = next(group["lr"] for group in optimizer.param_groups if group["params"][0] is layer.weight)
+        return local([layer, optimizer.state[layer.weight], rate])
+
+    head = part(state, "head")
+    with pytest.raises(CheckpointError, match="lacks"):
+        load(state, tmp_path / "last")
+    report = load(state, tmp_path / "last", strict=False)
+    assert_same([part(state, "body"), part(state, "head")], [part(saved, "body"), head])
+    assert (state["epoch"], state["extra"]["n"], len(state["optimizer"].state)) == (4, 1, 4)
+
+    def paths(layer):
+        starts = ('state["model"]', 'state["optimizer"]["state"]')
+        return {f'{start}["{layer}.{name}"]' for start in starts for name in ("weight", "bias")}
+
+    assert set(report.missing) == {'state["epoch"]', 'state["extra"]["critic"]', *paths("head")}
+    assert set(report.unexpected) == {'state["teacher"]', *paths("old")}
+    assert report.loaded[1:] == ['state["model"]["body.bias"]', 'state["optimizer"]', 'state["extra"]["n"]']
+    assert str(report).startswith('4 loaded, 6 missing (state["epoch"], ')
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [
+        (lambda: {"net": nn.Linear(2, 2), "epoch": 0}, "nothing in the state"),
+        (lambda: {"model": nn.Sequential(nn.Linear(2, 2)), "step": 0}, "lacks 0.weight"),
+        (lambda: {"model": nn.Linear(2, 3), "step": 0}, "its shape is"),
+    ],
+)
+def test_without_strict_a_load_that_matches_nothing_or_a_wrong_shape_is_refused(tmp_path, state, words):
+    save({"model": nn.Linear(2, 2), "step": 1}, tmp_path / "last")
+    before = local(state := state())
+    with pytest.raises(CheckpointError, match=words):
+        load(state, tmp_path / "last", strict=False)
+    assert_same(local(state), before)
+
+
+@on_ranks()
+def test_a_model_on_the_meta_device_resumes_exactly():
+    state = train(build("fsdp2"), 2)
+    save(state, "last")
+    expected = local(train(state, 2))
+    with torch.device("meta"):
+        model = Net()
+    optimizer = torch.optim.AdamW(fsdp2(model).parameters())
+    scheduler = torch.optim.lr_scheduler.MultiStepLR(optimizer, [])
+    resumed = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
+    with pytest.raises(CheckpointError, match="it is a module"):
+        load({**resumed, "step": nn.Linear(1, 1)}, "last")
+    assert all(tensor.is_meta for tensor in (*model.parameters(), *model.buffers()))
+    load(resumed, "last")
+    assert model.head.weight is model.embed.weight and model.scale.device == device()
+    assert_same(local(train(resumed, 2)), expected)
+
+
+def test_nothing_on_the_meta_device_is_left_without_values(tmp_path):
+    save({"model": (saved := nn.Linear(2, 2))}, tmp_path / "last")
+    model = nn.Linear(2, 2, device="meta")
+    optimizer = torch.optim.SGD(model.parameters())
+    model.register_buffer("table", torch.ones(2, device="meta"), persistent=False)
+    with pytest.raises(CheckpointError, match="table would be left without values"):
+        load({"model": model}, tmp_path / "last")
+    model.table = torch.ones(2)
+    load({"model": model}, tmp_path / "last")
+    assert_same(local(model), [*local(saved), torch.ones(2)])
+    assert optimizer.param_groups[0]["params"][0] is model.weight
+    optimizer = torch.optim.SGD((model := nn.Linear(2, 2, device="meta")).parameters())
+    with pytest.raises(CheckpointError, match="build the optimizer after"):
+        load({"model": model.to_empty(device="cpu"), "optimizer": optimizer}, tmp_path / "last", strict=False)

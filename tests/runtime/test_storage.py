@@ -16,6 +16,7 @@ import torch.distributed.checkpoint as dcp
 from torch import nn
 
 from fsdplint.runtime import CheckpointError, CheckpointWarning, load, save
+from fsdplint_runtime.errors import Damaged
 from fsdplint_runtime.storage import disk
 from tests.runtime.training import assert_same, local
 
@@ -37,12 +38,13 @@ def files(path):
     return sorted(path.iterdir()) if path.is_dir() else [path]
 
 
-def refused(path, words):
+def refused(path, words, damage=True):
     state = {"model": nn.Linear(30, 30), "step": 0}
     before = local(state)
     with pytest.raises(CheckpointError) as raised:
         load(state, path)
     assert words in str(raised.value)
+    assert damage is None or isinstance(raised.value, Damaged) == damage, raised.value
     assert_same(local(state), before)
 
 
@@ -61,8 +63,20 @@ def test_a_flipped_bit_anywhere_is_refused(last):
             flipped = bytearray(sound)
             flipped[position] ^= 1 << chance.randrange(8)
             file.write_bytes(flipped)
-            refused(last, str(file))
+            refused(last, str(file), damage=None if file.suffix == ".json" else True)  # its version may have grown
         file.write_bytes(sound)
+
+
+def test_a_flipped_bit_is_refused_in_large_tensors_whether_they_are_read_or_not(tmp_path):
+    last = tmp_path / "last"
+    save({"model": nn.Linear(30, 30), "step": 1, "large": [torch.rand(99_999) for _ in range(3)]}, last)
+    file = next(last.glob("*.distcp"))
+    sound = file.read_bytes()
+    for position in range(5, len(sound), len(sound) // 20):
+        file.write_bytes(sound[:position] + bytes([sound[position] ^ 4]) + sound[position + 1 :])
+        for state in ({"model": nn.Linear(30, 30)}, {"large": None}, {"model": nn.Linear(3, 3)}):
+            with pytest.raises(Damaged, match=file.name):
+                load(state, last)
 
 
 def test_a_cut_grown_or_missing_file_is_refused(last):
@@ -72,7 +86,7 @@ def test_a_cut_grown_or_missing_file_is_refused(last):
             file.write_bytes(content)
             refused(last, str(file))
         file.unlink()
-        refused(last, str(file))
+        refused(last, str(file), damage=file != last)
         file.write_bytes(sound)
 
 
@@ -110,7 +124,7 @@ def test_a_newer_version_is_refused(last):
         content = torch.load(last)
         content["__fsdplint__"]["version"] = 3
         torch.save(content, last)
-    refused(last, "format version 3")
+    refused(last, "format version 3", damage=False)
 
 
 def test_a_file_that_stock_torch_saved_again_loads_and_is_still_checked(tmp_path):
@@ -144,18 +158,18 @@ def test_no_pickled_code_is_run_even_with_sound_checksums(last, tmp_path):
         (last / "fsdplint.json").write_text(json.dumps(manifest))
     else:
         torch.save({**torch.load(last), "step": Planted(mark)}, last)
-    refused(last, "mkdir" if last.is_dir() else "runs no pickled code")
+    refused(last, "mkdir" if last.is_dir() else "runs no pickled code", damage=last.is_dir())
     assert not mark.exists()
 
 
 @pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
-def test_other_peoples_checkpoints_are_named_for_what_they_are(tmp_path):
-    torch.save({"step": 1}, tmp_path / "file")
+def test_what_is_no_checkpoint_is_named_and_a_stock_one_is_replaced(tmp_path):
     dcp.save({"step": 1}, checkpoint_id=tmp_path / "folder")
     (tmp_path / "text").write_text("hello")
-    refused(tmp_path / "file", "read it with `torch.load`")
-    refused(tmp_path / "folder", "not a complete checkpoint")
-    refused(tmp_path / "text", "not a checkpoint")
+    np.savez(tmp_path / "arrays.npz", np.ones(3))
+    refused(tmp_path / "text", "not a checkpoint", damage=False)
+    refused(tmp_path / "arrays.npz", "not a checkpoint", damage=False)
+    assert step(tmp_path / "folder") == 1
     save({"step": 2}, tmp_path / "folder")
     assert step(tmp_path / "folder") == 2
 

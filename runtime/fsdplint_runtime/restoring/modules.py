@@ -11,16 +11,16 @@ from torch import Tensor, nn
 from fsdplint_runtime import private
 from fsdplint_runtime.capture.exposure import Exposure
 from fsdplint_runtime.capture.shards import LocalShards
-from fsdplint_runtime.errors import CheckpointError, listing
+from fsdplint_runtime.errors import CheckpointError, Damaged, listing
 from fsdplint_runtime.live.layout import ModuleLayout
 from fsdplint_runtime.restoring.tensors import Staged, Undo, stage
-from fsdplint_runtime.storage.header import Stored
+from fsdplint_runtime.storage.header import KEPT, Stored
 
 Decode = Callable[[Any, Any, str], Any]  # a saved entry, the live one and its name, to a new value
 
 
 class ModuleLoad:
-    def __init__(self, layout: ModuleLayout, saved: Any, decode: Decode) -> None:
+    def __init__(self, layout: ModuleLayout, saved: Any, decode: Decode, strict: bool = True) -> None:
         self._units = [
             unit for unit in (*layout.outer_units, *layout.units) if private.is_a(unit, private.wrappers.FSDP1)
         ]
@@ -35,17 +35,25 @@ class ModuleLoad:
         self._scales = {
             module: self._take_scales(prefix, module, saved, decode) for prefix, module in self._exposure.packed.items()
         }
-        saved = {name: held for name, held in saved.items() if not name.startswith(tuple(self._exposure.packed))}
-        _require_keys(self._state, saved)
+        saved = {name: held for name, held in saved.items() if not str(name).startswith(tuple(self._exposure.packed))}
+        self.loaded = [name for name in self._state if saved.get(name, KEPT) is not KEPT]
+        self.kept = [name for name in self._state if saved.get(name) is KEPT]
+        self.unexpected = [name for name in saved if name not in self._state and saved[name] is not KEPT]
+        tied = {name for each in layout.weights if any(name in saved for name in each.names) for name in each.names}
+        self.missing = [name for name in self._state if name not in saved and (strict or name not in tied)]
+        if strict or (self.missing and not self.loaded):
+            _require_none(self.missing, self.unexpected)
         self._before = copy.copy(self._state)
         modules = [node.module for node in layout.nodes]
         self.may_fail = any(
             private.modules.has_own_loader(each) or "_extra_state" in private.modules.stock_entries(each)
             for each in modules
         )
-        for name, live in list(self._state.items()):
+        for name in self.loaded:
             try:
-                self._stage(name, saved[name], live, decode)
+                self._stage(name, saved[name], self._state[name], decode)
+            except Damaged:
+                raise
             except CheckpointError as error:
                 raise CheckpointError(f"{name}: {error}") from error
 
@@ -55,7 +63,7 @@ class ModuleLoad:
         current = private.quantized.quantization(module)
         if not theirs:  # format 1 has none for a layer under FSDP
             return current
-        _require_keys(live, theirs)
+        _require_none([name for name in live if name not in theirs], [name for name in theirs if name not in live])
         entries = {name.removeprefix(prefix): decode(held, None, name) for name, held in theirs.items()}
         return type(current).from_dict(entries, current.absmax.device)
 
@@ -114,8 +122,7 @@ class ModuleLoad:
             raise CheckpointError(f"it saves {listing(sorted(lost))}, and does not load that again")
 
 
-def _require_keys(live: dict[str, Any], saved: dict[str, Any]) -> None:
-    missing, extra = [name for name in live if name not in saved], [name for name in saved if name not in live]
+def _require_none(missing: list[str], extra: list[str]) -> None:
     faults = [
         f"{text} {listing(names)}"
         for text, names in (("the checkpoint lacks", missing), ("the module has no place for", extra))

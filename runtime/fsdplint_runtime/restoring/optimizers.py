@@ -21,8 +21,8 @@ from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.live import tensor_info
 from fsdplint_runtime.live.inspection import parameters
 from fsdplint_runtime.live.paths import Keys
-from fsdplint_runtime.restoring.pairing import pair
-from fsdplint_runtime.restoring.tensors import Undo, as_stored, stage
+from fsdplint_runtime.restoring.pairing import pair, pair_some
+from fsdplint_runtime.restoring.tensors import Staged, Undo, as_stored, stage
 from fsdplint_runtime.serialization.notes import Note
 from fsdplint_runtime.storage.header import Stored
 
@@ -38,14 +38,24 @@ class _Later:
 
 class OptimizerLoad:
     def __init__(
-        self, optimizer: Optimizer, groups: list[list[Member]], saved: Any, note: Note | None, decode: Decode
+        self,
+        optimizer: Optimizer,
+        groups: list[list[Member]],
+        saved: Any,
+        note: Note | None,
+        decode: Decode,
+        strict: bool = True,
     ) -> None:
         if not is_ordinary(saved):
             raise CheckpointError("it is an optimizer, but the checkpoint has no optimizer state there")
         self._optimizer, self._saved, self._decode = optimizer, saved, decode
         self._require_kind(note or {})
         self._scalars = (note or {}).get("scalars", ())
-        self._names = pair(groups, saved, note or {})
+        self._names = (pair if strict else pair_some)(groups, saved, note or {})
+        homes = {name: index for index, group in enumerate(saved["param_groups"]) for name in group["params"]}
+        self.missing = [member.name for group in groups for member in group if member.name not in self._names]
+        self.unexpected = sorted(homes.keys() - set(self._names.values()), key=str)
+        self.matches = bool(self._names) or not self.missing
         self.may_fail = private.modules.has_own_loader(optimizer)
         self._indexes: dict[int, int] = {}  # by id, as torch numbers them: a subclass's loader may rely on that
         for index, parameter in enumerate(parameters(optimizer)):
@@ -55,29 +65,39 @@ class OptimizerLoad:
             sharing.setdefault(self._indexes[id(member.held)], []).append(member)
         self._entries = {index: entry for index, members in sharing.items() if (entry := self._entry(members))}
         dtypes = (note or {}).get("dtypes", {})
-        self._saved_dtypes = {index: dtypes.get(self._names[members[0].name]) for index, members in sharing.items()}
-        known = set(self._names.values())
-        loose = {key: value for key, value in saved["state"].items() if key not in known}
+        self._saved_dtypes = {index: dtypes.get(self._names.get(each[0].name)) for index, each in sharing.items()}
+        loose = {key: value for key, value in saved["state"].items() if key not in homes}
         self._rest = {key: decode(value, None, (key,)) for key, value in saved.items() if key not in _OWN_KEYS}
         self._rest["state"] = {key: decode(value, None, ("state", key)) for key, value in loose.items()}
-        self._rest["param_groups"] = [self._group(index) for index in range(len(groups))]
+        self._rest["param_groups"] = []
+        for index, group in enumerate(groups):
+            origins = {homes[self._names[member.name]] for member in group if member.name in self._names}
+            if len(origins) > 1:
+                raise CheckpointError(f"the parameters of its group {index} were saved in several groups")
+            same_place = index if not group and index < len(saved["param_groups"]) else None
+            self._rest["param_groups"].append(self._group(index, next(iter(origins), same_place)))
 
     def _require_kind(self, note: Note) -> None:
         kind, settings = type(self._optimizer).__name__, set(self._optimizer.defaults)
         if note.get("class", kind) != kind and any(settings - group.keys() for group in self._saved["param_groups"]):
             raise CheckpointError(f"it is {kind}, but the checkpoint has the state of {note['class']}")
 
-    def _group(self, index: int) -> dict[str, Any]:
-        live, saved = self._optimizer.param_groups[index], self._saved["param_groups"][index]
-        settings = {key: value for key, value in saved.items() if key not in ("params", "param_names")}
-        group = {
-            key: self._decode(value, live.get(key), ("param_groups", index, key)) for key, value in settings.items()
-        }
+    def _group(self, index: int, origin: int | None) -> dict[str, Any]:
+        """A group that has no saved one keeps its settings."""
+        live = self._optimizer.param_groups[index]
+        saved = live if origin is None else self._saved["param_groups"][origin]
+        group = {key: value for key, value in saved.items() if key not in ("params", "param_names")}
+        for key, value in group.items() if origin is not None else ():
+            group[key] = self._decode(value, live.get(key), ("param_groups", origin, key))
         return {**group, "params": [self._indexes[id(parameter)] for parameter in live["params"]]}
 
     def _entry(self, members: list[Member]) -> Any:
         """The state of one of the optimizer's parameters."""
-        states = [(each, self._saved["state"].get(self._names[each.name])) for each in members]
+        states = [
+            (each, self._saved["state"].get(self._names[each.name])) for each in members if each.name in self._names
+        ]
+        if not states:
+            return self._optimizer.state.get(members[0].held)
         present = [(member, state) for member, state in states if state]
         if not present:
             return None
@@ -116,6 +136,8 @@ class OptimizerLoad:
         staged = stage(value, _local_shards(blank()) if remake else _as_values(parameter, dtype))
 
         def make() -> Tensor:
+            if not remake and (made := _adopted(staged, parameter)) is not None:
+                return made
             staged.write(_local_shards(made := blank()))
             return made
 
@@ -188,6 +210,19 @@ def _as_values(parameter: Tensor, dtype: torch.dtype) -> LocalShards:
     return LocalShards(
         parameter.shape, dtype, [Shard(each.offsets, torch.empty(each.data.shape, device="meta")) for each in held]
     )
+
+
+def _adopted(staged: Staged, parameter: Any) -> Tensor | None:
+    """A moment that is made of the very copy that was read, where that is all of an ordinary shard."""
+    local, mesh = parameter.detach().to_local(), parameter.device_mesh
+    ordinary = tensor_info.is_dense(local) and local.is_contiguous() and local.device.type == mesh.device_type
+    if not ordinary or [part[""].shape for part in staged.parts] != [local.shape]:
+        return None
+    data = staged.parts[0].pop("").to(local.device)
+    made: Tensor = type(parameter).from_local(
+        data, mesh, parameter.placements, shape=parameter.shape, stride=parameter.stride()
+    )
+    return made
 
 
 def _is_moment(key: str, value: Any) -> bool:

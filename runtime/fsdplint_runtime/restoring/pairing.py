@@ -39,6 +39,25 @@ def pair(groups: list[list[Member]], saved: dict[str, Any], note: Note) -> dict[
             sides += [f"{name} is only saved" for name in old]
             raise CheckpointError(f"its parameter group {index} is not the saved one: {listing(sides)}")
         pairs |= {member.name: name for member, name in zip(new, old, strict=True)}
+    _require_shapes(members, pairs, saved, note)
+    return pairs
+
+
+def pair_some(groups: list[list[Member]], saved: dict[str, Any], note: Note) -> dict[Name, Name]:
+    """For `strict=False`: as `pair`, or else only the parameters that have one name on both sides."""
+    names = {name for group in saved["param_groups"] for name in group["params"]}
+    members = [member for group in groups for member in group]
+    try:
+        return pair(groups, saved, note)
+    except CheckpointError:
+        if not any(map(_is_given, names)):
+            raise
+    pairs: dict[Name, Name] = {name: name for name in {each.name for each in members} & names if _is_given(name)}
+    _require_shapes([each for each in members if each.name in pairs], pairs, saved, note)
+    return pairs
+
+
+def _require_shapes(members: list[Member], pairs: dict[Name, Name], saved: dict[str, Any], note: Note) -> None:
     for member in members:
         name = pairs[member.name]
         noted, state = note.get("shapes", {}).get(name), saved["state"].get(name)
@@ -47,7 +66,6 @@ def pair(groups: list[list[Member]], saved: dict[str, Any], note: Note) -> dict[
                 f"its parameter {member.alias or member.name} has shape {member.shape}, but the saved one in "
                 f"its place, {name}, has {shape}"
             )
-    return pairs
 
 
 def _is_given(name: Name) -> bool:

@@ -15,18 +15,20 @@ from fsdplint_runtime import private
 from fsdplint_runtime.capture import trees
 from fsdplint_runtime.capture.local_state import LIVE_KINDS
 from fsdplint_runtime.capture.members import members
-from fsdplint_runtime.errors import CheckpointError, listing
+from fsdplint_runtime.errors import CheckpointError, Damaged, listing
 from fsdplint_runtime.live import loaders, subclasses
 from fsdplint_runtime.live.paths import Keys, spell
 from fsdplint_runtime.live.payload import Role, loose_tensors, search
 from fsdplint_runtime.live.survey import Survey
+from fsdplint_runtime.restoring.flattened import mended
 from fsdplint_runtime.restoring.loose import LooseTensors
 from fsdplint_runtime.restoring.modules import ModuleLoad
 from fsdplint_runtime.restoring.objects import ObjectLoad, blamed
 from fsdplint_runtime.restoring.optimizers import OptimizerLoad
+from fsdplint_runtime.restoring.report import LoadReport
 from fsdplint_runtime.serialization import arrays, atoms, containers, statefuls
 from fsdplint_runtime.serialization.notes import Note, NotPlain, UnknownClass
-from fsdplint_runtime.storage.header import Saved, Stored
+from fsdplint_runtime.storage.header import Saved, Stored, Unreadable
 
 _LIVE_ROLES = (Role.MODULE, Role.OPTIMIZER, Role.SCHEDULER, Role.STATEFUL)
 _NO_ATOMS = (*containers.KINDS, *LIVE_KINDS, "dict", "array", "tensor")
@@ -36,13 +38,16 @@ _MOST_PROBLEMS = 10
 class Restoration:
     """Making one reads and checks all that is needed, and changes nothing."""
 
-    def __init__(self, survey: Survey, saved: Saved, world_size: int, adds_keys: bool) -> None:
+    def __init__(self, survey: Survey, saved: Saved, world_size: int, adds_keys: bool, strict: bool = True) -> None:
         self.objects: list[ObjectLoad] = []
         self.modules: dict[Keys, ModuleLoad] = {}
         self.skipped: list[Keys] = []  # saved, but with no live object to go into
         self.kept: list[Keys] = []  # plain values that the checkpoint lacks
         self.left_plain: list[Keys] = []  # of a class that this process lacks, or with None in an object's place
         self._survey, self._saved, self._types, self._world_size = survey, saved, saved.types, world_size
+        self._strict, self._flattened = strict, bool(saved.origin and saved.origin.flattened)
+        self._unasked: list[Keys] = []
+        self._damage: Damaged | None = None
         self._loose = LooseTensors(survey)
         self._optimizers: dict[Keys, OptimizerLoad] = {}
         self._undo = contextlib.ExitStack()
@@ -50,14 +55,48 @@ class Restoration:
         self._refilled: dict[int, Any] = {}
         self._made: dict[Keys, Any] = {}  # new values, by the first path at which the saved job held them
         self._problems: list[str] = []
+        self._visited: dict[Keys, list[Any]] = {}  # the saved keys of each container of the state
         self._shared = {note["same"] for note in saved.types.values() if "same" in note}
         self._object_paths = {
             prefix for keys, note in saved.types.items() if _needs_target(note) for prefix in trees.prefixes(keys)
         }
         with loaders.left_idle(survey.loaders):
             self._values = self._top(survey.state, saved.values, adds_keys)  # type: ignore[arg-type]
+        if self._damage:
+            raise self._damage
         if self._problems:
             raise CheckpointError("\n".join(self._problems[:_MOST_PROBLEMS]))
+        if not strict and self.kept and not self.report().loaded:
+            raise CheckpointError(
+                f"nothing in the state is in the checkpoint, which has {listing(map(repr, saved.values))}"
+            )
+
+    def report(self) -> LoadReport:
+        loaded, missing, unexpected = list[Keys](), list(self.kept), list(self._unasked)
+        whole = {*self._optimizers, *(load.keys for load in self.objects)}
+        above = {prefix for keys in (*self.modules, *whole, *self.kept) for prefix in trees.prefixes(keys[:-1])}
+
+        def visit(keys: Keys) -> None:
+            if module := self.modules.get(keys):
+                for paths, names in (
+                    (loaded, module.loaded),
+                    (missing, module.missing),
+                    (unexpected, module.unexpected),
+                ):
+                    paths += [(*keys, name) for name in names]
+            elif optimizer := self._optimizers.get(keys):
+                loaded.extend([keys] if optimizer.matches else [])
+                missing.extend((*keys, "state", name) for name in optimizer.missing)
+                unexpected.extend((*keys, "state", name) for name in optimizer.unexpected)
+            elif keys in above and keys not in whole:
+                for key in self._visited.get(keys, ()):
+                    visit((*keys, key))
+            else:
+                loaded.append(keys)
+
+        for key in self._visited[()]:
+            visit((key,))
+        return LoadReport(*([spell(keys) for keys in paths] for paths in (loaded, missing, unexpected)))
 
     @torch.no_grad()
     def apply_tensors(self) -> None:
@@ -101,12 +140,23 @@ class Restoration:
 
     def _top(self, state: MutableMapping[Any, Any], saved: dict[Any, Any], adds_keys: bool) -> dict[Any, Any]:
         live = _by_plain_key(dict(state))
-        if missing := [spell((key,)) for key in live if key not in saved]:
-            raise CheckpointError(f"the checkpoint lacks {listing(missing)}; it has {listing(map(repr, saved))}")
-        unasked = [key for key in saved if key not in live and (key,) in self._object_paths]
+        saved = mended(saved, dict(state)) if self._flattened else saved
+        self.kept += [(key,) for key in live if key not in saved]
+        if self.kept and self._strict:
+            lacking = listing(map(spell, self.kept))
+            raise CheckpointError(f"the checkpoint lacks {lacking}; it has {listing(map(repr, saved))}")
+        unasked = [key for key in saved if key not in live and self._is_an_objects(saved[key], (key,))]
         self.skipped += [(key,) for key in unasked]
+        adds_keys = adds_keys and (self._strict or not live or len(self.kept) < len(live))
         wanted = {key: value for key, value in saved.items() if key in live or (adds_keys and key not in unasked)}
+        self._unasked += [(key,) for key in saved if key not in wanted]
         return dict(self._children(wanted, live, self._types.get(()), (), in_place=True))
+
+    def _is_an_objects(self, saved: Any, keys: Keys) -> bool:
+        """A foreign checkpoint does not say which of its dicts are the states of objects."""
+        if self._saved.origin is None:
+            return keys in self._object_paths
+        return any(trees.holds(saved, kind) for kind in (dict, Unreadable))
 
     def value(self, saved: Any, live: Any, keys: Keys, in_place: bool) -> Any:
         """What belongs at `keys` after the load. Without `in_place`, no live tensor or container is reused.
@@ -121,6 +171,8 @@ class Restoration:
         try:
             made = self._convert(saved, live, note, keys, in_place)
             return made if in_place or first not in self._shared else self._made.setdefault(first, made)
+        except Damaged as error:
+            self._damage = self._damage or error
         except CheckpointError as error:
             self._problems.append(f"{spell(keys)}: {error}")
         except Exception as error:
@@ -129,6 +181,8 @@ class Restoration:
 
     def _convert(self, saved: Any, live: Any, note: Note | None, keys: Keys, in_place: bool) -> Any:
         target, kind = private.wrappers.unwrap(live)[0], note and note["kind"]
+        if isinstance(saved, Unreadable):
+            raise CheckpointError(saved.reason)
         if isinstance(target, nn.Module):
             self._module(target, saved, keys)
         elif isinstance(target, Optimizer) and kind != "stateful":
@@ -148,8 +202,11 @@ class Restoration:
 
     def _module(self, module: nn.Module, saved: Any, keys: Keys) -> None:
         layout = self._survey.inspection.layout(module)
-        load = ModuleLoad(layout, saved, lambda entry, live, name: self.value(entry, live, (*keys, name), False))
-        self.modules[keys] = load
+
+        def decode(entry: Any, live: Any, name: str) -> Any:
+            return self.value(entry, live, (*keys, name), False)
+
+        self.modules[keys] = ModuleLoad(layout, saved, decode, self._strict)
 
     def _optimizer(self, optimizer: Optimizer, saved: Any, note: Note | None, keys: Keys) -> None:
         groups = members(optimizer, self._survey)
@@ -157,7 +214,7 @@ class Restoration:
         def decode(value: Any, live: Any, below: Keys) -> Any:
             return self.value(value, live, (*keys, *below), False)
 
-        self._optimizers[keys] = OptimizerLoad(optimizer, groups, saved, note, decode)
+        self._optimizers[keys] = OptimizerLoad(optimizer, groups, saved, note, decode, self._strict)
 
     def _object(self, target: object, get: Callable[[], Any], saved: Any, note: Note | None, keys: Keys) -> None:
         current = None
@@ -216,15 +273,16 @@ class Restoration:
 
     def _container(self, saved: Any, live: Any, note: Note | None, keys: Keys, in_place: bool) -> Any:
         opened = containers.opened(live)
+        saved = mended(saved, live) if self._flattened else saved
         children = _by_plain_key(opened[0]) if opened else {}
         places = saved.keys() if isinstance(saved, dict) else range(len(saved))
         new = {plain: pair for plain, pair in children.items() if plain not in places}
-        for plain, (_, child) in new.items():
+        # A setting that the program has gained since the save keeps its value.
+        kept = new if in_place and isinstance(saved, dict) and opened and isinstance(opened[0], dict) else {}
+        for plain, (_, child) in new.items() if self._strict or not kept else ():
             self._require_no_objects(child, (*keys, plain), parameters=in_place)
         if not opened:
             self._require_no_objects(live, keys, parameters=in_place)
-        # A setting that the program has gained since the save keeps its value.
-        kept = new if in_place and isinstance(saved, dict) and opened and isinstance(opened[0], dict) else {}
         self.kept += [(*keys, plain) for plain in kept]
         if isinstance(live, collections.defaultdict) and live.default_factory:
             # It makes its objects at their first use, which in this run is yet to come.
@@ -248,6 +306,8 @@ class Restoration:
         self, saved: Any, live: dict[Any, tuple[Any, Any]], note: Note | None, keys: Keys, in_place: bool
     ) -> list[tuple[Any, Any]]:
         pairs = []
+        if in_place:
+            self._visited[keys] = [plain for plain, _ in containers.entries(saved)]
         for plain, value in containers.entries(saved):
             path = (*keys, plain)
             key, child = live.get(plain) or (self._key(plain, note, keys), None)

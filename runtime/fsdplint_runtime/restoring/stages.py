@@ -32,7 +32,7 @@ Spread = dict[Keys, set[str]]  # where the job's ranks hold stages: the entries 
 
 
 def spread(coordinator: Coordinator, survey: Survey) -> Spread:
-    slots = _slots(survey, Role.MODULE)
+    slots = slots_of(survey, Role.MODULE)
 
     def parameters(slot: Keys) -> set[str]:
         return _parameters(survey, slots[slot].values())
@@ -55,7 +55,7 @@ def spread(coordinator: Coordinator, survey: Survey) -> Spread:
 
 def recut(saved: Saved, survey: Survey, held: Spread) -> Saved:
     cut = _Cut(saved, survey)
-    for slot, modules in _slots(survey, Role.MODULE).items():
+    for slot, modules in slots_of(survey, Role.MODULE).items():
         sources = cut.sources(slot)
         was_staged = any(saved.types.get(path, {}).get("stages") for path in sources)
         is_split = slot in sources and slot not in modules and _are_parts(survey, modules)
@@ -63,14 +63,14 @@ def recut(saved: Saved, survey: Survey, held: Spread) -> Saved:
             cut.modules(slot, modules, held.get(slot, set()))
     if not cut.values:
         return saved
-    for slot, optimizers in _slots(survey, Role.OPTIMIZER).items():
+    for slot, optimizers in slots_of(survey, Role.OPTIMIZER).items():
         cut.optimizers(slot, optimizers)
-    for slot, schedulers in _slots(survey, Role.SCHEDULER).items():
+    for slot, schedulers in slots_of(survey, Role.SCHEDULER).items():
         cut.schedulers(slot, schedulers)
     return cut.result()
 
 
-def _slots(survey: Survey, role: Role) -> Slots:
+def slots_of(survey: Survey, role: Role) -> Slots:
     found = {each.place.keys: each.value for each in survey.found if each.role is role and not each.place.objects}
     slots: Slots = collections.defaultdict(dict)
     for keys, value in found.items():
@@ -78,6 +78,13 @@ def _slots(survey: Survey, role: Role) -> Slots:
         listed = isinstance(parent, list | tuple) and all((*keys[:-1], index) in found for index in range(len(parent)))
         slots[keys[:-1] if listed else keys][keys] = value
     return dict(slots)
+
+
+def sources(values: Any, slot: Keys) -> dict[Keys, dict[Any, Any]]:
+    """The saved state at a key, or each of a list of them."""
+    node = _at(values, slot)
+    found = {(*slot, at): each for at, each in enumerate(node)} if isinstance(node, list | tuple) else {slot: node}
+    return found if all(isinstance(each, dict) for each in found.values()) else {}
 
 
 def _at(tree: Any, keys: Keys) -> Any:
@@ -110,9 +117,7 @@ class _Cut:
         self._prefixes: list[str] = []
 
     def sources(self, slot: Keys) -> dict[Keys, dict[Any, Any]]:
-        node = _at(self._saved.values, slot)
-        found = {(*slot, at): each for at, each in enumerate(node)} if isinstance(node, list | tuple) else {slot: node}
-        return found if all(isinstance(each, dict) for each in found.values()) else {}
+        return sources(self._saved.values, slot)
 
     def modules(self, slot: Keys, live: dict[Keys, Any], elsewhere: set[str]) -> None:
         sources = self.sources(slot)

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import os
-import pickle
 import re
 import socket
-import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -19,13 +16,14 @@ from fsdplint_runtime.capture.gathering import gather
 from fsdplint_runtime.capture.shards import LocalShards
 from fsdplint_runtime.capture.snapshot import StateSnapshot
 from fsdplint_runtime.coordination.coordinator import Coordinator
-from fsdplint_runtime.errors import CheckpointError
 from fsdplint_runtime.live.generators import States
 from fsdplint_runtime.live.paths import Keys
 from fsdplint_runtime.storage import header, locations
+from fsdplint_runtime.storage.archives import Archive
 from fsdplint_runtime.storage.checksums import crc_of, created, damaged
 from fsdplint_runtime.storage.header import RESERVED, Saved
 from fsdplint_runtime.storage.places import Attempt, Index
+from fsdplint_runtime.storage.sources import Source
 
 _LABEL = b"\x17\x00fsdplint crc32 "  # the comment's length, and its start
 _SEAL = re.compile(re.escape(_LABEL) + rb"([0-9a-f]{8})\Z")
@@ -69,52 +67,32 @@ def _write_sealed(content: dict[Any, Any], file: Path) -> None:
 
 class FullReader:
     def __init__(self, file: Path) -> None:
-        self._file = file
-        self._size = locations.size(file) or 0
-        self._start = locations.read(file, 0, min(self._size, 4))
-        self._end = locations.read(file, max(0, self._size - 256), min(self._size, 256))
+        self.file = file
+        self.size = locations.size(file) or 0
+        self.start = locations.read(file, 0, min(self.size, 32))
+        self.end = locations.read(file, max(0, self.size - 256), min(self.size, 256))
+        self.is_sealed, self.ends_as_an_archive = bool(_SEAL.search(self.end)), bool(_BARE_END.search(self.end))
         status = None if locations.is_remote(file) else file.stat()
         self.copy = status and (socket.gethostname(), status.st_dev, status.st_ino)  # each machine may have its own
-        self.identity = f"{zlib.crc32(self._end, self._size):08x}"
+        self.identity = f"{zlib.crc32(self.end, self.size):08x}"
 
     def verify(self, rank: int, world_size: int) -> None:
         """The first of the ranks that read this copy checks it."""
         if rank:
             return
-        if seal := _SEAL.search(self._end):
-            with locations.opened(self._file) as stream:
-                crc = zlib.crc32(_NO_COMMENT, crc_of(stream, self._size - len(seal[0])))
-            if crc != int(seal[1], 16):
-                raise damaged(self._file, "its checksum does not match")
-        elif _BARE_END.search(self._end):
-            self._verify_members()
-        elif self._start == b"PK\x03\x04" or not self._size:
-            raise damaged(self._file, "its end is cut off or changed")
-        else:
-            raise CheckpointError(f"{self._file} is not a checkpoint written by `save`")
+        if not (seal := _SEAL.search(self.end)):
+            raise damaged(self.file, "its end is cut off or changed")
+        with locations.opened(self.file) as stream:
+            crc = zlib.crc32(_NO_COMMENT, crc_of(stream, self.size - len(seal[0])))
+        if crc != int(seal[1], 16):
+            raise damaged(self.file, "its checksum does not match")
 
-    def _verify_members(self) -> None:
-        with locations.opened(self._file) as stream:
-            try:
-                member = zipfile.ZipFile(stream).testzip()
-            except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
-                raise damaged(self._file, str(error)) from error
-        if member is not None:
-            raise damaged(self._file, f"the checksum of {member} does not match")
+    def confirm(self) -> None:
+        pass
 
     def read(self, rank: int, world_size: int) -> Saved:
-        remote = locations.is_remote(self._file)
-        source = io.BytesIO(locations.read_all(self._file)) if remote else self._file
-        try:
-            content = torch.load(source, map_location="cpu", weights_only=True, mmap=not remote)
-        except pickle.UnpicklingError as error:
-            raise CheckpointError(
-                f"{self._file} holds more than plain data, and `load` runs no pickled code"
-            ) from error
-        except RuntimeError as error:
-            raise CheckpointError(f"{self._file} is not a checkpoint written by `save`: {error}") from error
-        if not isinstance(content, dict) or not isinstance(content.get(RESERVED), dict):
-            raise CheckpointError(f"{self._file} was not written by `save`; read it with `torch.load`")
+        archive = Archive(Source(self.file), 0, self.size)
+        content = archive.value(None if locations.is_remote(self.file) else self.file)
         head = content.pop(RESERVED)
-        header.require_version(head.get("version"), self._file)
+        header.require_version(head.get("version"), self.file)
         return header.seen_by(rank, world_size, head, content, head["ranks"].__getitem__)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 from torch import Tensor
@@ -53,6 +53,25 @@ class Stored:
 
 
 @dataclass(frozen=True)
+class Unreadable:
+    """A saved value that is refused, but only if the state asks for it."""
+
+    reason: str
+
+
+KEPT = object()  # in place of a module's entry that this kind of checkpoint is not meant to have
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What is known of a checkpoint that `save` did not write."""
+
+    bare: bool = False  # it holds one module's entries, and nothing around them
+    flattened: bool = False  # by DCP, which makes text of keys and leaves out empty dicts
+    adapter: Mapping[str, Any] = field(default_factory=dict)  # PEFT's settings
+
+
+@dataclass(frozen=True)
 class Saved:
     """A checkpoint as one rank sees it. Its tensors are `Stored`."""
 
@@ -62,6 +81,30 @@ class Saved:
     per_rank: list[Keys]
     rng: States | None
     has_rng: bool  # on the ranks that saved
+    origin: Origin | None = None
+    remarks: Sequence[str] = ()
+
+
+class Reader(Protocol):
+    @property
+    def identity(self) -> str:
+        """Changes when the checkpoint is replaced."""
+
+    @property
+    def copy(self) -> object:
+        """Equal on the ranks that read the same files."""
+
+    def verify(self, rank: int, world_size: int) -> None:
+        """Before any rank reads. The ranks that read one copy share the work, and are numbered among themselves."""
+
+    def read(self, rank: int, world_size: int) -> Saved: ...
+
+    def confirm(self) -> None:
+        """The checks that had to wait until this rank has read its tensors."""
+
+
+def foreign(values: dict[Any, Any], world_size: int, origin: Origin) -> Saved:
+    return Saved(values, {}, world_size, [], None, False, origin)
 
 
 def header(snapshot: StateSnapshot, world_size: int) -> dict[str, Any]:

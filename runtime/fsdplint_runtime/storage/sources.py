@@ -1,0 +1,120 @@
+"""A file that is read in ranges, and whose checksum comes from those same reads."""
+
+from __future__ import annotations
+
+import io
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+from fsdplint_runtime.errors import Damaged
+from fsdplint_runtime.storage import locations
+from fsdplint_runtime.storage.checksums import _multiply, _shift, damaged
+
+_BLOCK = 1 << 18  # stays in the processor's cache between the read and the checksum
+_REQUEST = 1 << 26
+_WORTH_NOTING = 1 << 15
+
+
+class Source:
+    def __init__(self, file: Path, summed: bool = False) -> None:
+        """With `summed`, it notes the CRCs of what it reads, and `crc` has only the gaps left to read."""
+        self.file, self._summed = file, summed
+        self._spans: dict[int, tuple[int, int]] = {}  # by start: the length and the CRC
+        self._held = 0, memoryview(b"")
+
+    def hold(self, start: int, length: int) -> None:
+        """From a store, fetches a range in one request, for the reads inside it that follow."""
+        if locations.is_remote(self.file):
+            self.release()
+            data = memoryview(self._fetched(start, length))
+            self._held = start, data
+            if self._summed:
+                self._spans[start] = length, zlib.crc32(data)
+
+    def release(self) -> None:
+        self._held = 0, memoryview(b"")
+
+    def read(self, start: int, length: int) -> bytearray:
+        self.read_into(start, memoryview(data := bytearray(length)))
+        return data
+
+    def read_into(self, start: int, target: memoryview, summed: bool = False) -> int:
+        """With `summed`, returns the CRC."""
+        at, held = self._held
+        if at <= start and start + len(target) <= at + len(held):
+            target[:] = held[start - at : start - at + len(target)]
+            return zlib.crc32(target) if summed else 0
+        noted, crc = self._summed and len(target) >= _WORTH_NOTING, 0
+        if locations.is_remote(self.file):
+            for at in range(0, len(target), _REQUEST):
+                block = target[at : at + _REQUEST]
+                block[:] = self._fetched(start + at, len(block))
+            crc = zlib.crc32(target) if summed or noted else 0
+        else:
+            try:
+                with locations.opened(self.file) as stream:
+                    stream.seek(start)
+                    for at in range(0, len(target), _BLOCK):
+                        block = target[at : at + _BLOCK]
+                        if stream.readinto(block) != len(block):  # type: ignore[attr-defined]
+                            raise damaged(self.file, "it is cut off")
+                        crc = zlib.crc32(block, crc) if summed or noted else 0
+            except FileNotFoundError:
+                raise missing(self.file) from None
+        if noted:
+            self._spans[start] = len(target), crc
+        return crc
+
+    def _fetched(self, start: int, length: int) -> bytes:
+        try:
+            data = locations.read(self.file, start, length)
+        except FileNotFoundError:
+            raise missing(self.file) from None
+        if len(data) != length:
+            raise damaged(self.file, "it is cut off")
+        return data
+
+    def crc(self, start: int, end: int) -> int:
+        crc, spans = 0, sorted(self._spans.items())
+        for at, (length, known) in (*spans, (end, (0, 0))):
+            if start <= at <= end - length:
+                crc = _multiply(_shift(length), self._through(start, at, crc)) ^ known
+                start = at + length
+        return crc
+
+    def _through(self, start: int, end: int, crc: int) -> int:
+        step = _REQUEST if locations.is_remote(self.file) else 4 * _BLOCK
+        for at in range(start, end, step):
+            crc = zlib.crc32(self._fetched(at, min(step, end - at)), crc)
+        return crc
+
+
+class Window(io.RawIOBase):
+    """A range of a source, as a file."""
+
+    def __init__(self, source: Source, start: int, length: int) -> None:
+        self._source, self._start, self._length, self._at = source, start, length, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if (at := offset + (0, self._at, self._length)[whence]) < 0:
+            raise OSError("seek before the start")
+        self._at = at
+        return at
+
+    def readinto(self, buffer: Any) -> int:
+        target = memoryview(buffer).cast("B")[: max(self._length - self._at, 0)]
+        self._source.read_into(self._start + self._at, target)
+        self._at += len(target)
+        return len(target)
+
+
+def missing(file: Path) -> Damaged:
+    return Damaged(f"{file} is missing. Nothing was loaded.")
