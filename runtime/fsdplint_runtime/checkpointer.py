@@ -6,7 +6,6 @@ import contextlib
 import logging
 import operator
 import os
-import signal
 import sys
 import time
 from collections.abc import Iterable, MutableMapping
@@ -18,7 +17,7 @@ from fsdplint_runtime import loading, private, saving
 from fsdplint_runtime.checkpointing.background import Background
 from fsdplint_runtime.checkpointing.gate import Gate
 from fsdplint_runtime.checkpointing.root import Root
-from fsdplint_runtime.checkpointing.signals import Listener
+from fsdplint_runtime.checkpointing.signals import USUAL, Listener
 from fsdplint_runtime.checkpointing.staging import Buffer
 from fsdplint_runtime.coordination.coordinator import Coordinator
 from fsdplint_runtime.coordination.failures import Failure
@@ -50,7 +49,7 @@ class Checkpointer:
         every: int | timedelta | None = None,
         keep: int | None = None,
         background: bool = True,
-        signals: Iterable[int] = (signal.SIGTERM, signal.SIGUSR1),
+        signals: Iterable[int] = USUAL,
         timeout: float = 300,
     ) -> None:
         _require_settings(every, keep)
@@ -228,8 +227,8 @@ class Checkpointer:
 
     def _outcome(self, coordinator: Coordinator) -> tuple[CheckpointError | None, list[str]]:
         """Of the save in flight. All ranks get an error, or none does."""
-        own, remarks = coordinator.each("finishing the last save", self._background.take)
-        (failure,) = coordinator.meet("finishing the last save", lambda: (own and Failure.of(own),), _any_of)
+        (failure,) = coordinator.meet("finishing the last save", lambda: (self._background.failure(),), _any_of)
+        own, remarks = self._background.take()
         return own or (failure and failure.error()), remarks
 
     def _require_newest(self, coordinator: Coordinator, step: int) -> None:

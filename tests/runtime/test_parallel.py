@@ -3,6 +3,7 @@
 import copy
 import os
 import warnings
+from pathlib import Path
 
 import pytest
 import torch
@@ -251,3 +252,10 @@ def test_stages_that_number_their_layers_anew_are_refused():
     model.layers = nn.Sequential(*model.layers.values())
     with pytest.raises(CheckpointError, match="must keep the names"):
         preflight({"model": model}, ".")
+
+
+def test_the_stored_sample_of_two_stages_still_loads():
+    model = nn.ModuleDict({name: nn.Linear(1, 1, bias=False) for name in "01"})
+    optimizer = torch.optim.SGD(model.parameters(), lr=1, momentum=0.5)
+    load({"model": model, "optimizer": optimizer}, Path(__file__).parent / "data" / "v2" / "stages.pt")
+    assert [(p.item(), optimizer.state[p]["momentum_buffer"].item()) for p in model.parameters()] == [(0.5, 1), (1, 2)]

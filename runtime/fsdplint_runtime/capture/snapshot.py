@@ -95,8 +95,7 @@ def take(coordinator: Coordinator, survey: Survey) -> StateSnapshot:
         return stages.fingerprints(capture)
 
     stages.join(coordinator, capture, coordinator.meet("comparing the modules", complete, stages.differing))
-    mine = coordinator.each("describing the state", lambda: _view(capture, compare=coordinator.size > 1))
-    base = coordinator.lead("describing the state", lambda: mine)
+    mine, base = coordinator.compare("describing the state", lambda: _view(capture, compare=coordinator.size > 1))
     own: list[Keys] = []
 
     def claim() -> _Claim:

@@ -43,6 +43,11 @@ class Background:
         if self._thread is not None:
             self._thread.join()
 
+    def failure(self) -> Failure | None:
+        """Waits."""
+        self.join()
+        return self.error and Failure.of(self.error)
+
     def take(self) -> tuple[CheckpointError | None, list[str]]:
         """Waits, and hands over the outcome once: the error, and what deserves a warning."""
         self.join()

@@ -11,6 +11,7 @@ from typing import Any
 
 from fsdplint_runtime.errors import CheckpointError
 
+USUAL = tuple(getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name))
 _LOADERS = ("torch.utils.data.", "torchdata.")
 
 _listeners: list[Listener] = []
@@ -75,4 +76,5 @@ def _heed(parent: int, numbers: set[signal.Signals]) -> None:
     os._exit(0)  # as torch's own handler does
 
 
-os.register_at_fork(after_in_child=_in_forked_child)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_in_forked_child)

@@ -59,9 +59,8 @@ class Buffer:
         self.release()
         self._block = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
         # After the fork of a loader's worker, the next save would otherwise copy every page that it writes to.
-        for advice in ("MADV_DONTFORK", "MADV_HUGEPAGE"):
-            with contextlib.suppress(AttributeError, OSError):
-                self._block.madvise(getattr(mmap, advice))
+        with contextlib.suppress(AttributeError, OSError):
+            self._block.madvise(mmap.MADV_DONTFORK)
         if gpu is not None:
             self._pin(torch.frombuffer(self._block, dtype=torch.uint8).data_ptr(), size, gpu)
 

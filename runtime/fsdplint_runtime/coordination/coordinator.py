@@ -75,6 +75,17 @@ class Coordinator:
         results: list[R] = self.meet(doing, lambda: [work()] if self.leads else [], lambda reports: reports[0])
         return results[0]
 
+    def compare(self, doing: str, work: Callable[[], R]) -> tuple[R, R]:
+        """Every rank works, and gets its own result and rank 0's."""
+        kept: list[R] = []
+
+        def report() -> list[R]:
+            kept.append(work())
+            return kept if self.leads else []
+
+        first = self.meet(doing, report, lambda reports: reports[0][0])
+        return kept[0], first
+
     def meet(self, doing: str, work: Callable[[], R], decide: Callable[[list[R]], A]) -> A:
         """Every rank works. Rank 0 decides from their results, and every rank gets the decision."""
         return self.deal(doing, work, lambda reports: [decide(reports)])

@@ -112,7 +112,7 @@ def _floats(tensor: Tensor) -> Iterator[Tensor]:
     if nn.parameter.is_lazy(tensor):
         return
     if tensor_info.is_distributed(tensor):
-        for _, chunk in private.tensors.local_chunks(tensor):
+        for chunk in private.tensors.local_data(tensor):
             yield from _floats(chunk)
     elif not tensor_info.is_dense(tensor):
         for inner in private.tensors.inner_tensors(tensor).values():

@@ -49,6 +49,13 @@ def local_chunks(tensor: Any) -> list[tuple[torch.Size, Tensor]]:
         ]
 
 
+@versioned
+def local_data(tensor: Any) -> list[Tensor]:
+    """As `local_chunks`, without working out the offsets."""
+    held = [shard.tensor for shard in tensor.local_shards()] if is_a(tensor, SHARDED_TENSOR) else [tensor._local_tensor]
+    return [each.detach() for each in held]
+
+
 def changes_of(tensor: Tensor) -> int:
     """Grows with every change in place, through any view."""
     return 0 if tensor.is_inference() else tensor._version
