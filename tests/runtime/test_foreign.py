@@ -257,10 +257,14 @@ def test_every_format_loads_and_names_a_cut_or_missing_file(tmp_path, kind):
     assert other[2].weight is other[1].weight
 
 
+def twins():
+    return nn.Sequential(nn.Linear(20, 20), nn.Linear(20, 20))
+
+
 @pytest.mark.parametrize("kind", ["dcp", "file"])
 def test_no_flipped_bit_reaches_the_model(tmp_path, kind):
     """A bit in the padding or a time stamp changes nothing."""
-    model, chance, refusals = nn.Linear(20, 20), random.Random(0), 0
+    model, chance, refusals = twins(), random.Random(0), 0
     file = files(path := written(model, tmp_path, kind))[-1]
     sound = file.read_bytes()
     for position in chance.sample(range(len(sound)), 200):
@@ -268,7 +272,7 @@ def test_no_flipped_bit_reaches_the_model(tmp_path, kind):
         flipped[position] ^= 1 << chance.randrange(8)
         file.write_bytes(flipped)
         try:
-            load({"model": (other := nn.Linear(20, 20))}, path)
+            load({"model": (other := twins())}, path)
         except Damaged:
             refusals += 1
         else:
@@ -282,6 +286,13 @@ def test_a_guard_directory_without_its_manifest_is_not_taken_for_stock_dcp(tmp_p
     (path / "fsdplint.json").unlink()
     with pytest.raises(Damaged, match=r"fsdplint\.json is missing"):
         load({"model": nn.Linear(3, 2)}, path)
+
+
+def test_a_sharded_checkpoint_is_downloaded_once(bucket):
+    save({"model": nn.Sequential(nn.Linear(500, 500), nn.Linear(500, 500))}, f"{bucket}/last")
+    s3.requests()
+    load({"model": nn.Sequential(nn.Linear(500, 500), nn.Linear(500, 500))}, f"{bucket}/last")
+    assert 2e6 < sum(size for request, size in s3.requests() if request.startswith("GET")) < 2.2e6
 
 
 def test_every_format_loads_from_a_store_and_a_failed_request_is_no_damage(tmp_path, bucket):

@@ -57,6 +57,7 @@ class OptimizerLoad:
         self.unexpected = sorted(homes.keys() - set(self._names.values()), key=str)
         self.matches = bool(self._names) or not self.missing
         self.may_fail = private.modules.has_own_loader(optimizer)
+        self._boxes: dict[int, list[Shard]] = {}
         self._indexes: dict[int, int] = {}  # by id, as torch numbers them: a subclass's loader may rely on that
         for index, parameter in enumerate(parameters(optimizer)):
             self._indexes.setdefault(id(parameter), index)
@@ -133,7 +134,7 @@ class OptimizerLoad:
         def blank() -> Tensor:
             return remake(parameter.detach(), key) if remake else torch.zeros_like(parameter, dtype=dtype)
 
-        staged = stage(value, _local_shards(blank()) if remake else _as_values(parameter, dtype))
+        staged = stage(value, _local_shards(blank()) if remake else self._as_values(parameter, dtype))
 
         def make() -> Tensor:
             if not remake and (made := _adopted(staged, parameter)) is not None:
@@ -142,6 +143,15 @@ class OptimizerLoad:
             return made
 
         return _Later(make)
+
+    def _as_values(self, parameter: Tensor, dtype: torch.dtype) -> LocalShards:
+        """The boxes of a parameter, for a moment that is an ordinary tensor whatever the parameter is."""
+        if id(parameter) not in self._boxes:
+            held = shards.distributed(parameter).parts
+            self._boxes[id(parameter)] = [
+                Shard(each.offsets, torch.empty(each.data.shape, device="meta")) for each in held
+            ]
+        return LocalShards(parameter.shape, dtype, self._boxes[id(parameter)])
 
     def _flat_value(self, key: str, present: list[tuple[Member, dict[str, Any]]]) -> Any:
         """Parameters of one flat parameter that have no saved state get zeros, as under FSDP1 they would have."""
@@ -204,17 +214,9 @@ def _local_shards(moment: Tensor) -> LocalShards:
     return LocalShards(moment.shape, moment.dtype, [Shard(torch.Size([0] * moment.dim()), moment)])
 
 
-def _as_values(parameter: Tensor, dtype: torch.dtype) -> LocalShards:
-    """The boxes of a parameter, for a moment that is an ordinary tensor whatever the parameter is."""
-    held = shards.distributed(parameter).parts
-    return LocalShards(
-        parameter.shape, dtype, [Shard(each.offsets, torch.empty(each.data.shape, device="meta")) for each in held]
-    )
-
-
 def _adopted(staged: Staged, parameter: Any) -> Tensor | None:
     """A moment that is made of the very copy that was read, where that is all of an ordinary shard."""
-    local, mesh = parameter.detach().to_local(), parameter.device_mesh
+    local, mesh = parameter.to_local(), parameter.device_mesh
     ordinary = tensor_info.is_dense(local) and local.is_contiguous() and local.device.type == mesh.device_type
     if not ordinary or [part[""].shape for part in staged.parts] != [local.shape]:
         return None

@@ -6,7 +6,9 @@ import contextlib
 import io
 import pathlib
 import pickle
+import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,9 @@ from fsdplint_runtime.storage.extents import Extent
 from fsdplint_runtime.storage.header import Stored
 from fsdplint_runtime.storage.sources import Source
 
+_DESCRIPTOR = struct.Struct("<4sI")  # follows a zip member, with its CRC
+_LONGEST_HEAD = 4096
+
 
 class _MetadataUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
@@ -40,6 +45,7 @@ class Entries:
     def __init__(self, file: Path, data: bytes, checked: bool) -> None:
         """From `.metadata` and its bytes. With `checked`, each tensor is held to the CRC in its own archive."""
         self._file, self._checked = file, checked
+        self._heads: dict[int, tuple[bytes, Extent]] = {}  # by the length of the entry
         self.ends: dict[str, int] = {}  # of the last entry in each shard
         try:
             self.metadata: Metadata = _MetadataUnpickler(io.BytesIO(data)).load()
@@ -58,8 +64,8 @@ class Entries:
         return isinstance(self.metadata.state_dict_metadata[name], TensorStorageMetadata)
 
     def value(self, name: str) -> Any:
-        with self._archive(MetadataIndex(name)) as archive:
-            archive.verify()
+        with self._entry(MetadataIndex(name)) as entry:
+            (archive := Archive(*entry)).verify()
             return archive.value()
 
     def stored(self, name: str) -> Stored:
@@ -75,10 +81,9 @@ class Entries:
             shapes = {chunk.offsets: chunk.sizes for chunk in described.chunks if chunk.sizes.numel()}
             for item in (each for each in items if each.lengths.numel()):
                 target = _box(targets[item.dest_index.offset], item.dest_offsets, item.lengths)  # type: ignore[index]
-                with self._archive(item.storage_index) as archive:
-                    found = archive.outline(self._checked)
-                    if not isinstance(found, Extent):
-                        archive.verify()
+                with self._entry(item.storage_index) as entry:
+                    if (found := self._extent(*entry)) is None:
+                        (archive := Archive(*entry)).verify()
                         target.copy_(_box(archive.value(), item.storage_offsets, item.lengths))
                     elif found.shape == shapes[item.storage_index.offset]:  # type: ignore[index]
                         found.copy_box(item.storage_offsets, target)
@@ -87,23 +92,37 @@ class Entries:
 
         return Stored(described.size, described.properties.dtype, fill)
 
+    def _extent(self, source: Source, start: int, length: int) -> Extent | None:
+        """Tensors of one shape have the same bytes before their data, and parsing those takes longer than the read."""
+        head, like = self._heads.get(length, (b"", None))
+        if like and source.read(start, len(head)) == head:
+            found = replace(like, source=source, start=start + len(head))
+            if not self._checked:
+                return found
+            mark, crc = _DESCRIPTOR.unpack(source.read(found.start + found.length, _DESCRIPTOR.size))
+            if mark == b"PK\x07\x08" and crc:
+                return replace(found, crc=crc)
+        if not isinstance(found := Archive(source, start, length).outline(self._checked), Extent):
+            return None
+        if found.start - start <= _LONGEST_HEAD:
+            self._heads[length] = bytes(source.read(start, found.start - start)), found
+        return found
+
     @contextlib.contextmanager
-    def _archive(self, index: MetadataIndex) -> Iterator[Archive]:
+    def _entry(self, index: MetadataIndex) -> Iterator[tuple[Source, int, int]]:
         """Each entry is a `torch.save` archive of its own, inside a shard."""
         if (place := self.metadata.storage_data.get(index)) is None:
             raise damaged(self._file, f"it does not say where {index.fqn} is")
         if extensions := getattr(place, "transform_descriptors", None):
             raise CheckpointError(f"{self._file.parent} was written with {extensions[0]}, which `load` cannot undo")
         source = self.sources[place.relative_path]
-        source.hold(place.offset, place.length)
         try:
-            yield Archive(source, place.offset, place.length)
+            with source.holding(place.offset, place.length):
+                yield source, place.offset, place.length
         except (RuntimeError, ValueError, EOFError, LookupError) as error:
             if not self._checked or "allocate memory" in str(error):  # or else the file's checksum will tell
                 raise
             raise damaged(source.file, f"{index.fqn} does not load: {error}") from error
-        finally:
-            source.release()
 
 
 def _box(tensor: Tensor, offsets: torch.Size, sizes: torch.Size) -> Tensor:

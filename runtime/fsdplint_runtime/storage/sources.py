@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,18 +25,24 @@ class Source:
         self.file, self._summed = file, summed
         self._spans: dict[int, tuple[int, int]] = {}  # by start: the length and the CRC
         self._held = 0, memoryview(b"")
+        self._stream: Any = None
+        self._remote = locations.is_remote(file)
 
-    def hold(self, start: int, length: int) -> None:
-        """From a store, fetches a range in one request, for the reads inside it that follow."""
-        if locations.is_remote(self.file):
-            self.release()
-            data = memoryview(self._fetched(start, length))
-            self._held = start, data
-            if self._summed:
-                self._spans[start] = length, zlib.crc32(data)
-
-    def release(self) -> None:
-        self._held = 0, memoryview(b"")
+    @contextlib.contextmanager
+    def holding(self, start: int, length: int) -> Iterator[None]:
+        """For many reads inside one range: a store is asked once, and a file is opened once."""
+        with contextlib.ExitStack() as stack:
+            stack.callback(vars(self).update, _held=self._held, _stream=self._stream)
+            if self._remote:
+                self._held = start, memoryview(data := self._fetched(start, length))
+                if self._summed and length:
+                    self._spans[start] = length, zlib.crc32(data)
+            elif self._stream is None:
+                try:
+                    self._stream = stack.enter_context(locations.opened(self.file))
+                except FileNotFoundError:
+                    raise missing(self.file) from None
+            yield
 
     def read(self, start: int, length: int) -> bytearray:
         self.read_into(start, memoryview(data := bytearray(length)))
@@ -46,23 +54,20 @@ class Source:
         if at <= start and start + len(target) <= at + len(held):
             target[:] = held[start - at : start - at + len(target)]
             return zlib.crc32(target) if summed else 0
+        if not self._remote and self._stream is None:
+            with self.holding(start, len(target)):
+                return self.read_into(start, target, summed)
         noted, crc = self._summed and len(target) >= _WORTH_NOTING, 0
-        if locations.is_remote(self.file):
-            for at in range(0, len(target), _REQUEST):
-                block = target[at : at + _REQUEST]
+        step = _REQUEST if self._remote else _BLOCK
+        if not self._remote:
+            self._stream.seek(start)
+        for at in range(0, len(target), step):
+            block = target[at : at + step]
+            if self._remote:
                 block[:] = self._fetched(start + at, len(block))
-            crc = zlib.crc32(target) if summed or noted else 0
-        else:
-            try:
-                with locations.opened(self.file) as stream:
-                    stream.seek(start)
-                    for at in range(0, len(target), _BLOCK):
-                        block = target[at : at + _BLOCK]
-                        if stream.readinto(block) != len(block):  # type: ignore[attr-defined]
-                            raise damaged(self.file, "it is cut off")
-                        crc = zlib.crc32(block, crc) if summed or noted else 0
-            except FileNotFoundError:
-                raise missing(self.file) from None
+            elif self._stream.readinto(block) != len(block):
+                raise damaged(self.file, "it is cut off")
+            crc = zlib.crc32(block, crc) if summed or noted else 0
         if noted:
             self._spans[start] = len(target), crc
         return crc
@@ -85,7 +90,7 @@ class Source:
         return crc
 
     def _through(self, start: int, end: int, crc: int) -> int:
-        step = _REQUEST if locations.is_remote(self.file) else 4 * _BLOCK
+        step = _REQUEST if self._remote else 4 * _BLOCK
         for at in range(start, end, step):
             crc = zlib.crc32(self._fetched(at, min(step, end - at)), crc)
         return crc
