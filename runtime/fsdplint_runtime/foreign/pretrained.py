@@ -70,7 +70,7 @@ def _base(entries: Entries, model: Any, names: Collection[str], layout: ModuleLa
     base = model.get_base_model() if is_a(model, PEFT_MODEL) else model
     start = next(f"{name}." if name else "" for name, module in model.named_modules() if module is base)
     adapters = "|".join(map(re.escape, model.peft_config))
-    added = re.compile(rf"(?<![^.])(base_layer|original_module|modules_to_save\.({adapters}))\.")
+    added = re.compile(rf"(?<![^.])(base_layer|original_module|token_adapter|modules_to_save\.({adapters}))\.")
     homes: dict[str, list[str]] = {}
     for name in names:
         if name.startswith(start) and not _adapter_of(plain := added.sub("", name.removeprefix(start)), model):
