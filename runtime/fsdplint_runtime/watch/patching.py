@@ -171,9 +171,9 @@ class _WatchedFunction:
     def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any], caller: FrameType) -> Call | None:
         while frames.module_of(caller).startswith(__package__) and caller.f_back:
             caller = caller.f_back
-        user = caller
+        user, expects_guard = caller, any(probe.in_guard for probe in self.probes)
         for frame in frames.outwards(caller):
-            if frames.is_guards(frame):  # it makes its own checks and has its own rendezvous
+            if frames.is_guards(frame) and not expects_guard:  # it makes its own checks and has its own rendezvous
                 return None
             if frames.is_users(frame):
                 user = frame

@@ -99,6 +99,7 @@ class Probe:
     follows: bool = False  # it runs the checks that wait for a step
     meets: str | None = None  # the kind of meeting at which other ranks may be waiting for this probe
     turn: Turn = Turn.USUAL
+    in_guard: bool = False  # it is the guard that makes this call
 
 
 REGISTRY: list[Probe] = []

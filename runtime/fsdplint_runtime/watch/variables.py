@@ -10,12 +10,15 @@ from types import FrameType
 
 from torch import Tensor
 
+from fsdplint_runtime import private
+
+CHECKPOINTER = "fsdplint_runtime.checkpointer:Checkpointer"
 _UNKNOWN = object()
 _SEES_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
 
 
 def number(frame: FrameType, expression: ast.expr) -> int | float | None:
-    """The value of a name, an attribute or an entry, or of a sum of those."""
+    """The value of a name, an attribute, an entry or a Checkpointer's `resume()`, or of a sum of those."""
     # Before Python 3.13, `f_locals` is a copy that the frame keeps, and the very dict that `locals()` returns.
     copied = sys.version_info < (3, 13) and bool(frame.f_code.co_flags & inspect.CO_OPTIMIZED)
     if copied and not _SEES_LOCALS.isdisjoint(frame.f_code.co_names):
@@ -43,6 +46,9 @@ def _value(node: ast.expr, own: Mapping[str, object], shared: Mapping[str, objec
         case ast.Subscript(slice=ast.Constant(value=key)):
             holder = _value(node.value, own, shared)
             return dict.get(holder, key, _UNKNOWN) if isinstance(holder, dict) else _UNKNOWN
+        case ast.Call(func=ast.Attribute(value=receiver, attr="resume")):
+            if private.is_a(holder := _value(receiver, own, shared), CHECKPOINTER):
+                return vars(holder)["_resumed"]
         case ast.BinOp(op=ast.Add() | ast.Sub()):
             left, right = _value(node.left, own, shared), _value(node.right, own, shared)
             if type(left) is int and type(right) is int:

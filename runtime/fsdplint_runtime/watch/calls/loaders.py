@@ -24,12 +24,17 @@ def iterator_made(session: Session, call: Call) -> Steps:
 
 @probe(f"{private.torchdata.STATEFUL_LOADER}.load_state_dict", calls_per_line=FIRST_SAVES)
 def loader_restored(session: Session, call: Call) -> Steps:
-    """The position reaches only the iterators that are made after the load."""
     yield
-    found = session.memory.iterators.get(call.receiver)
-    if call.error or not call.argument(1, "state_dict") or found is None or found[1]() is None:
+    if call.error is None and call.argument(1, "state_dict"):
+        check_iterator(session, call, call.receiver)
+
+
+def check_iterator(session: Session, call: Call, restored: object) -> None:
+    """The position reaches only the iterators that are made after the load."""
+    found = session.memory.iterators.get(restored)
+    if found is None or found[1]() is None:
         return
-    (made, iterator), loader = found, Stateful(id(call.receiver), "data loader")
+    (made, iterator), loader = found, Stateful(id(restored), "data loader")
     restore, given = Restore(call.at, loader), private.torchdata.batches_given(iterator())
 
     def look(_: Any, user: FrameType) -> bool:

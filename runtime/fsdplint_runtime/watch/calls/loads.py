@@ -82,17 +82,9 @@ def read_by_strategy(session: Session, call: Call) -> Steps:
         read.numbers |= contents.numbers(state)
 
 
-@probe("fsdplint_runtime.loading:load", calls_per_line=FIRST_SAVES)
-def read_by_guard(session: Session, call: Call) -> Steps:
-    state, path = call.argument(0, "state"), file_name(call.argument(1, "path"))
-    yield
-    if call.error is None and path:
-        _filled(session, call, _open(session, call, path, by_user=False), dict(state), seen=False)
-
-
-@probe("fsdplint_runtime.saving:save", "deepspeed.runtime.engine:DeepSpeedEngine.save_checkpoint")
+@probe("fsdplint_runtime.exporting:export", "deepspeed.runtime.engine:DeepSpeedEngine.save_checkpoint")
 def counted_save(session: Session, call: Call) -> Steps:
-    """The guard checks its own saves, and DeepSpeed's shards are not read."""
+    """An export makes its own checks, and DeepSpeed's shards are not read."""
     session.tally.saves += 1
     yield
 
@@ -155,6 +147,13 @@ def stepped(session: Session, call: Call) -> Steps:
     if not session.steps.stepped(call.receiver, call.caller):
         session.patcher.disarm(stepped)
     yield
+
+
+def restored_unseen(session: Session, call: Call, path: str, state: dict[str, Any]) -> Read:
+    """For a load whose inner calls are not watched."""
+    read = _open(session, call, path, by_user=False)
+    _filled(session, call, read, state, seen=False)
+    return read
 
 
 def _open(session: Session, call: Call, path: str, by_user: bool) -> Read:

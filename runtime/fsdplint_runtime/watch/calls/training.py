@@ -39,10 +39,14 @@ def optimizer_built(session: Session, call: Call) -> Steps:
 def optimizer_restored(session: Session, call: Call) -> Steps:
     session.drop(OPTIMIZER_TEMPLATE)
     yield
-    note = session.memory.optimizers.get(call.receiver)
     # Accelerate's `prepare` moves an optimizer's state by loading it again.
-    if note and call.error is None and not any("prepare" in name for name in call.within):
-        note.restored, note.restored_by, note.rates = call.at, (*call.within, call.name)[0], _rates(call.receiver)
+    if call.error is None and not any("prepare" in name for name in call.within):
+        note_restored(session, call, call.receiver)
+
+
+def note_restored(session: Session, call: Call, optimizer: Any) -> None:
+    if note := session.memory.optimizers.get(optimizer):
+        note.restored, note.restored_by, note.rates = call.at, (*call.within, call.name)[0], _rates(optimizer)
         session.patcher.arm(optimizer_step, scheduler_step)
 
 
