@@ -24,6 +24,7 @@ from fsdplint_runtime.coordination.failures import Failure
 from fsdplint_runtime.coordination.rendezvous import rendezvous
 from fsdplint_runtime.coordination.store import Channel
 from fsdplint_runtime.errors import CheckpointError, Damaged, explain, listing, warn
+from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.preflighting import preflight
 from fsdplint_runtime.storage import locations, sharded_writer
 from fsdplint_runtime.storage.places import new_token
@@ -69,6 +70,7 @@ class Checkpointer:
         self._background = Background(speaks=self._channel.rank == 0)
         self._step: int | None = None  # of the last call
         self._resumed: int | None = None  # until the first save
+        self._owes_preflight = False
         self._damaged: set[int] = set()
         self._saved_at = time.monotonic()
         _open[self] = os.getpid()
@@ -90,13 +92,14 @@ class Checkpointer:
                     break
                 except Damaged as error:
                     passed_over[step] = str(error)
+            (self._owes_preflight,) = coordinator.meet("checking the state", lambda: (self._is_on_meta(),), _any_of)
         self._damaged |= passed_over.keys()
         if step is None and passed_over:
             reasons = "\n".join(passed_over.values())
             raise CheckpointError(f"Every checkpoint in {self._root.path} is damaged, and none was deleted:\n{reasons}")
-        if step is None:
+        if step is None and not self._owes_preflight:
             preflight(self._state, self._root.path, timeout=self._timeout)
-        else:
+        elif step is not None:
             for damaged, reason in passed_over.items():
                 warn(f"Resumed from step {step}. {self._root.path_of(damaged)} was passed over, and is kept: {reason}")
             for message in remarks:
@@ -112,6 +115,9 @@ class Checkpointer:
         After a signal on any rank, all ranks save at one step, wait until that is stored, and get True.
         """
         step, first = self._checked(step), self._step is None
+        if self._owes_preflight:
+            self._owes_preflight = False
+            preflight(self._state, self._root.path, timeout=self._timeout)
         before, self._step = step - 1 if self._step is None else self._step, step
         due = isinstance(self._every, int) and step // self._every != before // self._every
         wanted = bool(self._listener.heard or self._background.error or self._is_time())
@@ -218,6 +224,10 @@ class Checkpointer:
         if Channel.of_job().size != self._channel.size:
             raise CheckpointError(f"`{name}` needs the process group that was there when the Checkpointer was made")
         return Coordinator(name, self._timeout, self._channel)
+
+    def _is_on_meta(self) -> bool:
+        """Then its first weights are yet to be loaded, and the preflight waits for the first step."""
+        return any(weight.held.is_meta for _, layout in Survey(self._state).models for weight in layout.weights)
 
     def _is_time(self) -> bool:
         """By rank 0's clock."""

@@ -62,6 +62,7 @@ def sanitize(state: Any, timeout: float = 300, *, allow_non_finite: bool = False
         rendezvous(coordinator, state)
         survey, findings = coordinator.each("checking the state", lambda: checked(state))
         snapshot = _take(coordinator, survey, not allow_non_finite)
+        coordinator.each("comparing the state", snapshot.require_wholes)
         whole = gather(coordinator, snapshot, set(snapshot.sharded))
         plain = coordinator.each("copying", lambda: trees.mapped(snapshot.tree, LocalShards, whole))
     for finding in findings:

@@ -265,6 +265,22 @@ def test_the_first_start_is_a_preflight(tmp_path):
         checkpoints.resume()
 
 
+def test_a_model_on_the_meta_device_gets_its_first_weights_or_resumes(tmp_path):
+    save(small(7), tmp_path / "pretrained")
+    for expected in (0, 1):
+        state = {"model": nn.Linear(30, 30, device="meta")}
+        with Checkpointer(state, tmp_path / "run", every=1) as checkpoints:
+            assert checkpoints.resume() == expected
+            if not expected:
+                load(state, tmp_path / "pretrained")
+                state["hook"] = lambda: 0
+                with pytest.raises(CheckpointError, match=r"`preflight`.*FSDP108"):
+                    checkpoints.after_step(1)
+                del state["hook"]
+                checkpoints.after_step(1)
+            assert torch.all(state["model"].weight == 7)
+
+
 def test_a_job_that_forgot_to_resume_is_stopped_at_its_first_step(tmp_path):
     with Checkpointer(small(), saved(tmp_path, 500, 600), every=100, keep=1) as checkpoints:
         with pytest.raises(CheckpointError, match=r"at step 1, but .* step-00000600, step-00000500"):

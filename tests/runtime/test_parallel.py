@@ -15,7 +15,7 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.pipelining import PipelineStage, ScheduleGPipe, ScheduleInterleaved1F1B
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
-from fsdplint.runtime import CheckpointError, load, preflight, sanitize, save
+from fsdplint.runtime import CheckpointError, export, load, preflight, sanitize, save
 from tests.runtime.jobs import device, on_ranks, rank, succeed
 from tests.runtime.training import assert_same, local, mesh, seed
 
@@ -247,11 +247,22 @@ def test_a_layer_that_no_stage_has_or_that_was_not_saved_is_refused():
 
 
 @on_ranks()
-def test_stages_that_number_their_layers_anew_are_refused():
-    model = stage()
-    model.layers = nn.Sequential(*model.layers.values())
-    with pytest.raises(CheckpointError, match="must keep the names"):
-        preflight({"model": model}, ".")
+def test_stages_that_number_their_layers_anew_resume_and_are_never_taken_for_one_model():
+    def renumbered(start):
+        model = stage(start)
+        model.layers = nn.Sequential(*model.layers.values())
+        return {"model": model}
+
+    first, fresh = renumbered(0), renumbered(50)
+    save(first, "last")
+    load(fresh, "last")
+    assert_same(local(fresh), local(first))
+    for call in (lambda: sanitize(first), lambda: export(first["model"], "exported")):
+        with pytest.raises(CheckpointError, match="no one value"):
+            call()
+    dist.destroy_process_group()
+    with pytest.raises(CheckpointError, match="only into the layout that saved it"):
+        load(fresh, "last", strict=False)
 
 
 def test_the_stored_sample_of_two_stages_still_loads():

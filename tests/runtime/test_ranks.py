@@ -127,7 +127,7 @@ def test_values_of_one_rank_come_back_to_it():
 
 
 @on_ranks()
-def test_replicas_that_drifted_apart_are_both_kept_and_subgroups_that_differ_are_refused():
+def test_replicas_that_drifted_apart_and_subgroups_that_differ_are_all_kept():
     state = build("ddp")
     with torch.no_grad():
         state["model"].module.head.bias += rank()
@@ -137,7 +137,11 @@ def test_replicas_that_drifted_apart_are_both_kept_and_subgroups_that_differ_are
     assert_same(local(fresh), local(state))
     alone = DeviceMesh(device().type, [[0], [1]], mesh_dim_names=("stage", "shard"))["shard"]
     stage = DTensor.from_local(torch.full((2,), rank(), device=device()), alone, [Shard(0)])
-    fails(lambda: save({"stage": stage}, "last"), 'state["stage"]', "subgroups")
+    for format in FORMATS:
+        save({"stage": stage}, format, format=format)
+        load(loaded := {"stage": torch.zeros_like(stage)}, format)
+        assert loaded["stage"].to_local().tolist() == [rank()] * 2
+    fails(lambda: sanitize({"stage": stage}), 'state["stage"]', "subgroups")
 
 
 @pytest.mark.parametrize("absent", [0, 1])

@@ -17,7 +17,6 @@ from fsdplint_runtime.capture.optimizer_state import Entries
 from fsdplint_runtime.capture.outline import Stub, differences, outline
 from fsdplint_runtime.capture.shards import LocalShards
 from fsdplint_runtime.coordination.coordinator import Coordinator
-from fsdplint_runtime.coordination.failures import named
 from fsdplint_runtime.errors import CheckpointError, listing
 from fsdplint_runtime.live import loaders, subclasses, tensor_info
 from fsdplint_runtime.live.paths import Keys, spell
@@ -25,6 +24,11 @@ from fsdplint_runtime.live.survey import Survey
 from fsdplint_runtime.serialization.notes import Note
 
 Box = tuple[int, torch.Size]  # which sharded tensor, and the offsets in it
+
+CLASH = (
+    "subgroups of the ranks have other values under this name. Pipeline stages make one model only if they keep the "
+    "names that their layers have in it."
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class StateSnapshot:
     per_rank: list[Keys]  # where any rank does
     sharded: list[LocalShards]  # in the same order on all ranks; each box is on one rank only
     parts: dict[Keys, dict[shards.Box, dict[str, Tensor]]]  # this rank's, where the whole would not give them back
+    clashes: list[Keys]  # sharded tensors in which subgroups differ, as stages do that number their layers anew
+
+    def require_wholes(self) -> None:
+        if self.clashes:
+            raise CheckpointError(f"{spell(self.clashes[0])} has no one value: {CLASH}")
 
     def writers(self, size: int) -> dict[Keys, int]:
         """Whose turn it is to write each unsharded tensor that all ranks have alike. Every rank works out the same."""
@@ -83,6 +92,7 @@ class _Share:
     spare: set[Box]  # left to another rank that has them too
     apart: set[Box]  # those of them that differ from that rank's
     per_rank: list[Keys]
+    clashes: list[Keys]
 
 
 def take(coordinator: Coordinator, survey: Survey) -> StateSnapshot:
@@ -114,7 +124,7 @@ def take(coordinator: Coordinator, survey: Survey) -> StateSnapshot:
     parts = coordinator.each("copying its own parts", lambda: _own_parts(capture.tree, sharded, share.apart))
     for index, tensor in enumerate(sharded):
         tensor.parts = [part for part in tensor.parts if (index, part.offsets) not in share.spare]
-    return StateSnapshot(capture.tree, capture.types, base, own, share.per_rank, sharded, parts)
+    return StateSnapshot(capture.tree, capture.types, base, own, share.per_rank, sharded, parts, share.clashes)
 
 
 def _capture(survey: Survey) -> Capture:
@@ -164,7 +174,10 @@ def _require_structure(own: dict[Keys, str], base: dict[Keys, str]) -> None:
     if odd:
         other = "missing or plain"
         texts = (f"{spell(keys)} is {own.get(keys, other)} here, but {base.get(keys, other)} on rank 0" for keys in odd)
-        raise CheckpointError(f"the ranks differ in their keys: {listing(texts, 4)}")
+        raise CheckpointError(
+            f"the ranks differ in their keys: {listing(texts, 4)}. If these are pipeline stages, put the modules "
+            "themselves under one key, with the names that their layers have in the whole model."
+        )
 
 
 def _assign(claims: list[_Claim], base: Base) -> list[_Share]:
@@ -173,17 +186,14 @@ def _assign(claims: list[_Claim], base: Base) -> list[_Share]:
     for rank, claim in enumerate(claims):
         for box in claim.boxes:
             holders[box].append(rank)
-    shares = [_Share(set(), set(), []) for _ in claims]
+    shares = [_Share(set(), set(), [], []) for _ in claims]
     per_rank = [keys for claim in claims for keys in claim.own]
+    clashes: dict[Keys, None] = {}
     load, filled = [0] * len(claims), [0] * len(base.sharded)
     for box, ranks in holders.items():
         apart = {rank for rank in ranks if claims[rank].boxes[box] != claims[ranks[0]].boxes[box]}
         if apart and box[0] in claims[ranks[0]].subgroups:
-            where = spell(base.sharded[box[0]])
-            raise CheckpointError(
-                f"{where} is held by subgroups of the ranks, and {named(ranks)} differ in one part of it. Pipeline "
-                "stages must keep the names that their layers have in the whole model."
-            )
+            clashes[base.sharded[box[0]]] = None
         if apart:
             per_rank.append(base.sharded[box[0]])
         writer = min((rank for rank in ranks if rank not in apart), key=load.__getitem__)
@@ -197,7 +207,7 @@ def _assign(claims: list[_Claim], base: Base) -> list[_Share]:
     for keys, count in zip(base.sharded, filled, strict=True):
         if count != (size := trees.at(base.outline, keys).shape.numel()):
             raise CheckpointError(f"the ranks hold {count} elements of {spell(keys)}, which has {size}")
-    per_rank = list(dict.fromkeys(per_rank))
+    per_rank, clashing = list(dict.fromkeys(per_rank)), list(clashes)
     for share in shares:
-        share.per_rank = per_rank
+        share.per_rank, share.clashes = per_rank, clashing
     return shares

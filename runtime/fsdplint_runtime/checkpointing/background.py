@@ -46,7 +46,7 @@ class Background:
     def failure(self) -> Failure | None:
         """Waits."""
         self.join()
-        return self.error and Failure.of(self.error)
+        return Failure.of(self.error) if self.error else None
 
     def take(self) -> tuple[CheckpointError | None, list[str]]:
         """Waits, and hands over the outcome once: the error, and what deserves a warning."""

@@ -47,6 +47,7 @@ def export(
         rendezvous(coordinator, state, vet, path=path, dtype=dtype, max_shard_size=max_shard_size)
         survey, findings = coordinator.each("checking the model", lambda: checked(state))
         snapshot = take(coordinator, survey)
+        coordinator.each("comparing the model", snapshot.require_wholes)
         weights = coordinator.each("checking the weights", lambda: Weights(snapshot, _finite(survey)))
         plan = coordinator.each("planning the files", lambda: _plan(weights, dtype) if coordinator.leads else Plan([]))
         remarks = writing.write(coordinator, weights, plan, Folder(local_path(path, "export")), max_shard_size)

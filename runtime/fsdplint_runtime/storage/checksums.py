@@ -83,7 +83,7 @@ class Writer:
         if mark != b"PK\x07\x08" or size != self._pending & 0xFFFFFFFF or not crc:  # torch can leave its CRC out
             self.file.seek(-self._pending, os.SEEK_END)
             crc = crc_of(self.file, self._pending)
-        self._crc = _multiply(_shift(self._pending), self._crc) ^ crc
+        self._crc = combined(self._crc, crc, self._pending)
         self._pending = 0
 
     def _start_writeback(self) -> None:
@@ -123,6 +123,11 @@ def created(path: Path) -> Iterator[Writer]:
         if cause is not error:
             raise CheckpointError(str(cause)) from cause
         raise
+
+
+def combined(first: int, second: int, second_size: int) -> int:
+    """The CRC of two runs of bytes in a row."""
+    return _multiply(_shift(second_size), first) ^ second
 
 
 def _multiply(one: int, other: int) -> int:

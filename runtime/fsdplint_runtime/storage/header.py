@@ -5,21 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 from fsdplint_runtime.capture import trees
 from fsdplint_runtime.capture.shards import Box, Shard
+from fsdplint_runtime.capture.snapshot import CLASH, StateSnapshot
 from fsdplint_runtime.errors import CheckpointError, Damaged
 from fsdplint_runtime.live import subclasses, tensor_info
 from fsdplint_runtime.live.generators import States
 from fsdplint_runtime.live.paths import Keys
 from fsdplint_runtime.serialization.notes import Note
-
-if TYPE_CHECKING:
-    from fsdplint_runtime.capture.snapshot import StateSnapshot
 
 VERSION = 2
 RESERVED = "__fsdplint__"
@@ -108,7 +106,8 @@ def foreign(values: dict[Any, Any], world_size: int, origin: Origin) -> Saved:
 
 
 def header(snapshot: StateSnapshot, world_size: int) -> dict[str, Any]:
-    return {"version": VERSION, "world_size": world_size, "types": snapshot.types, "per_rank": snapshot.per_rank}
+    described = {"types": snapshot.types, "per_rank": snapshot.per_rank, "clashes": snapshot.clashes}
+    return {"version": VERSION, "world_size": world_size, **described}
 
 
 def record(snapshot: StateSnapshot, rng: States | None) -> dict[str, Any]:
@@ -127,8 +126,21 @@ def seen_by(
     tree = trees.mapped(trees.replaced(values, own["values"]), Tensor, in_memory)
     parts = own.get("parts", {}) if size == head["world_size"] else {}
     tree = trees.replaced(tree, {keys: replace(trees.at(tree, keys), own=boxes) for keys, boxes in parts.items()})
+    clashes = {keys: _unmoved(trees.at(tree, keys), size == head["world_size"]) for keys in head.get("clashes", ())}
+    tree = trees.replaced(tree, clashes)
     types = head["types"] if own["types"] is None else own["types"]
     return Saved(tree, types, head["world_size"], head["per_rank"], own["rng"] if took_part else None, bool(own["rng"]))
+
+
+def _unmoved(stored: Stored, same_size: bool) -> Stored:
+    """The whole is only the first subgroup's, so the others must each take the very parts that they kept."""
+
+    def fill(parts: Sequence[Shard]) -> None:
+        if not same_size or (stored.own and any(part.box not in stored.own for part in parts)):
+            raise CheckpointError(f"it loads only into the layout that saved it: {CLASH}")
+        stored.fill_from_whole(parts)
+
+    return replace(stored, fill_from_whole=fill)
 
 
 def require_version(version: object, file: Path) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from fsdplint_runtime.errors import Damaged
 from fsdplint_runtime.storage import locations
-from fsdplint_runtime.storage.checksums import _multiply, _shift, damaged
+from fsdplint_runtime.storage.checksums import combined, damaged
 
 _BLOCK = 1 << 18  # stays in the processor's cache between the read and the checksum
 _REQUEST = 1 << 26
@@ -85,7 +85,7 @@ class Source:
         crc, spans = 0, sorted(self._spans.items())
         for at, (length, known) in (*spans, (end, (0, 0))):
             if start <= at <= end - length:
-                crc = _multiply(_shift(length), self._through(start, at, crc)) ^ known
+                crc = combined(self._through(start, at, crc), known, length)
                 start = at + length
         return crc
 
