@@ -24,6 +24,7 @@ def close(outcome: Outcome, runner: Runner) -> None:
     if not outcome.faults or outcome.compared:
         errors = (f for run in runner.runs[:2] for f in run.watched if f.severity == "error" and f.code not in codes)
         outcome.note(*{f.code: f"watch() reports {f.code} at {f.site}: {f.message}" for f in errors}.values())
+    outcome.note(*(note for run in runner.runs for note in run.changes))
     if disk.left_out:
         outcome.note(f"Old outputs were left out of the copy: {some(disk.left_out)}. --link brings one in.")
     if hosts := sorted({host for run in runner.runs for host in run.blocked}):

@@ -220,6 +220,8 @@ class _Conversation:
                 run.watched += [] if message in run.watched else [message]
             case messages.Blocked(host=host):
                 run.blocked.append(host)
+            case messages.Changed(note=note):
+                run.changes.append(note)
             case messages.Unfit():
                 run.unfit = run.unfit or message
 

@@ -31,6 +31,7 @@ class Run:
     crashes: list[Crash] = field(default_factory=list)
     watched: list[Watched] = field(default_factory=list)
     blocked: list[str] = field(default_factory=list)  # hosts
+    changes: list[str] = field(default_factory=list)  # to its settings, as notes
     refused: list[str] = field(default_factory=list)  # paths
     unfit: Unfit | None = None
     output: str = ""

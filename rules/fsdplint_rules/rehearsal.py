@@ -123,6 +123,13 @@ class Blocked:
 
 
 @dataclass(frozen=True)
+class Changed:
+    """One of the job's settings was replaced for the rehearsal."""
+
+    note: str
+
+
+@dataclass(frozen=True)
 class Unfit:
     """The job cannot be rehearsed as it is."""
 
@@ -130,7 +137,7 @@ class Unfit:
     message: str
 
 
-Message = Started | Step | Update | Operation | Stall | Crash | Watched | Blocked | Unfit
+Message = Started | Step | Update | Operation | Stall | Crash | Watched | Blocked | Changed | Unfit
 _MESSAGES: dict[str, Any] = {kind.__name__: kind for kind in (*Message.__args__, Part, Plan)}
 
 

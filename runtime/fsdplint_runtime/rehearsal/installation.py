@@ -9,7 +9,7 @@ import sys
 from types import ModuleType
 
 from fsdplint_rules.rehearsal import PLAN, Plan, Started, Unfit, Watched, decode
-from fsdplint_runtime.rehearsal import bytecode, channel, crashes, launchers, network, operations, stubs
+from fsdplint_runtime.rehearsal import bytecode, channel, checkpointers, crashes, launchers, network, operations, stubs
 from fsdplint_runtime.watch import installation as watching
 from fsdplint_runtime.watch import reporter
 from fsdplint_runtime.watch.imports import ImportHooks
@@ -27,6 +27,7 @@ def install() -> None:
     crashes.install()
     stubs.install(plan.stubs)
     launchers.install(plan, hooks)
+    checkpointers.install(hooks)
     # A job that sets no seed then equals itself, so that what differs after a resume is due to the resume.
     random.seed(_seed(plan))
     hooks.when_imported("numpy.random", lambda module: module.seed(_seed(plan)))
@@ -44,7 +45,7 @@ def _with_torch(torch: ModuleType, plan: Plan, hooks: ImportHooks) -> None:
 
         gpu.install(plan, hooks)
         torch.manual_seed(_seed(plan))
-        recorder.install(plan)
+        recorder.install(plan, hooks)
     except Exception as error:
         channel.tell(Unfit("environment", f"{type(error).__name__}: {error}"))
         raise

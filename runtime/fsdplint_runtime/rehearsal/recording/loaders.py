@@ -17,6 +17,7 @@ from fsdplint_runtime.rehearsal.gpu import generator
 from fsdplint_runtime.rehearsal.patches import Function, around
 from fsdplint_runtime.rehearsal.recording import parts
 from fsdplint_runtime.rehearsal.recording.digests import digest, tensors_in, text_digest
+from fsdplint_runtime.watch.imports import ImportHooks
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Draws:
 
 
 class Loaders:
-    def __init__(self, draws: Draws) -> None:
+    def __init__(self, draws: Draws, hooks: ImportHooks) -> None:
         self._draws, self._depth = draws, 0
         self._passes: Counter[object] = Counter()
         self._indices: weakref.WeakKeyDictionary[Any, deque[str]] = weakref.WeakKeyDictionary()
@@ -56,6 +57,8 @@ class Loaders:
         self._last: tuple[str, str, object, int | None] | None = None
         iterator = private.rehearsing.loader_iterator()
         around(torch.utils.data.DataLoader, "__iter__")(self._start)
+        module, _, name = private.torchdata.STATEFUL_LOADER.partition(":")
+        hooks.when_imported(module, lambda found: around(getattr(found, name), "__iter__")(self._start))
         around(iterator, "__next__")(self._next)
         around(iterator, private.rehearsing.NEXT_INDICES)(self._note_indices)
 

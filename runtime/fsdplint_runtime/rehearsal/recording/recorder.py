@@ -30,6 +30,7 @@ from fsdplint_runtime.rehearsal.recording.background import Background
 from fsdplint_runtime.rehearsal.recording.digests import digest, is_zero, magnitude, tensors_in
 from fsdplint_runtime.rehearsal.recording.loaders import Delivery, Draws, Loaders
 from fsdplint_runtime.rehearsal.recording.sizes import Sizes
+from fsdplint_runtime.watch.imports import ImportHooks
 
 P = ParamSpec("P")
 
@@ -81,14 +82,14 @@ def _own(method: Callable[P, None]) -> Callable[P, None]:
     return guarded
 
 
-def install(plan: Plan) -> None:
-    _Recorder(plan)
+def install(plan: Plan, hooks: ImportHooks) -> None:
+    _Recorder(plan, hooks)
 
 
 class _Recorder:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, hooks: ImportHooks) -> None:
         self._draws = Draws()
-        self._loaders, self._background, self._sizes = Loaders(self._draws), Background(), Sizes(plan)
+        self._loaders, self._background, self._sizes = Loaders(self._draws, hooks), Background(), Sizes(plan)
         self._optimizers: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
         self._numbers = itertools.count()
         self._begun: _Begun | None = None
