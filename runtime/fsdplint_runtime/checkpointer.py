@@ -70,7 +70,7 @@ class Checkpointer:
         self._background = Background(speaks=self._channel.rank == 0)
         self._step: int | None = None  # of the last call
         self._resumed: int | None = None  # until the first save
-        self._owes_preflight = False
+        self._owes_preflight = self._stopped = False
         self._damaged: set[int] = set()
         self._saved_at = time.monotonic()
         _open[self] = os.getpid()
@@ -119,6 +119,7 @@ class Checkpointer:
             self._owes_preflight = False
             preflight(self._state, self._root.path, timeout=self._timeout)
         before, self._step = step - 1 if self._step is None else self._step, step
+        self._stopped = False
         due = isinstance(self._every, int) and step // self._every != before // self._every
         wanted = bool(self._listener.heard or self._background.error or self._is_time())
         called = self._gate.meets(wanted, alert=self._background.is_busy)
@@ -140,7 +141,7 @@ class Checkpointer:
                 if failed:
                     coordinator.fail(failed)
                 remarks += [*more, *([str(earlier)] if earlier else ())]
-                self._listener.heard = None
+                self._listener.heard, self._stopped = None, True
                 self._say("stopping at step %d, after %s", step, heard.name)
         for message in remarks:
             warn(message)
@@ -149,6 +150,11 @@ class Checkpointer:
     def save(self, step: int) -> None:
         """Start a save now, and return once the state is copied. An earlier one is finished first."""
         step = self._checked(step)
+        if self._stopped and step != self._step:
+            raise CheckpointError(
+                f"the job was stopped at step {self._step}, which is saved. Saved as step {step}, its state would make "
+                "the next run skip the steps between. Make the final save only if `after_step` never returned True."
+            )
         with self._call("save") as coordinator:
             rendezvous(coordinator, self._state, step=step)
             earlier, remarks = self._outcome(coordinator)

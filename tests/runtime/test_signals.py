@@ -85,6 +85,16 @@ def test_an_earlier_failure_does_not_stand_in_the_way_of_the_last_save(tmp_path)
         assert checkpoints.steps() == [2] and not checkpoints.after_step(3)
 
 
+def test_the_save_below_the_loop_does_not_mark_a_stopped_run_as_finished(tmp_path):
+    with Checkpointer(small(), tmp_path, keep=1) as checkpoints:
+        signal.raise_signal(signal.SIGUSR1)
+        assert checkpoints.after_step(3)
+        with pytest.raises(CheckpointError, match="stopped at step 3"):
+            checkpoints.save(1000)
+        checkpoints.save(3)
+    assert os.listdir(tmp_path) == names(3)
+
+
 def test_two_checkpointers_both_hear_it_and_the_jobs_handler_comes_back(tmp_path):
     heard = []
     before = signal.signal(signal.SIGUSR1, lambda *_: heard.append(True))
