@@ -40,6 +40,7 @@ def as_path(text: str) -> Path:
             f"{masked(text)} holds credentials or a query, which would end up in logs. "
             "Give them in the environment or in fsspec's configuration."
         )
+    text = re.sub(r"(?<![:/])/{2,}", "/", text)  # as on a disk; a store would keep an empty name, and drivers lose it
     from fsspec.implementations.local import LocalFileSystem  # type: ignore[import-untyped]
     from upath import UPath
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import operator
 import os
 import sys
-import time
 from collections.abc import Iterable, MutableMapping
 from datetime import timedelta
 from os import PathLike
 from typing import Any
 
 from fsdplint_runtime import loading, private, saving
+from fsdplint_runtime.checkpointing.accumulation import Accumulation
 from fsdplint_runtime.checkpointing.background import Background
 from fsdplint_runtime.checkpointing.gate import Gate
 from fsdplint_runtime.checkpointing.root import Root
+from fsdplint_runtime.checkpointing.schedule import Schedule, is_count
 from fsdplint_runtime.checkpointing.signals import USUAL, Listener
 from fsdplint_runtime.checkpointing.staging import Buffer
 from fsdplint_runtime.coordination.coordinator import Coordinator
@@ -53,13 +53,14 @@ class Checkpointer:
         signals: Iterable[int] = USUAL,
         timeout: float = 300,
     ) -> None:
-        _require_settings(every, keep)
-        self._state, self._every, self._keep, self._timeout = state, every, keep, timeout
+        if not (keep is None or is_count(keep)):
+            raise ValueError(f"keep must be at least 1, or None to keep every checkpoint, not {keep!r}")
+        self._state, self._schedule, self._keep, self._timeout = state, Schedule(every), keep, timeout
         self._in_background = bool(background)
         self._channel, self._listener = Channel.of_job(), Listener(signals)
         with contextlib.ExitStack() as undo, Coordinator("Checkpointer", timeout, self._channel) as coordinator:
             undo.callback(self._listener.stop)
-            settings = {"every": every, "keep": keep, "background": self._in_background}
+            settings = {"every": self._schedule.every, "keep": keep, "background": self._in_background}
             rendezvous(coordinator, (), self._start, path=root, **settings)
             self._root = Root(locations.locate(root))
             # The store outlives a restart, so each Checkpointer has keys that no other has had.
@@ -68,11 +69,11 @@ class Checkpointer:
         self._own_channel = self._channel.beside(token)
         self._gate, self._buffer = Gate(self._own_channel, timeout), Buffer()
         self._background = Background(speaks=self._channel.rank == 0)
-        self._step: int | None = None  # of the last call
+        self._accumulation = Accumulation()
+        self._unread = self._newest  # another job's, until this one has resumed from it
         self._resumed: int | None = None  # until the first save
-        self._owes_preflight = self._stopped = False
+        self._owes_preflight = False
         self._damaged: set[int] = set()
-        self._saved_at = time.monotonic()
         _open[self] = os.getpid()
 
     def resume(self) -> int:
@@ -84,77 +85,58 @@ class Checkpointer:
         with self._call("resume") as coordinator:
             rendezvous(coordinator, self._state)
             coordinator.each("finishing the last save", self._background.join)
-            passed_over, candidates = {}, self._root.candidates()
-            while (step := coordinator.lead("finding a checkpoint", lambda: next(candidates, None))) is not None:
-                try:
-                    coordinator.lead("finding a checkpoint", lambda: self._root.require_files(step))
-                    remarks = loading.restore(coordinator, self._state, self._root.place(step), True)
-                    break
-                except Damaged as error:
-                    passed_over[step] = str(error)
-            (self._owes_preflight,) = coordinator.meet("checking the state", lambda: (self._is_on_meta(),), _any_of)
-        self._damaged |= passed_over.keys()
-        if step is None and passed_over:
-            reasons = "\n".join(passed_over.values())
-            raise CheckpointError(f"Every checkpoint in {self._root.path} is damaged, and none was deleted:\n{reasons}")
-        if step is None and not self._owes_preflight:
-            preflight(self._state, self._root.path, timeout=self._timeout)
-        elif step is not None:
-            for damaged, reason in passed_over.items():
-                warn(f"Resumed from step {step}. {self._root.path_of(damaged)} was passed over, and is kept: {reason}")
-            for message in remarks:
-                warn(message)
+            step, passed_over, remarks = self._restore_newest(coordinator)
+            if step is None:
+                (self._owes_preflight,) = coordinator.meet("checking the state", lambda: (self._is_on_meta(),), _any_of)
+                if others := coordinator.lead("looking at the root", self._root.others_checkpoints):
+                    remarks.append(
+                        f"Starting from step 0: {self._root.path} has {listing(others)}, but only a name such as "
+                        f"{self._root.path_of(500).name} is resumed from."
+                    )
+            elif self._schedule.every is not None:  # or else its first save, perhaps the last chance, would show it
+                coordinator.lead("trying a write", self._root.require_writable)
+        for damaged, reason in passed_over.items():
+            warn(f"Resumed from step {step}. {self._root.path_of(damaged)} was passed over, and is kept: {reason}")
+        for message in remarks:
+            warn(message)
+        if step is not None:
             self._say("resumed from %s", self._root.path_of(step))
-        self._resumed = self._newest = step
-        self._step, self._saved_at = step or 0, time.monotonic()
-        return self._step
+        elif not self._owes_preflight:
+            preflight(self._state, self._root.path, timeout=self._timeout)
+        self._resumed, self._newest, self._unread = step, step, None
+        self._schedule.start_at(step or 0)
+        return step or 0
 
     def after_step(self, step: int) -> bool:
         """Save if `every` says so, and raise an earlier save's failure. Otherwise no rank waits for another.
 
-        After a signal on any rank, all ranks save at one step, wait until that is stored, and get True.
+        After a signal on any rank, all ranks save at one step, wait until that is stored, and get True. A save that
+        falls between two micro-batches is put off until the optimizer has stepped.
         """
-        step, first = self._checked(step), self._step is None
+        schedule, step = self._schedule, self._checked(step)
+        if schedule.stopped:
+            return True
+        # A job that forgot to resume learns of it now, and not at its first save.
+        unresumed = schedule.step is None and self._unread is not None
+        schedule.advance(step)
+        self._accumulation.note_call()
+        self._listener.renew()
         if self._owes_preflight:
             self._owes_preflight = False
             preflight(self._state, self._root.path, timeout=self._timeout)
-        before, self._step = step - 1 if self._step is None else self._step, step
-        self._stopped = False
-        due = isinstance(self._every, int) and step // self._every != before // self._every
         wanted = bool(self._listener.heard or self._background.error or self._is_time())
-        called = self._gate.meets(wanted, alert=self._background.is_busy)
-        # A job that forgot to resume learns of it now, and not at its first save.
-        if not (due or called or (first and self._newest is not None)):
+        if not (self._gate.meets(wanted, alert=self._background.is_busy) or schedule.owed or unresumed):
             return False
         with self._call("after_step") as coordinator:
             rendezvous(coordinator, self._state, step=step)
-            earlier, remarks = self._outcome(coordinator)
-            heard, timed = coordinator.meet("agreeing", lambda: (self._listener.heard, self._is_time()), _any_of)
-            if earlier and not heard:
-                coordinator.fail(earlier)
-            self._require_newest(coordinator, step)
-            if due or timed or heard:
-                remarks += self._save(coordinator, step)
-                (heard,) = coordinator.meet("agreeing", lambda: (self._listener.heard,), _any_of)
-            if heard:
-                failed, more = self._outcome(coordinator)
-                if failed:
-                    coordinator.fail(failed)
-                remarks += [*more, *([str(earlier)] if earlier else ())]
-                self._listener.heard, self._stopped = None, True
-                self._say("stopping at step %d, after %s", step, heard.name)
+            remarks = self._act(coordinator, step)
         for message in remarks:
             warn(message)
-        return bool(heard)
+        return schedule.stopped
 
     def save(self, step: int) -> None:
         """Start a save now, and return once the state is copied. An earlier one is finished first."""
         step = self._checked(step)
-        if self._stopped and step != self._step:
-            raise CheckpointError(
-                f"the job was stopped at step {self._step}, which is saved. Saved as step {step}, its state would make "
-                "the next run skip the steps between. Make the final save only if `after_step` never returned True."
-            )
         with self._call("save") as coordinator:
             rendezvous(coordinator, self._state, step=step)
             earlier, remarks = self._outcome(coordinator)
@@ -187,6 +169,52 @@ class Checkpointer:
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: object) -> None:
         self._close(failing=error is not None and not (isinstance(error, SystemExit) and not error.code))
 
+    def _restore_newest(self, coordinator: Coordinator) -> tuple[int | None, dict[int, str], list[str]]:
+        """Its step, why each later one was passed over, and what else deserves a warning."""
+        passed_over: dict[int, str] = {}
+        candidates = self._root.candidates()
+        while (step := coordinator.lead("finding a checkpoint", lambda: next(candidates, None))) is not None:
+            try:
+                coordinator.lead("finding a checkpoint", lambda: self._root.require_files(step))
+                return step, passed_over, loading.restore(coordinator, self._state, self._root.place(step), True)
+            except Damaged as error:
+                passed_over[step] = str(error)
+                self._damaged.add(step)
+        if passed_over:
+            text = f"Every checkpoint in {self._root.path} is damaged, and none was deleted:"
+            coordinator.fail(CheckpointError("\n".join((text, *passed_over.values()))))
+        return None, {}, []
+
+    def _act(self, coordinator: Coordinator, step: int) -> list[str]:
+        """The ranks have met after a step, because of what any of them knows."""
+
+        def reasons() -> tuple[object, ...]:
+            failed = self._background.error is not None
+            return self._listener.heard, self._is_time(), failed, self._accumulation.is_under_way(self._state)
+
+        heard, timed, failed, too_soon = coordinator.meet("agreeing", reasons, _any_of)
+        if too_soon and (heard or not failed):
+            self._schedule.owed |= bool(heard or timed)  # now all ranks know, and none passes the optimizer's step
+            self._require_newest(coordinator, step)
+            return []
+        earlier, remarks = self._outcome(coordinator)
+        (heard,) = coordinator.meet("agreeing", lambda: (self._listener.heard,), _any_of)
+        if earlier and (too_soon or not heard):
+            coordinator.fail(earlier)
+        self._require_newest(coordinator, step)
+        if self._schedule.owed or timed or heard:
+            self._schedule.note_save()  # a job that catches a refusal is not asked again at every step
+            remarks += self._save(coordinator, step)
+            (heard,) = coordinator.meet("agreeing", lambda: (self._listener.heard,), _any_of)
+        if heard:
+            error, more = self._outcome(coordinator)
+            if error:
+                coordinator.fail(error)
+            remarks += [*more, *([str(earlier)] if earlier else ())]
+            self._listener.heard, self._schedule.stopped = None, True
+            self._say("stopping at step %d, after %s", step, heard.name)
+        return remarks
+
     def _close(self, failing: bool) -> None:
         """A job that is failing keeps its own error. The save's has been logged."""
         if self not in _open:
@@ -202,6 +230,7 @@ class Checkpointer:
         finally:
             del _open[self]
             self._listener.stop()
+            self._accumulation.close()
         if not failing:
             self.wait()
 
@@ -217,9 +246,7 @@ class Checkpointer:
 
     def _checked(self, step: int) -> int:
         self._require_open()
-        if isinstance(step, bool) or (step := operator.index(step)) < 0:
-            raise ValueError(f"step must be a whole number from 0 on, not {step!r}")
-        return step
+        return self._schedule.checked(step)
 
     def _require_open(self) -> None:
         if self not in _open:
@@ -237,9 +264,7 @@ class Checkpointer:
 
     def _is_time(self) -> bool:
         """By rank 0's clock."""
-        if not isinstance(self._every, timedelta) or self._channel.rank:
-            return False
-        return time.monotonic() - self._saved_at >= self._every.total_seconds()
+        return self._channel.rank == 0 and self._schedule.time_is_up
 
     def _outcome(self, coordinator: Coordinator) -> tuple[CheckpointError | None, list[str]]:
         """Of the save in flight. All ranks get an error, or none does."""
@@ -251,14 +276,15 @@ class Checkpointer:
         """The next resume would take a later checkpoint for this run's, and drop all that is trained from here on."""
 
         def look() -> None:
-            if later := [each for each in self._root.complete() if each > step and each not in self._damaged]:
+            sound = (each for each in self._root.complete() if each not in self._damaged)
+            if later := [each for each in sound if each > step or each == step == self._unread]:
                 raise CheckpointError(
-                    f"the job is at step {step}, but {self._root.path} has later checkpoints: "
+                    f"the job is at step {step}, but {self._root.path} already has "
                     f"{listing(self._root.path_of(each).name for each in later)}. Go on from the step that `resume()` "
                     "returns; or, to go back, move them away or use another root."
                 )
 
-        if self._newest is not None and step < self._newest:
+        if self._newest is not None and (step < self._newest or step == self._unread):
             coordinator.lead("looking at the root", look)
 
     def _save(self, coordinator: Coordinator, step: int) -> list[str]:
@@ -272,12 +298,12 @@ class Checkpointer:
             return share
 
         share, remarks = coordinator.each("copying the state", copy), list(map(explain, findings))
-        self._newest, self._resumed = step, None
+        self._newest, self._resumed, self._unread = step, None, None
         if self._in_background:
             self._background.start(step, lambda: self._store(share, step))
         else:
             remarks += self._store(share, step)
-        self._saved_at = time.monotonic()
+        self._schedule.note_save()
         return remarks
 
     def _store(self, share: sharded_writer.Share, step: int) -> list[str]:
@@ -303,16 +329,6 @@ class Checkpointer:
     def _say(self, text: str, *values: object) -> None:
         if self._channel.rank == 0:
             logger.info(f"fsdplint: {text}", *values)
-
-
-def _require_settings(every: object, keep: object) -> None:
-    def is_count(value: object) -> bool:
-        return isinstance(value, int) and not isinstance(value, bool) and value > 0
-
-    if not (every is None or is_count(every) or (isinstance(every, timedelta) and every > timedelta())):
-        raise ValueError(f"every must be a positive number of steps, a positive timedelta or None, not {every!r}")
-    if not (keep is None or is_count(keep)):
-        raise ValueError(f"keep must be at least 1, or None to keep every checkpoint, not {keep!r}")
 
 
 def _any_of(reports: list[tuple[Any, ...]]) -> tuple[Any, ...]:

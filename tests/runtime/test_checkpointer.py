@@ -12,6 +12,7 @@ import warnings
 from datetime import timedelta
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
@@ -162,10 +163,12 @@ def test_a_time_is_rank_0s_and_all_ranks_save_at_one_step():
 
 
 def test_steps_that_jump_or_repeat(tmp_path):
-    with Checkpointer(small(), tmp_path, every=10) as checkpoints:
+    with Checkpointer(small(), tmp_path, every=np.int64(10)) as checkpoints:
         checkpoints.resume()
         for step in (0, 4, 8, 12, 12, 16, 20, 20, 45):
             checkpoints.after_step(step)
+        with pytest.raises(CheckpointError, match="step 1 after step 45"):
+            checkpoints.after_step(1)
     assert sorted(os.listdir(tmp_path)) == names(12, 20, 45)
 
 
@@ -285,11 +288,19 @@ def test_a_job_that_forgot_to_resume_is_stopped_at_its_first_step(tmp_path):
     with Checkpointer(small(), saved(tmp_path, 500, 600), every=100, keep=1) as checkpoints:
         with pytest.raises(CheckpointError, match=r"at step 1, but .* step-00000600, step-00000500"):
             checkpoints.after_step(1)
-        with pytest.raises(CheckpointError, match="later checkpoints: step-00000600"):
+        with pytest.raises(CheckpointError, match="already has step-00000600"):
             checkpoints.save(550)
+        with pytest.raises(CheckpointError, match="already has step-00000600"):
+            checkpoints.save(600)
         shutil.move(tmp_path / "step-00000600", tmp_path / "diverged")
         checkpoints.save(550)
     assert sorted(os.listdir(tmp_path)) == ["diverged", *names(550)]
+
+
+def test_a_start_from_step_0_names_the_checkpoints_of_another_tool(tmp_path):
+    save(small(), tmp_path / "step-500")
+    with Checkpointer(small(), tmp_path) as checkpoints, pytest.warns(CheckpointWarning, match="has step-500, but"):
+        assert checkpoints.resume() == 0
 
 
 def test_only_its_own_files_are_ever_deleted(tmp_path):

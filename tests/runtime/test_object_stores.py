@@ -172,6 +172,15 @@ def test_a_refused_deletion_is_a_warning(bucket):
     assert folders(saved(bucket, 3, keep=1)) == names(3)
 
 
+def test_a_root_that_cannot_be_written_shows_at_the_resume_unless_the_job_only_reads(bucket):
+    saved(f"{bucket}//run", 1)
+    s3.inject(s3.fault("PUT|DELETE", 403))
+    with Checkpointer(small(), f"{bucket}/run") as checkpoints:
+        assert checkpoints.resume() == 1
+    with Checkpointer(small(), f"{bucket}/run", every=9) as checkpoints, pytest.raises(CheckpointError, match="write"):
+        checkpoints.resume()
+
+
 def test_damage_is_passed_over(bucket):
     fs = s3.filesystem()
     [shard] = fs.glob(f"{saved(bucket, 1, 2)}/step-00000002/*.distcp")

@@ -1,5 +1,6 @@
 """A signal on any rank stops all of them at one step, which is saved."""
 
+import contextlib
 import multiprocessing
 import os
 import random
@@ -21,7 +22,7 @@ from fsdplint_runtime.coordination.store import Channel
 from tests.runtime.crowd import CountingStore
 from tests.runtime.jobs import on_ranks, rank
 from tests.runtime.test_checkpointer import hold_writes, names, run, small
-from tests.runtime.training import assert_same, build, local, train
+from tests.runtime.training import assert_same, batch, build, local, train
 
 
 def everyones(value):
@@ -82,15 +83,16 @@ def test_an_earlier_failure_does_not_stand_in_the_way_of_the_last_save(tmp_path)
         signal.raise_signal(signal.SIGUSR1)
         with pytest.warns(CheckpointWarning, match="Step 1 was not saved"):
             assert checkpoints.after_step(2)
-        assert checkpoints.steps() == [2] and not checkpoints.after_step(3)
+        assert checkpoints.steps() == [2]
 
 
-def test_the_save_below_the_loop_does_not_mark_a_stopped_run_as_finished(tmp_path):
+def test_a_stopped_job_that_goes_on_or_makes_its_final_save_does_not_lose_its_checkpoint(tmp_path):
     with Checkpointer(small(), tmp_path, keep=1) as checkpoints:
         signal.raise_signal(signal.SIGUSR1)
         assert checkpoints.after_step(3)
-        with pytest.raises(CheckpointError, match="stopped at step 3"):
-            checkpoints.save(1000)
+        for call, step in ((checkpoints.save, 1000), (checkpoints.after_step, 4)):  # the next epoch's first step
+            with pytest.raises(CheckpointError, match="stopped at step 3"):
+                call(step)
         checkpoints.save(3)
     assert os.listdir(tmp_path) == names(3)
 
@@ -101,15 +103,61 @@ def test_two_checkpointers_both_hear_it_and_the_jobs_handler_comes_back(tmp_path
     try:
         near, far = Checkpointer(small(), tmp_path / "near"), Checkpointer(small(), tmp_path / "far")
         signal.raise_signal(signal.SIGUSR1)
-        assert near.after_step(1) and far.after_step(1)
+        assert near.after_step(1)
         near.close()
         signal.raise_signal(signal.SIGUSR1)
-        assert far.after_step(2) and not heard
+        assert far.after_step(1) and not heard
         far.close()
         signal.raise_signal(signal.SIGUSR1)
         assert heard
     finally:
         signal.signal(signal.SIGUSR1, before)
+
+
+def test_a_handler_that_is_installed_later_runs_too_and_stays(tmp_path):
+    heard, before = [], signal.getsignal(signal.SIGUSR1)
+
+    def later(*arguments):
+        heard.append(True)
+        found(*arguments)
+
+    try:
+        with Checkpointer(small(), tmp_path, signals=signal.SIGUSR1) as checkpoints:
+            found = signal.signal(signal.SIGUSR1, later)
+            assert not checkpoints.after_step(1)
+            signal.raise_signal(signal.SIGUSR1)
+            assert checkpoints.after_step(2) and heard == [True]
+        assert signal.getsignal(signal.SIGUSR1) is later
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+@pytest.mark.parametrize("wrapper", ["fsdp2", "fsdp1", "fsdp1-orig", "ddp"])
+@on_ranks(nccl=True)
+def test_no_save_falls_between_two_micro_batches(wrapper):
+    def synchronizing(model, on):
+        if wrapper == "fsdp2":
+            model.set_requires_gradient_sync(on)
+        return contextlib.nullcontext() if on or wrapper == "fsdp2" else model.no_sync()
+
+    def job(state, root, signal_at=None):
+        with Checkpointer(state, root, every=6) as checkpoints:
+            for step in range(checkpoints.resume() + 1, 13):
+                if step % 4 == 1:
+                    state["optimizer"].zero_grad()
+                with synchronizing(state["model"], step % 4 == 0):
+                    state["model"](batch()).square().mean().backward()
+                if step % 4 == 0:
+                    state["optimizer"].step()
+                if (rank(), step) == (1, signal_at):
+                    signal.raise_signal(signal.SIGTERM)
+                if checkpoints.after_step(step):
+                    break
+        return local(list(state["model"].parameters())), checkpoints.steps()
+
+    expected, saved = job(build(wrapper), "unbroken")
+    assert saved == [8, 12] and job(build(wrapper), "runs", signal_at=1)[1] == [4]
+    assert_same(job(build(wrapper, start=50), "runs")[0], expected)
 
 
 def test_another_thread_cannot_listen(tmp_path):

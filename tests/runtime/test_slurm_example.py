@@ -33,8 +33,10 @@ def test_the_manual_shows_the_whole_job():
         assert (EXAMPLE / name).read_text() in MANUAL
 
 
-def test_the_linter_finds_nothing():
-    done = subprocess.run([sys.executable, "-m", "fsdplint", "check", EXAMPLE], capture_output=True, text=True)
+def test_the_linter_finds_nothing(tmp_path):
+    """In a copy, or the linter would take the guard's own source for part of the job."""
+    command = [sys.executable, "-m", "fsdplint", "check", "."]
+    done = subprocess.run(command, cwd=shutil.copytree(EXAMPLE, tmp_path / "job"), capture_output=True, text=True)
     assert done.returncode == 0 and "no findings" in done.stdout, done
 
 

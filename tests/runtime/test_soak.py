@@ -94,12 +94,21 @@ def train(state):
     state["loss"] = loss.item()
 
 
+class Telltale(Checkpointer):
+    def _store(self, share, step):
+        """In the thread that writes and deletes."""
+        tell("began")
+        remarks = super()._store(share, step)
+        tell("done")
+        return remarks
+
+
 def job(root, more):
     logging.getLogger("fsdplint").addHandler(Telling())
     logging.getLogger("fsdplint").setLevel(logging.INFO)
     warnings.filterwarnings("error", "fsdplint")  # such as one that passes over a damaged checkpoint
     state = build()
-    with Checkpointer(state, root, every=1, keep=1) as checkpoints:
+    with Telltale(state, root, every=1, keep=1) as checkpoints:
         tell("listening")
         step = first = checkpoints.resume()
         tell("resumed", first, digest(state))
@@ -173,10 +182,14 @@ def soak(root, environment):
         time.sleep(chance.uniform(0, saves * one_save))
 
     for _ in range(TIMES):
-        blow, early = chance.choice(list(BLOWS)), chance.random() < 0.1
+        blow, [when] = chance.choice(list(BLOWS)), chance.choices(("resuming", "training", "writing"), (1, 1, 8))
         with started(job, root, 10**6) as pids:
-            wait_for("listening" if early else "resumed", 2)
-            pause(0.5 if early else 2.5)
+            wait_for("listening" if when == "resuming" else "resumed", 2)
+            pause(0.5 if when == "resuming" else 2)
+            if when == "writing":
+                wait_for("began", len(events("began")) + 1)
+                pause(chance.choice((0.1, 0.3, 1)))
+            tally["with a save in flight"] += len(events("began")) > len(events("done"))
             for each in BLOWS[blow]:
                 os.kill(pids[each[0]], each[1]) if each else pause(2)
             if "kill" in blow:

@@ -9,9 +9,11 @@ from pathlib import Path
 from fsdplint_runtime.errors import CheckpointError, Damaged
 from fsdplint_runtime.saving import place_at
 from fsdplint_runtime.storage import locations, manifest, trial_folders
+from fsdplint_runtime.storage.checksums import created
 from fsdplint_runtime.storage.places import MARKER, Place, is_own
 
 _NAME = re.compile(r"step-(\d{8}|[1-9]\d{8,})")
+_OTHER_NAME = re.compile(r"(step|checkpoint|ckpt|iter|epoch)[-_=]?\d+(\.\w+)?")
 
 
 class Root:
@@ -31,6 +33,19 @@ class Root:
                 f"{self.path} is a checkpoint or a file, and a Checkpointer needs a directory to keep its steps in. "
                 f"To resume from it, move it to a name such as {self.path_of(500).name} in such a directory."
             )
+
+    def require_writable(self) -> None:
+        folder = trial_folders.new(self.path)
+        try:
+            with created(folder / "trial"):
+                pass
+        finally:
+            trial_folders.remove(folder)
+
+    def others_checkpoints(self) -> list[str]:
+        """By their names alone."""
+        names = locations.entries(self.path)
+        return sorted(name for name in names if _OTHER_NAME.fullmatch(name) and not _NAME.fullmatch(name))
 
     def candidates(self) -> Iterator[int]:
         """The steps that were committed, sound or not, the newest first. One that a purge has emptied counts."""

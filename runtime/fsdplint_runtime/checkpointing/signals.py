@@ -16,11 +16,12 @@ _LOADERS = ("torch.utils.data.", "torchdata.")
 
 _listeners: list[Listener] = []
 _handlers_before: dict[signal.Signals, Any] = {}
+_later_handlers: dict[int, Any] = {}
 
 
 class Listener:
     def __init__(self, numbers: Iterable[int]) -> None:
-        self.numbers = set(map(signal.Signals, numbers))
+        self.numbers = set(map(signal.Signals, [numbers] if isinstance(numbers, int) else numbers))
         self.heard: signal.Signals | None = None
         if self.numbers & {signal.SIGKILL, signal.SIGSTOP}:
             raise ValueError("SIGKILL and SIGSTOP cannot be caught")
@@ -32,8 +33,14 @@ class Listener:
             )
         _listeners.append(self)
         for number in self.numbers - _handlers_before.keys():
-            _handlers_before[number] = signal.signal(number, _note)
-            signal.siginterrupt(number, False)  # native code may take an interrupted read for a lost peer
+            _take(number)
+
+    def renew(self) -> None:
+        """A library may install a handler after ours. Its own still runs, and is the one that stays in the end."""
+        for number in self.numbers:
+            if signal.getsignal(number) is not _note and threading.current_thread() is threading.main_thread():
+                _take(number)
+                _later_handlers[number] = _handlers_before[number]
 
     def stop(self) -> None:
         if self in _listeners:
@@ -42,15 +49,25 @@ class Listener:
             _put_back(_handlers_before.keys() - {number for each in _listeners for number in each.numbers})
 
 
+def _take(number: signal.Signals) -> None:
+    _handlers_before[number] = signal.signal(number, _note)
+    signal.siginterrupt(number, False)  # native code may take an interrupted read for a lost peer
+
+
 def _note(number: int, frame: object) -> None:
     for listener in _listeners:
         if number in listener.numbers:
             listener.heard = signal.Signals(number)
+    if callable(later := _later_handlers.pop(number, None)):  # it may call the handler that it found, which is this
+        try:
+            later(number, frame)
+        finally:
+            _later_handlers[number] = later
 
 
 def _put_back(numbers: Iterable[signal.Signals]) -> None:
     for number in numbers:
-        before = _handlers_before.pop(number)
+        before, _ = _handlers_before.pop(number), _later_handlers.pop(number, None)
         if signal.getsignal(number) is _note:
             signal.signal(number, signal.SIG_DFL if before is None else before)
 

@@ -108,15 +108,31 @@ def _is_resting(unit: Any) -> bool:
 
 @versioned
 def fsdp2_parameters(unit: Any) -> list[Managed]:
-    state = unit._get_fsdp_state()
-    groups = state._fsdp_param_groups if hasattr(state, "_fsdp_param_groups") else [state._fsdp_param_group]
     found = []
-    for parameter in (parameter for group in groups if group for parameter in group.fsdp_params):
+    for parameter in _fsdp2_records(unit):
         info, uid = parameter._module_info, getattr(parameter, "_orig_param_uid", None)  # from torch 2.13
         slots = ((info.module, info.param_name), *zip(info.shared_modules, info.shared_param_names, strict=True))
         held = parameter.sharded_param
         found.append(Managed(slots, held.shape, held, origin=None if uid is None else ("uid", uid)))
     return found
+
+
+def _fsdp2_records(unit: Any) -> list[Any]:
+    state = unit._get_fsdp_state()
+    groups = state._fsdp_param_groups if hasattr(state, "_fsdp_param_groups") else [state._fsdp_param_group]
+    return [parameter for group in groups if group for parameter in group.fsdp_params]
+
+
+@versioned
+def unreduced_gradients(unit: Any) -> list[Tensor]:
+    """Those that a unit keeps to itself while the job has switched their synchronization off."""
+    if is_a(unit, FSDP1):
+        held = [unit._handle.flat_param.grad] if unit._handle else []
+    else:
+        records = _fsdp2_records(unit)
+        held = [each.unsharded_accumulated_grad for each in records]
+        held += [each._unsharded_param.grad for each in records if hasattr(each, "_unsharded_param")]
+    return [gradient for gradient in held if gradient is not None]
 
 
 def origin(parameter: Tensor) -> object:
