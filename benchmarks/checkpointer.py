@@ -7,19 +7,16 @@ before the next begins. Times are the slowest rank's. Memory is the most that a 
 saver's saves, as a multiple of the bytes that a rank writes. It uses CUDA and NCCL if there is a GPU for each rank.
 """
 
-import argparse
 import ctypes
-import os
 import shutil
 import statistics
-import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
+from launching import launch, options
 from save import MEGABYTE, WIDTH, build, resident
 from torch.distributed.checkpoint.state_dict import get_state_dict
 
@@ -89,38 +86,16 @@ def compare(wrapper, args, folder, device, group):
     dist.barrier(group)
 
 
-def be_rank(rank, args, folder):
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    device = torch.device("cuda", rank) if torch.cuda.device_count() >= args.ranks else torch.device("cpu")
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    store = dist.TCPStore("127.0.0.1", args.port, args.ranks)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=args.ranks)
+def be_rank(rank, args, folder, device):
     group = dist.new_group(backend="gloo")
     if rank == 0:
         print(f"torch {torch.__version__}, {args.ranks} {device.type} ranks, medians of {args.repeats} after the first")
         print(ROW.format(*HEAD, "step ms", "after_step ms", "share"))
     for wrapper in args.wrappers:
         compare(wrapper, args, folder, device, group)
-    dist.destroy_process_group()
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--megabytes", type=int, default=480)
-    parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=7)
-    parser.add_argument("--steps", type=int, default=30)
-    parser.add_argument("--directory", help="where to write; the default is the system's temporary directory")
-    parser.add_argument("--wrappers", nargs="+", choices=("fsdp2", "fsdp1", "ddp"), default=("fsdp2", "fsdp1", "ddp"))
-    args = parser.parse_args()
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    server = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
-    args.port = server.port
-    with tempfile.TemporaryDirectory(dir=args.directory) as folder:
-        torch.multiprocessing.spawn(be_rank, (args, Path(folder)), args.ranks)
 
 
 if __name__ == "__main__":
-    main()
+    parser = options(__doc__)
+    parser.add_argument("--steps", type=int, default=30)
+    launch(be_rank, parser.parse_args())

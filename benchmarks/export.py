@@ -7,16 +7,13 @@ The model is a stack of linear layers under FSDP2. Stock is `get_model_state_dic
 rank. Linux only.
 """
 
-import argparse
 import functools
 import os
 import statistics
-import tempfile
-import warnings
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from launching import launch, options
 from safetensors.torch import save_file
 from save import MEGABYTE, WIDTH, measure  # which also puts the checkout on the path
 from torch import nn
@@ -45,14 +42,7 @@ def stock(model, path):
             os.fsync(file.fileno())
 
 
-def be_rank(rank, args, folder):
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    device = torch.device("cuda", rank) if torch.cuda.device_count() >= args.ranks else torch.device("cpu")
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    store = dist.TCPStore("127.0.0.1", args.port, args.ranks)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=args.ranks)
+def be_rank(rank, args, folder, device):
     model = build(args.megabytes, device)
     savers = {"full state dict": stock}
     for size in args.shard_megabytes:
@@ -69,23 +59,9 @@ def be_rank(rank, args, folder):
         for name, figures in runs.items():
             seconds, memory = zip(*figures[1:], strict=True)  # the first one warms up
             print(ROW.format(name, f"{statistics.median(seconds):.2f}", f"{max(memory) / MEGABYTE:.0f}"))
-    dist.destroy_process_group()
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--megabytes", type=int, default=480)
-    parser.add_argument("--shard-megabytes", type=int, nargs="+", default=(50, 100))
-    parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--directory", help="where to write; the default is the system's temporary directory")
-    args = parser.parse_args()
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    server = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
-    args.port = server.port
-    with tempfile.TemporaryDirectory(dir=args.directory) as folder:
-        torch.multiprocessing.spawn(be_rank, (args, Path(folder)), args.ranks)
 
 
 if __name__ == "__main__":
-    main()
+    parser = options(__doc__, repeats=3, wrappers=False)
+    parser.add_argument("--shard-megabytes", type=int, nargs="+", default=(50, 100))
+    launch(be_rank, parser.parse_args())

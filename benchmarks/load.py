@@ -7,18 +7,14 @@ own saver wrote, from the page cache, in turns: into an optimizer that is fresh,
 that has stepped. It uses CUDA and NCCL if there is a GPU for each rank. Linux only.
 """
 
-import argparse
 import ctypes
-import os
 import statistics
-import tempfile
 import time
-import warnings
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
+from launching import launch, options
 from save import MEGABYTE, build
 from save import stock as save_stock
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
@@ -53,14 +49,7 @@ def measure(loader, state, path, fresh, device):
     return figures.tolist()
 
 
-def be_rank(rank, args, folder):
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    device = torch.device("cuda", rank) if torch.cuda.device_count() >= args.ranks else torch.device("cpu")
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    store = dist.TCPStore("127.0.0.1", args.port, args.ranks)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=args.ranks)
+def be_rank(rank, args, folder, device):
     if rank == 0:
         print(f"torch {torch.__version__}, {args.ranks} {device.type} ranks, medians of {args.repeats}")
         print(ROW.format(*TITLES))
@@ -80,23 +69,7 @@ def be_rank(rank, args, folder):
                 cells += [f"{each:.2f}" for each in (theirs, ours, ours / theirs)]
             if rank == 0:
                 print(ROW.format(wrapper, "fresh" if fresh else "stepped", 3 * size // MEGABYTE, *cells), flush=True)
-    dist.destroy_process_group()
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--megabytes", type=int, default=480)
-    parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=7)
-    parser.add_argument("--directory", help="where to write; the default is the system's temporary directory")
-    parser.add_argument("--wrappers", nargs="+", choices=("fsdp2", "fsdp1", "ddp"), default=("fsdp2", "fsdp1", "ddp"))
-    args = parser.parse_args()
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    server = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
-    args.port = server.port
-    with tempfile.TemporaryDirectory(dir=args.directory) as folder:
-        torch.multiprocessing.spawn(be_rank, (args, Path(folder)), args.ranks)
 
 
 if __name__ == "__main__":
-    main()
+    launch(be_rank, options(__doc__).parse_args())

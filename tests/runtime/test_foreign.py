@@ -12,12 +12,13 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch import nn
-from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict
 
 from fsdplint.runtime import CheckpointError, CheckpointWarning, load, sanitize, save
 from fsdplint_runtime.errors import Damaged
 from tests import s3
 from tests.runtime.jobs import device, on_ranks, rank, succeed
+from tests.runtime.test_preflight import AppState
 from tests.runtime.training import WRAPPERS, Net, assert_same, local, seed, train
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
@@ -69,29 +70,9 @@ def test_stock_dcp_resumes_exactly_and_loads_into_other_wrappers():
         assert_same(continued(resumed), continued(state))
 
 
-class App:
-    """As in torch's tutorial."""
-
-    def __init__(self, state):
-        self.model, self.optimizer = state["model"], state["optimizer"]
-
-    def state_dict(self):
-        return dict(zip(("model", "optim"), get_state_dict(self.model, self.optimizer), strict=True))
-
-    def load_state_dict(self, state):
-        options = StateDictOptions(strict=False)  # one parameter never has a gradient
-        set_state_dict(
-            self.model,
-            self.optimizer,
-            model_state_dict=state["model"],
-            optim_state_dict=state["optim"],
-            options=options,
-        )
-
-
 def save_in_other_forms():
     state = train(started("fsdp2"), 2)
-    dcp.save({"app": App(state), "scheduler": state["scheduler"], "step": 2}, checkpoint_id="objects")
+    dcp.save({"app": AppState(state), "scheduler": state["scheduler"], "step": 2}, checkpoint_id="objects")
     flat = stock_state(state, flatten_optimizer_state_dict=True)
     dcp.save({**flat.pop("model"), **flat}, checkpoint_id="flat")
     dcp.save({**stock_state(state), "optimizer": state["optimizer"].state_dict()}, checkpoint_id="numbered")
@@ -102,7 +83,7 @@ def save_in_other_forms():
 
 def load_the_other_forms():
     expected = torch.load("expected.pt")
-    for name, app in (("objects", App), ("objects", None), ("flat", None), ("numbered", None)):
+    for name, app in (("objects", AppState), ("objects", None), ("flat", None), ("numbered", None)):
         state = started("fsdp2", 5)
         asked = {key: state[key] for key in ("model", "optimizer", "scheduler", "step")}
         if name == "objects":

@@ -19,7 +19,7 @@ def interpreter(directory, version):
     if not (home / "bin" / "pytest").exists():
         packages = ["python=3.11", f"pytorch-cpu={version}", "numpy", "pip"]
         subprocess.run(["micromamba", "create", "-q", "-y", "-p", home, "-c", "conda-forge", *packages], check=True)
-        needed = ["hypothesis", "packaging", "pyyaml", "pytest"]
+        needed = ["hypothesis", "packaging", "pyyaml", "pytest", "safetensors", "universal-pathlib"]
         subprocess.run([home / "bin" / "python", "-m", "pip", "install", "--quiet", *needed], check=True)
     return home / "bin" / "python"
 
