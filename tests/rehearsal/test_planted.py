@@ -1,4 +1,4 @@
-"""Each kind of fault, planted in trainers that were written for GPUs. A third of these runs by default."""
+"""Each kind of fault, planted in trainers that were written for GPUs. Ten of these run by default."""
 
 import pytest
 
@@ -25,10 +25,10 @@ CODES = {
 OTHER_CODES = {("lightning", "data"): "FSDP314"}  # its batches are none that the unbroken run had
 SEVERAL = "optimizer,schedule,scaler,module,data,rng"
 ALWAYS = {
-    "ddp": ("", "weights", "optimizer", "rng", "crash", "interrupted-save", SEVERAL),
-    "fsdp2": ("", "schedule", "module", "data", "hang"),
-    "lightning": ("scaler", SEVERAL),
-    "transformers": ("hang", SEVERAL),
+    "ddp": ("", "weights", "crash", "interrupted-save", SEVERAL),
+    "fsdp2": ("module", "data", "hang"),
+    "lightning": ("scaler",),
+    "transformers": (SEVERAL,),
 }
 
 

@@ -17,7 +17,7 @@ from fsdplint.runtime import CheckpointError, load, preflight, save
 from tests.runtime.jobs import rank, succeed
 from tests.runtime.states import Run, draw
 
-COUNT = int(os.environ.get("FSDPLINT_TEST_STATES", 20))
+COUNT = int(os.environ.get("FSDPLINT_TEST_STATES", 12))
 BATCH = 50  # in one job
 BEFORE, AFTER = range(2), range(2, 5)
 

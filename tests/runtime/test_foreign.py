@@ -22,6 +22,9 @@ from tests.runtime.test_preflight import AppState
 from tests.runtime.training import WRAPPERS, Net, assert_same, local, seed, train
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+stock_copes = pytest.mark.skipif(
+    torch.__version__ < "2.7", reason="its own getter fails on an empty shard, and its setter on an unused parameter"
+)
 
 
 def started(wrapper="plain", start=0):
@@ -55,6 +58,7 @@ def numbers(state):
     return dict(whole["model"]), moments, whole["optimizer"]["param_groups"][0]["lr"], whole["scheduler"], whole["step"]
 
 
+@stock_copes
 @on_ranks()
 def test_stock_dcp_resumes_exactly_and_loads_into_other_wrappers():
     for wrapper, other in (("fsdp2", "ddp"), ("fsdp1-orig", "fsdp2"), ("ddp", "fsdp1-orig"), ("fsdp1", "fsdp2")):
@@ -93,6 +97,7 @@ def load_the_other_forms():
         assert_same(numbers({**state, "step": asked["step"]}), expected)
 
 
+@stock_copes
 def test_stateful_objects_and_flattened_states_load_into_another_world_size(tmp_path):
     succeed(save_in_other_forms, tmp_path, ranks=2)
     succeed(load_the_other_forms, tmp_path, ranks=3)

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 
-from fsdplint.runtime import CheckpointError, check, save
+from fsdplint.runtime import CheckpointError, check, export, save
 from fsdplint_rules import catalogue
 from tests.runtime.jobs import rank, succeed
 
@@ -151,7 +151,7 @@ fabric.save("s3://bucket/last", {"model": model})
 """,
 }
 # These are about the call, not the payload, so it takes a real `save` to see them.
-NEED_A_SAVE = ("FSDP201", "FSDP205", "FSDP603")
+NEED_A_SAVE = ("FSDP201", "FSDP205")
 
 
 def run_with_the_guard():
@@ -159,6 +159,8 @@ def run_with_the_guard():
 
     def judge(payload, path, sink):
         try:
+            if code == "FSDP603":
+                export(payload["model"], path)  # the guard's one call that takes no URL
             findings = save(payload, path, timeout=1 if code == "FSDP201" else 120) if code in NEED_A_SAVE else None
         except CheckpointError as error:
             findings = error.findings

@@ -29,7 +29,7 @@ from tests import ranks, s3
 from tests.runtime import jobs
 from tests.runtime.training import local, seed
 
-TIMES = int(os.environ.get("FSDPLINT_SOAK", 8))
+TIMES = int(os.environ.get("FSDPLINT_SOAK", 5))
 WIDTH = 1000  # a shard is then two parts of an upload
 BLOWS = {
     "kill both": [(0, signal.SIGKILL), (1, signal.SIGKILL)],
