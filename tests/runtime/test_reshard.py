@@ -77,12 +77,12 @@ def load_all(targets):
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved")
-    succeed(save_all, folder)
+    succeed(save_all, folder, nccl=True)
     return folder
 
 
 def test_from_two_ranks_onto_three(saved):
-    succeed(load_all, saved, ranks=3, targets=["fsdp1", "fsdp1-orig", "fsdp2"])
+    succeed(load_all, saved, ranks=3, nccl=True, targets=["fsdp1", "fsdp1-orig", "fsdp2"])
 
 
 def test_from_two_ranks_onto_one(saved):
@@ -110,7 +110,7 @@ def test_stock_torch_reads_both_formats_in_one_process(saved, tmp_path, source):
                 assert_same(optimizer.state[parameter], moments[name])
 
 
-@on_ranks()
+@on_ranks(nccl=True)
 def test_stock_dcp_reads_a_checkpoint_that_replaced_another():
     def make(start):
         state = build("fsdp2", start)

@@ -65,7 +65,7 @@ def test_resuming_is_exact_with_cpu_offload():
     resumes("two")
 
 
-@on_ranks(4)
+@on_ranks(4, nccl=True)
 def test_fsdp2_around_tensor_parallelism():
     def make(start):
         seed(start)
