@@ -13,6 +13,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "rehearse"
 TINY = "torchrun --nproc-per-node 8 train.py --width 32 --steps 12 --save-every 3"
 
 
+@opt_in
 def test_spawned_ranks_with_fsdp1_and_the_guard(tmp_path):
     report = rehearse(tmp_path, "python spawned.py")
     assert (kinds(report), report["ranks"]) == ([], 2)
